@@ -1,0 +1,61 @@
+"""What only the lab can do: reach under Kubernetes to the nodes' machines and cables."""
+
+import contextlib
+import subprocess
+from pathlib import Path
+
+from tests.cluster.api import has_condition
+from tests.cluster.waiting import wait_until
+
+LAB = Path(__file__).parent / "lab" / "lab"
+
+
+class Lab:
+    # A server that a test binds to this address can be reached from pods.
+    address = "10.99.0.1"
+
+    def __init__(self, cluster):
+        self._cluster = cluster
+
+    def _call(self, *args):
+        done = subprocess.run([LAB, *args], capture_output=True, text=True, check=False)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def on_node(self, node, *command):
+        return self._call("node", node.removeprefix("node"), *command)
+
+    def load(self, image_tar):
+        self._call("load", image_tar)
+
+    @contextlib.contextmanager
+    def limited(self, node, rate_mbit_per_s):
+        """Limit what the node sends."""
+        limit = f"tbf rate {rate_mbit_per_s}mbit burst 128kb latency 50ms"
+        self.on_node(node, *f"tc qdisc replace dev eth0 root {limit}".split())
+        try:
+            yield
+        finally:
+            self.unlimit(node)
+
+    def unlimit(self, node):
+        if "tbf" in self.on_node(node, "tc", "qdisc", "show", "dev", "eth0"):
+            self.on_node(node, "tc", "qdisc", "del", "dev", "eth0", "root")
+
+    @contextlib.contextmanager
+    def unplugged(self, node):
+        """Pull the node's cable. Kubernetes takes up to a minute to notice."""
+
+        def healthy():
+            now = self._cluster.node(node)
+            taints = [taint["key"] for taint in now["spec"].get("taints", [])]
+            return has_condition(now, "Ready") and not any(
+                "node.kubernetes.io/" in key for key in taints
+            )
+
+        subprocess.run(["ip", "link", "set", node, "down"], check=True)
+        try:
+            yield
+        finally:
+            subprocess.run(["ip", "link", "set", node, "up"], check=True)
+            wait_until(healthy, f"{node} to come back")
