@@ -1,0 +1,38 @@
+# Every target sets up what it needs. PYTHON=... uses an environment that you already have, and installs nothing.
+ifdef PYTHON
+INSTALLED :=
+else
+PYTHON := .venv/bin/python
+INSTALLED := .venv/installed
+endif
+
+.PHONY: install run test test-gpu test-cluster lint types
+
+install: $(INSTALLED)
+
+.venv/installed: pyproject.toml requirements-dev.txt
+	python3 -m venv .venv
+	.venv/bin/pip install --quiet -r requirements-dev.txt -e .
+	touch $@
+
+run: $(INSTALLED)
+	$(PYTHON) -m nccl_sweep.pipelines.cli run --out results
+
+test: $(INSTALLED)
+	$(PYTHON) -m pytest -m "not cluster and not gpu" $(ARGS)
+
+test-gpu: $(INSTALLED)
+	$(PYTHON) -m pytest -m gpu tests/gpu $(ARGS)
+
+test-cluster: $(INSTALLED)
+	tests/cluster/lab/lab test $(ARGS)
+
+lint: $(INSTALLED)
+	$(PYTHON) -m ruff check .
+	$(PYTHON) -m ruff format --check .
+
+# mypy does not follow setuptools' package-dir, so it is shown the installed layout through links.
+types:
+	mkdir -p .cache/types/nccl_sweep
+	for p in components configs pipelines; do ln -sfn ../../../$$p .cache/types/nccl_sweep/$$p; done
+	MYPYPATH=.cache/types $(PYTHON) -m mypy -p nccl_sweep

@@ -1,0 +1,1 @@
+"""The pipeline's steps and everything that they are made of."""

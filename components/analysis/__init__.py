@@ -1,0 +1,1 @@
+"""Judging measurements: ceilings, history, regressions, comparison and tuning."""

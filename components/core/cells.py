@@ -1,0 +1,101 @@
+"""A cell is one thing to measure; a measurement is what came of it; the cell key says what may be compared."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+Backend = Literal["nccl", "gloo"]
+Engine = Literal["torch", "nccl-tests"]
+CellStatus = Literal["ok", "unsupported", "skipped", "timeout", "error"]
+# graph: operations replayed from a CUDA graph. eager: launched one by one. host: by the host's clock, for gloo.
+Timing = Literal["graph", "eager", "host"]
+
+# The record's lists of measurements.
+Section = Literal[
+    "measurements",  # the main sweep
+    "node_measurements",  # each node alone
+    "pair_measurements",
+    "scaling_measurements",  # other node counts, and the gang without the blamed nodes
+    "variant_measurements",
+    "repeat_measurements",  # confirming reruns and soaking
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cell:
+    collective: str
+    size_bytes: int
+    dtype: str = "float32"
+    in_place: bool = True
+    algorithm: str = "default"
+    protocol: str = "default"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measurement:
+    """A value that is not known is None. Only a measurement whose status is `ok` has figures."""
+
+    collective: str | None
+    size_bytes: int
+    dtype: str | None = "float32"
+    in_place: bool | None = True
+    algorithm: str = "default"  # what was asked for; always `default` under gloo, which has no choice
+    protocol: str = "default"
+    observed_algorithm: str | None = None  # what NCCL's log says that it ran
+    observed_protocol: str | None = None
+    timing: Timing | None = None
+    status: CellStatus = "ok"
+    reason: str | None = None  # why the status is not `ok`
+    time_us: float | None = None  # one operation, averaged over the ranks
+    algbw_gb_per_s: float | None = None
+    busbw_gb_per_s: float | None = None
+    wrong: int | None = None  # elements, summed over the ranks; None if not checked
+    time_min_us: float | None = None  # the spread is between samples, each of them a batch of operations
+    time_max_us: float | None = None
+    time_stdev_us: float | None = None
+    samples: int | None = None
+    iterations: int | None = None  # timed operations in all
+    slowest_rank: int | None = None
+    slowest_node: str | None = None
+    slowest_time_us: float | None = None
+    ranks: int | None = None
+    node_count: int | None = None
+    nodes: list[str] = field(default_factory=list)  # empty when they are the record's nodes
+    rail: int | None = None  # set when only this local rank of each node took part
+    variant: str | None = None
+    purpose: str | None = None  # outside the main sweep: the part of the launch that asked for it
+
+    @property
+    def usable(self) -> bool:
+        """Whether its figures may be judged and plotted."""
+        return self.status == "ok" and not self.wrong and self.time_us is not None
+
+    @property
+    def unconfirmed(self) -> bool:
+        """Whether an algorithm or protocol was asked for, and NCCL's log does not show that it ran."""
+        return self.status == "ok" and (
+            self.algorithm not in ("default", self.observed_algorithm)
+            or self.protocol not in ("default", self.observed_protocol)
+        )
+
+
+class CellKey(NamedTuple):
+    backend: str | None
+    engine: str | None
+    node_count: int | None
+    ranks: int | None
+    variant: str | None
+    collective: str | None
+    dtype: str | None
+    in_place: bool | None
+    algorithm: str
+    protocol: str
+    timing: str | None
+    size_bytes: int
+
+
+def cell_key(backend: str | None, engine: str | None, m: Measurement) -> CellKey:
+    """Two measurements may be compared only if their keys are equal."""
+    return CellKey(
+        backend, engine, m.node_count, m.ranks, m.variant, m.collective, m.dtype, m.in_place,
+        m.algorithm, m.protocol, m.timing, m.size_bytes,
+    )  # fmt: skip

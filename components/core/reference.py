@@ -1,0 +1,8 @@
+"""What the gang measures itself against: floors and baselines, as plain numbers."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reference:
+    pass

@@ -1,0 +1,44 @@
+"""The versions and settings that produced a run."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+_COMMUNICATION = re.compile(r"(NCCL|RCCL|TORCH_NCCL|GLOO|FI|OFI_NCCL|UCX|RDMAV|SHARP|CUDA_DEVICE|OMPI_MCA)_\w+")
+_SECRET = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|(?<!P)KEY|AUTH|WEBHOOK|^NCCL_SWEEP_", re.IGNORECASE)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Software:
+    """What was really loaded, as far as the ranks and NCCL's log tell."""
+
+    nccl_sweep: str | None = None
+    image: str | None = None
+    python: str | None = None
+    torch: str | None = None
+    cuda: str | None = None
+    driver: str | None = None
+    gpu: str | None = None
+    nccl: str | None = None  # such as 2.28.9
+    nccl_library: str | None = None  # the file
+    nccl_tests: str | None = None
+    transport: str | None = None  # ib, roce, efa, tcpxo, socket, ...
+    net_plugin: str | None = None
+    tuner: str | None = None
+    gpudirect: bool | None = None
+    settings: dict[str, str] = field(default_factory=dict)  # see communication_settings
+
+
+def communication_settings(environment: Mapping[str, str]) -> dict[str, str]:
+    """The only variables that may be recorded. An environment holds credentials too, so this is an allow-list."""
+    return {
+        name: value
+        for name, value in sorted(environment.items())
+        if _COMMUNICATION.fullmatch(name) and not _SECRET.search(name)
+    }
+
+
+def release(version: str | None) -> tuple[int, ...] | None:
+    """(2, 28, 9) from `2.28.9+cuda13.0`."""
+    match = re.match(r"\d+(\.\d+)+", version or "")
+    return tuple(map(int, match[0].split("."))) if match else None

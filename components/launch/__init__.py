@@ -1,0 +1,1 @@
+"""Starting the agents, on this machine or on Kubernetes, and following them."""

@@ -1,0 +1,84 @@
+"""The `local` launcher: one agent on this machine, alone or as one host of several."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..core.findings import Finding
+from ..core.frames import FrameReader
+from ..core.updates import Update
+from ..model.plan import Plan
+from ..model.recorder import Recorder
+from ..node.identity import node_name
+from ..node.probes.gather import gather_facts
+from ..preflight.judge import judge_nodes
+from .bundle import node_zip, pack_orders
+
+
+@dataclass(frozen=True)
+class Hosts:
+    """Where this host stands among those that something else, such as Slurm, has started."""
+
+    count: int = 1
+    rank: int = 0
+    master_addr: str = "127.0.0.1"
+    master_port: int = 0  # any free one
+
+
+def preflight(plan: Plan, recorder: Recorder, root: Path) -> None:
+    facts = gather_facts(node_name(), root, {**os.environ, **plan.config.env}, in_sweep=True)
+    recorder.apply(Update(facts=[facts], findings=judge_nodes([facts], plan.policy()), complete=True))
+
+
+def sweep(plan: Plan, recorder: Recorder, hosts: Hosts | None) -> None:
+    """Be node 0."""
+    hosts = hosts or Hosts()
+    # Node 0 judges every host's facts together, this one's among them, so the first look gives way to that one.
+    first_look, reader = list(recorder.record.findings), FrameReader()
+    with tempfile.TemporaryDirectory(prefix="nccl-sweep-") as folder, _start(plan, hosts, Path(folder)) as agent:
+        assert agent.stdout
+        try:
+            for line in agent.stdout:
+                for update in reader.feed(line):
+                    if update.facts and first_look:
+                        recorder.apply(Update(withdrawn=first_look))
+                        first_look = []
+                    recorder.apply(update)
+        except BaseException:
+            agent.send_signal(signal.SIGTERM)
+            for line in agent.stdout:  # it reports what it has, and ends its ranks
+                for update in reader.feed(line):
+                    if update.complete is None:
+                        recorder.apply(update)
+            raise
+    if not reader.ended:
+        message = f"The agent ended with status {agent.returncode} before the sweep did."
+        fix = "See its output above; status -9 usually means that the machine ran out of memory."
+        recorder.note(Finding(code="node-lost", status="warn", node=node_name(), message=message, fix=fix))
+
+
+def take_part(plan: Plan, hosts: Hosts) -> int:
+    """Be any other node, and give the agent's exit status."""
+    with tempfile.TemporaryDirectory(prefix="nccl-sweep-") as folder, _start(plan, hosts, Path(folder)) as agent:
+        try:
+            return agent.wait()
+        except KeyboardInterrupt:
+            agent.send_signal(signal.SIGTERM)
+            return agent.wait()
+
+
+def _start(plan: Plan, hosts: Hosts, folder: Path) -> subprocess.Popen[str]:
+    (folder / "node.zip").write_bytes(node_zip())
+    fewest = plan.config.nodes.min if 1 < plan.config.nodes.min <= hosts.count else hosts.count
+    (folder / "orders").write_bytes(pack_orders(plan.orders(min_nodes=fewest)))
+    command = [
+        sys.executable, str(folder / "node.zip"), "agent", "--orders", str(folder / "orders"),
+        "--nnodes", str(hosts.count), "--node-rank", str(hosts.rank),
+        f"--master-addr={hosts.master_addr}", "--master-port", str(hosts.master_port), "--until-stdin-closes",
+    ]  # fmt: skip
+    # In a session of its own, Ctrl-C reaches only this process, which then ends the agent in good order.
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, start_new_session=True)

@@ -1,0 +1,1 @@
+"""Mistakes in people's own NCCL jobs."""

@@ -1,0 +1,1 @@
+"""The configuration, the plan and the run record."""

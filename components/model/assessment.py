@@ -1,0 +1,7 @@
+"""What analysis adds to a record."""
+
+from pydantic import BaseModel
+
+
+class Assessment(BaseModel):
+    pass

@@ -1,0 +1,110 @@
+"""The configuration: everything that a site can set."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from .expect import Checks, Expect, MachineName
+from .judging import Floor, History
+from .kubernetes import Kubernetes
+from .locating import Acceptance, Search, Tuning
+from .nccl_tests import NcclTests
+from .notify import Notify
+from .section import Environment, Section
+from .sweep import Sweep
+from .workloads import Command, Training
+
+LauncherName = Literal[
+    "local", "job", "pods", "statefulset", "pytorchjob", "mpijob", "mpijob-v1alpha2", "jobset", "trainjob"
+]
+FabricName = Literal["tcp", "infiniband", "roce", "efa", "tcpxo"]
+Seconds = Annotated[float, Field(gt=0, le=30 * 86400)]
+
+
+class NodeRange(Section):
+    min: Annotated[int, Field(ge=1)] = 1
+    """With fewer free nodes than this, the run ends as `no-capacity`."""
+    max: Annotated[int, Field(ge=1)] | None = None
+    """By default every selected node."""
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.max and self.min > self.max:
+            raise ValueError(f"min ({self.min}) is above max ({self.max}); swap them")
+        return self
+
+
+def _node_range(value: Any) -> Any:
+    if value == "all":
+        return {}
+    if isinstance(value, dict | NodeRange):
+        return value
+    if str(value).isdecimal() and int(value) > 0:
+        return {"min": int(value), "max": int(value)}
+    raise ValueError("is not a node count; write a number from 1 up, `all`, or {min: 4, max: 16}")
+
+
+class Timeouts(Section):
+    join_s: Seconds = 600
+    """How long node 0 waits for the minimum of nodes to arrive."""
+    straggler_s: Seconds = 60
+    """How much longer it then waits for the rest."""
+    run_s: Seconds = 7200
+    """The limit for the whole launch, once it has started."""
+
+
+class Config(Section):
+    cluster: Annotated[str, Field(min_length=1, max_length=200)] = "local"
+    """The name in reports and history."""
+    launcher: LauncherName = "local"
+    """What starts the agents: this machine, or a kind of Kubernetes workload."""
+    fabric: FabricName = "tcp"
+    """The network between the nodes."""
+    nodes: Annotated[NodeRange, BeforeValidator(_node_range)] = NodeRange()
+    """A number, `all`, or a range."""
+    machine: MachineName | None = None
+    """A row of the machine table. By default it is recognised from the nodes."""
+    expect: Expect = Expect()
+    """What each node must have. Otherwise from the machine table, or from the other nodes."""
+    checks: Checks = {}
+    """By finding code: turn a check off, or change its severity."""
+    sweep: Sweep = Sweep()
+    """What to measure."""
+    nccl_tests: NcclTests = NcclTests()
+    """For `sweep.engine: nccl-tests`."""
+    env: Environment = {}
+    """Variables for every rank."""
+    rank_env: list[Environment] = []
+    """More variables for local rank 0, 1 and so on, such as each one's NIC."""
+    timeouts: Timeouts = Timeouts()
+    """Limits on a launch."""
+    locate: Literal["auto", "always", "never"] = "auto"
+    """When to search for slow nodes. `auto` is when the sweep is slow or hangs."""
+    search: Search = Search()
+    """How to search for slow nodes."""
+    profile: Literal["standard", "acceptance"] = "standard"
+    """`acceptance` tests new hardware, and ends in one row for each node."""
+    acceptance: Acceptance = Acceptance()
+    """For `profile: acceptance`."""
+    tuning: Tuning = Tuning()
+    """Confirming better settings, and sweeping variants."""
+    floors: list[Floor] = []
+    """The site's own least bandwidths."""
+    history: History = History()
+    """Where runs are kept, to judge later ones against."""
+    command: Command | None = None
+    """The site's own command, run on every node after the sweep."""
+    training: Training | None = None
+    """A short DistributedDataParallel check after the sweep. `{}` turns it on."""
+    kubernetes: Kubernetes = Kubernetes()
+    """For every launcher but `local`."""
+    notify: Notify = Notify()
+    """What to do with a bad result."""
+
+    @model_validator(mode="after")
+    def _leaves_nccl_to_the_sweep(self) -> Self:
+        for variables in (self.env, *self.rank_env):
+            for name in ("NCCL_DEBUG_FILE", "NCCL_COMM_ID"):
+                if name in variables:
+                    raise ValueError(f"env.{name} would break how the sweep starts and watches NCCL; remove it")
+        return self

@@ -1,0 +1,65 @@
+"""The plan: a checked configuration, with the run's identity and what it will be judged against."""
+
+from datetime import datetime
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from ..core.orders import Orders
+from ..core.reference import Reference
+from ..preflight.policy import Policy
+from .config import Config
+from .expect import to_policy
+from .files import write_text
+
+# The sections that node 0's phases read for themselves.
+_NODE_SECTIONS = {
+    "launcher",
+    "locate",
+    "search",
+    "profile",
+    "acceptance",
+    "tuning",
+    "command",
+    "training",
+    "nccl_tests",
+}
+
+
+class Plan(BaseModel):
+    run_id: str
+    started_at: datetime
+    config: Config
+    reference: Reference = Reference()
+    # When each node was last swept, from the history: with more nodes than it needs, a run prefers the oldest.
+    last_swept: dict[str, datetime] = {}
+
+    def policy(self) -> Policy:
+        config = self.config
+        return to_policy(config.fabric, config.machine, config.expect, config.checks)
+
+    def orders(self, min_nodes: int, node_labels: dict[str, dict[str, str]] | None = None) -> Orders:
+        config = self.config
+        return Orders(
+            run_id=self.run_id,
+            fabric=config.fabric,
+            grid=config.sweep.grid(),
+            env=config.env,
+            rank_env=config.rank_env,
+            min_nodes=min_nodes,
+            join_timeout_s=config.timeouts.join_s,
+            straggler_wait_s=config.timeouts.straggler_s,
+            deadline_s=config.timeouts.run_s,
+            policy=self.policy(),
+            reference=self.reference,
+            sections=config.model_dump(mode="json", include=_NODE_SECTIONS),
+            node_labels=node_labels or {},
+        )
+
+
+def read_plan(path: Path) -> Plan:
+    return Plan.model_validate_json(path.read_bytes())
+
+
+def write_plan(plan: Plan, path: Path) -> None:
+    write_text(path, plan.model_dump_json(indent=1))

@@ -1,0 +1,126 @@
+"""The run record: all that one run found. Every later release must open what this one writes."""
+
+import dataclasses
+import json
+import typing
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
+
+from ..core.cells import Backend, CellKey, Engine, Measurement, Section, cell_key
+from ..core.facts import NodeFacts
+from ..core.findings import Evidence, Finding
+from ..core.software import Software
+from ..core.workloads import CommandResult, TrainingResult
+from .advice import NodeAcceptance, TuningAdvice
+from .assessment import Assessment
+from .errors import InputError
+from .files import read_bytes, write_text
+
+FORMAT_VERSION = 1
+MAX_RECORD_BYTES = 512 << 20
+SECTIONS: tuple[Section, ...] = typing.get_args(Section)
+
+Verdict = Literal["pass", "warn", "fail", "incomplete"]
+Moment = Annotated[datetime, AfterValidator(lambda moment: moment if moment.tzinfo else moment.replace(tzinfo=UTC))]
+
+
+class Site(BaseModel):
+    """Where a run ran."""
+
+    launcher: str | None = None
+    fabric: str | None = None
+    machine_type: str | None = None
+    zone: str | None = None
+    topology: dict[str, list[str]] = {}  # by label, the values that the swept nodes span
+    shared_gpu: bool = False  # several ranks on one GPU, joined by sockets: not a measurement of any fabric
+
+
+class Record(BaseModel):
+    """One run of nccl-sweep, or one imported run of nccl-tests. A value that is not known is null."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    format_version: Literal[1] = 1
+    run_id: str
+    started_at: Moment | None = None
+    finished_at: Moment | None = None
+    cluster: str | None = None
+    verdict: Verdict = "incomplete"
+    complete: bool = True  # false if something that was planned was never reached
+    backend: Backend | None = None
+    engine: Engine | None = None
+    ranks: int | None = None
+    nodes: list[str] = []  # those in the main sweep
+    selected_nodes: list[str] = []  # those that the run was asked about; the ones that were checked have facts
+    planned_cells: int | None = None
+    source: str | None = None  # the file that it was imported from
+    site: Site = Site()
+    software: Software = Software()
+    config: dict[str, Any] = {}  # the sections that shaped the measuring and judging
+    findings: list[Finding] = []
+    measurements: list[Measurement] = []
+    node_measurements: list[Measurement] = []
+    pair_measurements: list[Measurement] = []
+    scaling_measurements: list[Measurement] = []
+    variant_measurements: list[Measurement] = []
+    repeat_measurements: list[Measurement] = []
+    assessment: Assessment | None = None
+    tuning: TuningAdvice | None = None
+    acceptance: list[NodeAcceptance] = []
+    commands: list[CommandResult] = []
+    training: TrainingResult | None = None
+    facts: list[NodeFacts] = []
+    evidence: list[Evidence] = []
+    # A mixed selection of nodes is swept and judged in groups. This record is the first; the verdict covers all.
+    other_groups: list["Record"] = []
+
+    @model_validator(mode="after")
+    def _measurements_know_their_shape(self) -> Self:
+        node_count = len(self.nodes) or None
+        self.measurements = [
+            m
+            if m.ranks and m.node_count
+            else dataclasses.replace(m, ranks=m.ranks or self.ranks, node_count=m.node_count or node_count)
+            for m in self.measurements
+        ]
+        return self
+
+    def groups(self) -> list["Record"]:
+        return [self, *self.other_groups]
+
+    def section(self, name: Section) -> list[Measurement]:
+        return typing.cast(list[Measurement], getattr(self, name))
+
+    def all_measurements(self) -> Iterator[tuple[Section, Measurement]]:
+        """Of this group."""
+        return ((name, measurement) for name in SECTIONS for measurement in self.section(name))
+
+    def key(self, measurement: Measurement) -> CellKey:
+        return cell_key(self.backend, self.engine, measurement)
+
+
+def parse_record(data: bytes, source: str) -> Record:
+    data = data.removeprefix(b"\xef\xbb\xbf")
+    try:
+        return Record.model_validate_json(data)
+    except ValidationError as invalid:
+        errors = invalid.errors()
+    if version := next((error["input"] for error in errors if error["loc"] == ("format_version",)), None):
+        raise InputError(
+            f"{source}: has record format {json.dumps(version)}, and this release reads format {FORMAT_VERSION}; "
+            "upgrade nccl-sweep to open it"
+        )
+    place = ".".join(map(str, errors[0]["loc"])) or "the file"
+    raise InputError(f"{source}: is not a whole run record: {place}: {errors[0]['msg']}; give a run.json as written")
+
+
+def read_record(path: Path) -> Record:
+    return parse_record(read_bytes(path, MAX_RECORD_BYTES), str(path))
+
+
+def write_record(record: Record, path: Path) -> None:
+    write_text(path, record.model_dump_json() + "\n")

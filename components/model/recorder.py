@@ -1,0 +1,100 @@
+"""Adding updates to a record, and keeping it on disk as it grows."""
+
+import dataclasses
+import threading
+import time
+from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
+
+from ..core.codec import encode
+from ..core.findings import Finding
+from ..core.software import Software, communication_settings
+from ..core.updates import Progress, Update
+from .plan import Plan
+from .record import Record, Site, write_record
+from .verdict import settle
+
+# The other sections can hold credentials or addresses.
+_RECORDED_SECTIONS = {
+    "launcher", "fabric", "nodes", "machine", "expect", "checks", "sweep", "locate", "search", "profile",
+    "acceptance", "floors",
+}  # fmt: skip
+
+
+def new_record(plan: Plan) -> Record:
+    """The record of a run, or of one more group of it, before anything is known."""
+    config = plan.config
+    return Record(
+        run_id=plan.run_id,
+        started_at=plan.started_at,
+        cluster=config.cluster,
+        complete=False,
+        site=Site(launcher=config.launcher, fabric=config.fabric, machine_type=config.machine),
+        software=Software(nccl_sweep=version("nccl-sweep"), settings=communication_settings(config.env)),
+        config=config.model_dump(mode="json", include=_RECORDED_SECTIONS),
+    )
+
+
+class Recorder:
+    """Safe to call from several threads."""
+
+    def __init__(self, record: Record, path: Path, on_progress: Callable[[Progress], None] | None = None) -> None:
+        self.record = record
+        self._path = path
+        self._on_progress = on_progress
+        self._lock = threading.RLock()
+        self._next_save = 0.0
+        self._unsaved = False
+
+    def apply(self, update: Update, group: Record | None = None) -> None:
+        with self._lock:
+            _add(group or self.record, update)
+            self._unsaved |= dataclasses.replace(update, progress=None) != Update()
+            if update.progress and self._on_progress:
+                self._on_progress(update.progress)
+            if self._unsaved and time.monotonic() >= self._next_save:
+                self.save()
+
+    def note(self, finding: Finding, group: Record | None = None) -> None:
+        self.apply(Update(findings=[finding]), group)
+
+    def save(self) -> None:
+        with self._lock:
+            started = time.monotonic()
+            write_record(settle(self.record), self._path)
+            self._unsaved = False
+            # A small record is saved after every cell; a large one must not take over a tenth of the time.
+            cost_s = time.monotonic() - started
+            self._next_save = started + 10 * cost_s if cost_s > 0.05 else 0.0
+
+
+def _add(record: Record, update: Update) -> None:
+    if shape := update.shape:
+        record.backend, record.nodes, record.ranks = shape.backend, shape.nodes, shape.ranks
+        record.planned_cells, record.site.shared_gpu = shape.planned_cells, shape.shared_gpu
+        record.selected_nodes = list(dict.fromkeys(record.selected_nodes + shape.nodes))
+    if update.software:
+        known = {name: value for name, value in encode(update.software).items() if value not in (None, {})}
+        record.software = dataclasses.replace(record.software, **known)
+    if update.facts:
+        record.facts = list({facts.node: facts for facts in record.facts + update.facts}.values())
+        record.selected_nodes = list(dict.fromkeys(record.selected_nodes + [facts.node for facts in update.facts]))
+        record.site.machine_type = record.site.machine_type or update.facts[0].machine_type
+    if update.findings or update.withdrawn:
+        kept = {_identity(finding): finding for finding in record.findings}
+        for finding in update.withdrawn:
+            kept.pop(_identity(finding), None)
+        record.findings = list((kept | {_identity(finding): finding for finding in update.findings}).values())
+    for section, measurements in update.measurements.items():
+        record.section(section).extend(measurements)
+    record.evidence += update.evidence
+    record.commands += update.commands
+    record.training = update.training or record.training
+    if update.complete is not None:
+        record.complete = update.complete
+
+
+def _identity(finding: Finding) -> tuple[str | None, ...]:
+    """The preflight step and the sweep's own pods may see the same thing; it is one finding."""
+    return finding.code, finding.status, finding.node, finding.device, finding.message

@@ -1,0 +1,91 @@
+"""The user's YAML, within limits, with the line of every value."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+from .errors import InputError
+
+MAX_YAML_BYTES = 4 << 20
+MAX_DEPTH = 64
+MAX_VALUES = 500_000  # with aliases expanded
+
+
+@dataclass(frozen=True)
+class Document:
+    value: Any
+    node: yaml.Node
+
+    def line(self, path: Sequence[str | int]) -> int:
+        """The line of the value at `path`, or of the nearest thing around it that is in the file."""
+        node, line = self.node, self.node.start_mark.line
+        for step in path:
+            if isinstance(node, yaml.MappingNode):
+                found = [(key, value) for key, value in node.value if key.value == str(step)]
+            else:
+                items = node.value if isinstance(node, yaml.SequenceNode) else []
+                found = [(item, item) for index, item in enumerate(items) if index == step]
+            if not found:
+                break
+            line, node = found[-1][0].start_mark.line, found[-1][1]
+        return line + 1
+
+
+def parse_yaml(data: bytes | str, source: str) -> list[Document]:
+    """Every document that is not empty. `source` names the file in errors."""
+    try:
+        _check_limits(data, source)
+        loader = yaml.CSafeLoader(data)
+        documents = []
+        while loader.check_node() and (node := loader.get_node()):
+            _refuse_repeated_keys(node, source)
+            documents.append(Document(loader.construct_document(node), node))
+    except yaml.MarkedYAMLError as error:
+        place = f"{source}:{error.problem_mark.line + 1}" if error.problem_mark else source
+        raise InputError(
+            f"{place}: is not valid YAML: {error.problem}; check quotes, and indent with spaces"
+        ) from error
+    except yaml.reader.ReaderError as error:
+        raise InputError(f"{source}: is not UTF-8 text at byte {error.position}; save it as UTF-8") from error
+    except ValueError as error:  # a scalar that YAML takes for a date or a number, but which is none
+        raise InputError(f"{source}: {error}; put the value in quotes") from error
+    return [document for document in documents if document.value is not None]
+
+
+def _check_limits(data: bytes | str, source: str) -> None:
+    """Counts on the stream of events, before anything is built, so that an alias bomb costs nothing."""
+    values = 0
+    sizes: dict[str, int] = {}
+    opened: list[tuple[str | None, int]] = []
+    for event in yaml.parse(data, yaml.CSafeLoader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, values))
+            sizes[event.anchor or ""] = MAX_VALUES  # until it is closed, an alias to it would be endless
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = opened.pop()
+            sizes[anchor or ""] = values - before
+        values += sizes.get(event.anchor or "", 1) if isinstance(event, yaml.AliasEvent) else 1
+        if len(opened) > MAX_DEPTH or values > MAX_VALUES:
+            raise InputError(
+                f"{source}:{event.start_mark.line + 1 if event.start_mark else 1}: is beyond the limits of "
+                f"{MAX_DEPTH} levels and {MAX_VALUES:,} values, aliases expanded; simplify or split it"
+            )
+
+
+def _refuse_repeated_keys(root: yaml.Node, source: str) -> None:
+    """PyYAML keeps the last of two equal keys without a word, which loses half of a section."""
+    waiting = [root]
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, yaml.SequenceNode):
+            waiting += node.value
+        elif isinstance(node, yaml.MappingNode):
+            seen = set()
+            for key, value in node.value:
+                if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+                    if key.value in seen:
+                        raise InputError(f'{source}:{key.start_mark.line + 1}: "{key.value}" is given twice; keep one')
+                    seen.add(key.value)
+                waiting.append(value)

@@ -1,0 +1,1 @@
+"""Reading a node's state without changing it."""

@@ -1,0 +1,1 @@
+"""What runs in a rank's process: the only code that imports torch."""

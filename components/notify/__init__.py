@@ -1,0 +1,1 @@
+"""Telling the site about a result."""

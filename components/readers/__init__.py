@@ -1,0 +1,1 @@
+"""Other programs' files: nccl-tests output, logs and manifests."""

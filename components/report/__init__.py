@@ -1,0 +1,1 @@
+"""Showing a record: HTML, Markdown, CSV, Prometheus and the terminal."""

@@ -1,0 +1,1 @@
+"""The steps wired together: for Kubeflow, for Argo and in one process."""

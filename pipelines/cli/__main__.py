@@ -1,0 +1,5 @@
+"""`python -m nccl_sweep.pipelines.cli`."""
+
+from .app import main
+
+main()

@@ -1,0 +1,42 @@
+"""The `nccl-sweep` command."""
+
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from nccl_sweep.components.model.errors import CannotComplete, InputError
+
+from . import jobs, judging, kubernetes, records, run, tuning, workflows
+
+# Tracebacks that show local variables would print tokens.
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for module in (run, kubernetes, workflows, jobs, records, judging, tuning):
+    app.add_typer(module.commands)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"nccl-sweep {version('nccl-sweep')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _about(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Check a GPU cluster, sweep its collectives, and say whether the result is good.
+
+    Exit status: 0 pass or warn, 1 a failing verdict, 2 bad input or usage, 3 could not complete.
+    """
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="nccl-sweep")
+    except (InputError, CannotComplete) as error:
+        print(f"nccl-sweep: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 3)

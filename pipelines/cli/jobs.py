@@ -1,0 +1,5 @@
+"""Commands for people's own jobs: their logs and manifests."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands that judge and compare runs."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands for a cluster's objects."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands for nccl-tests' output."""
+
+import typer
+
+commands = typer.Typer()

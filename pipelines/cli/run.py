@@ -1,0 +1,5 @@
+"""Running the flow from this process."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""The command that says what to set."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands for Kubeflow and Argo."""
+
+import typer
+
+commands = typer.Typer()
