@@ -55,9 +55,7 @@ class Api:
 
     def _path_of(self, obj):
         meta = obj["metadata"]
-        return self.path(
-            obj["apiVersion"], obj["kind"], meta.get("namespace"), meta["name"]
-        )
+        return self.path(obj["apiVersion"], obj["kind"], meta.get("namespace"), meta["name"])
 
     def create(self, obj, namespace=None, dry_run=False):
         """Create the object. A field that its schema does not know is an error."""
@@ -66,9 +64,7 @@ class Api:
             obj["kind"],
             namespace or obj["metadata"].get("namespace"),
         )
-        return self.request(
-            "POST", path, obj, **STRICT, **({"dryRun": "All"} if dry_run else {})
-        )
+        return self.request("POST", path, obj, **STRICT, **({"dryRun": "All"} if dry_run else {}))
 
     def get(self, api_version, kind, name, namespace=None):
         """The object, or None."""
@@ -81,24 +77,15 @@ class Api:
 
     def refresh(self, obj):
         meta = obj["metadata"]
-        return self.get(
-            obj["apiVersion"], obj["kind"], meta["name"], meta.get("namespace")
-        )
+        return self.get(obj["apiVersion"], obj["kind"], meta["name"], meta.get("namespace"))
 
     def list(self, api_version, kind, namespace=None, labels=""):
-        listed = self.request(
-            "GET", self.path(api_version, kind, namespace), labelSelector=labels
-        )
-        return [
-            {**item, "apiVersion": api_version, "kind": kind}
-            for item in listed["items"]
-        ]
+        listed = self.request("GET", self.path(api_version, kind, namespace), labelSelector=labels)
+        return [{**item, "apiVersion": api_version, "kind": kind} for item in listed["items"]]
 
     def patch(self, obj, changes, subresource=""):
         """Apply a JSON merge patch, in which None removes a key."""
-        return self.request(
-            "PATCH", f"{self._path_of(obj)}/{subresource}".rstrip("/"), changes
-        )
+        return self.request("PATCH", f"{self._path_of(obj)}/{subresource}".rstrip("/"), changes)
 
     def delete(self, obj, propagation="Background", **options):
         """Delete the object if it is still there."""

@@ -34,16 +34,12 @@ class Cluster:
         self.client = config.new_client_from_config(str(kubeconfig))
         self.core = client.CoreV1Api(self.client)
         self.api = Api(self.client)
-        workers = self.api.list(
-            "v1", "Node", labels="!node-role.kubernetes.io/control-plane"
-        )
+        workers = self.api.list("v1", "Node", labels="!node-role.kubernetes.io/control-plane")
         self.nodes = sorted(node["metadata"]["name"] for node in workers)
 
     def kubectl(self, *args, stdin=None):
         command = ["kubectl", "--kubeconfig", self.kubeconfig, *args]
-        done = subprocess.run(
-            command, input=stdin, capture_output=True, text=True, check=False
-        )
+        done = subprocess.run(command, input=stdin, capture_output=True, text=True, check=False)
         assert done.returncode == 0, done.stderr
         return done.stdout
 
@@ -57,9 +53,7 @@ class Cluster:
         self.api.patch(self.node(node), {"status": status}, "status")
 
     def log(self, namespace, pod, container=None):
-        response = self.core.read_namespaced_pod_log(
-            pod, namespace, container=container, _preload_content=False
-        )
+        response = self.core.read_namespaced_pod_log(pod, namespace, container=container, _preload_content=False)
         return response.data.decode()
 
     def pods(self, namespace, labels=""):
@@ -69,9 +63,7 @@ class Cluster:
         """Pods, warnings and the ends of logs, to explain a failure."""
         parts = [
             self.kubectl("-n", namespace, "get", "pods", "-o", "wide"),
-            self.kubectl(
-                "-n", namespace, "get", "events", "--field-selector", "type=Warning"
-            ),
+            self.kubectl("-n", namespace, "get", "events", "--field-selector", "type=Warning"),
         ]
         for pod in self.pods(namespace):
             name = pod["metadata"]["name"]
@@ -112,9 +104,7 @@ class Cluster:
                 self.api.delete(pod, gracePeriodSeconds=1)
             return not pods
 
-        self.api.delete(
-            {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}
-        )
+        self.api.delete({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
         wait_until(emptied, f"the pods of {name} to go")
 
     def remove_abandoned_namespaces(self):
@@ -127,18 +117,12 @@ class Cluster:
 
     def objects(self, namespace):
         """Every object in the namespace as `Kind/name`, but for events and built-in ones."""
-        versions = [
-            v["groupVersion"]
-            for g in self.api.request("GET", "/apis")["groups"]
-            for v in g["versions"]
-        ]
+        versions = [v["groupVersion"] for g in self.api.request("GET", "/apis")["groups"] for v in g["versions"]]
         found = {
             f"{resource['kind']}/{item['metadata']['name']}"
             for version in ["v1", *versions]
             for resource in self.api.resources(version)
-            if resource["namespaced"]
-            and "list" in resource["verbs"]
-            and resource["kind"] != "Event"
+            if resource["namespaced"] and "list" in resource["verbs"] and resource["kind"] != "Event"
             for item in self.api.list(version, resource["kind"], namespace)
         }
         return sorted(found - BUILT_IN)
@@ -156,9 +140,7 @@ class Cluster:
 
     def write_kubeconfig(self, path, server=None, token=None):
         """Write this cluster's kubeconfig with another address or another user."""
-        settings = json.loads(
-            self.kubectl("config", "view", "--minify", "--flatten", "-o", "json")
-        )
+        settings = json.loads(self.kubectl("config", "view", "--minify", "--flatten", "-o", "json"))
         if server:
             settings["clusters"][0]["cluster"]["server"] = server
         if token:
@@ -193,8 +175,7 @@ class NodeChanges:
         for name, before in self._before.items():
             now = self._cluster.node(name)
             metadata = {
-                key: dict.fromkeys(now["metadata"].get(key, {}))
-                | before["metadata"].get(key, {})
+                key: dict.fromkeys(now["metadata"].get(key, {})) | before["metadata"].get(key, {})
                 for key in ("labels", "annotations")
             }
             spec = {key: before["spec"].get(key) for key in ("taints", "unschedulable")}

@@ -10,6 +10,7 @@ import pytest
 from tests.cluster.cluster import GPU, Cluster, Images, NodeChanges
 from tests.cluster.crds import Crds
 from tests.cluster.machines import Lab
+from tests.cluster.operators.running import stand_in
 from tests.cluster.proxy import ApiProxy
 from tests.cluster.waiting import turn_at
 
@@ -37,17 +38,13 @@ def pytest_runtest_protocol(item):
 @pytest.fixture(scope="session")
 def cluster():
     if not KUBECONFIG:
-        pytest.skip(
-            "no test cluster: run `make test-cluster`, or set NCCL_SWEEP_TEST_KUBECONFIG"
-        )
+        pytest.skip("no test cluster: run `make test-cluster`, or set NCCL_SWEEP_TEST_KUBECONFIG")
     if not (ON_LAB or IMAGE):
-        pytest.skip(
-            "set NCCL_SWEEP_TEST_IMAGE to an image that this cluster's nodes can run"
-        )
-    cluster = Cluster(
-        KUBECONFIG, Images() if ON_LAB else Images(worker=IMAGE, steps=IMAGE)
-    )
+        pytest.skip("set NCCL_SWEEP_TEST_IMAGE to an image that this cluster's nodes can run")
+    cluster = Cluster(KUBECONFIG, Images() if ON_LAB else Images(worker=IMAGE, steps=IMAGE))
     cluster.remove_abandoned_namespaces()
+    if ON_LAB:
+        Lab(cluster).reset()
     for node in cluster.nodes:
         if GPU not in cluster.node(node)["status"]["capacity"]:
             cluster.set_capacity(node, {GPU: 1})
@@ -105,9 +102,7 @@ def crds(cluster, shared):
 def kubeconfig_for(cluster, tmp_path):
     def write(namespace, service_account):
         path = tmp_path / f"{namespace}.{service_account}.kubeconfig"
-        return cluster.write_kubeconfig(
-            path, token=cluster.token(namespace, service_account)
-        )
+        return cluster.write_kubeconfig(path, token=cluster.token(namespace, service_account))
 
     return write
 
@@ -119,3 +114,15 @@ def api_proxy(cluster, tmp_path):
         yield proxy
         proxy.shutdown()
         proxy.drop_streams()
+
+
+@pytest.fixture
+def operator(cluster, crds, request):
+    with contextlib.ExitStack() as stack:
+
+        def start(launcher, namespace):
+            if launcher == "mpijob-v1alpha2":
+                request.getfixturevalue("lab")  # for its kubectl
+            stack.enter_context(stand_in(cluster, crds, launcher, namespace))
+
+        yield start

@@ -50,9 +50,7 @@ class Crds:
 
     def _delete(self, crd):
         self._api.delete(crd)
-        wait_until(
-            lambda: not self._api.get(*CRD, crd["metadata"]["name"]), "the CRD to go"
-        )
+        wait_until(lambda: not self._api.get(*CRD, crd["metadata"]["name"]), "the CRD to go")
 
     def _create(self, name):
         path = self._folder / FILES[name]
@@ -71,9 +69,7 @@ class Crds:
             f"the {name} CRD",
         )
         spec = crd["spec"]
-        version = next(
-            version["name"] for version in spec["versions"] if version["served"]
-        )
+        version = next(version["name"] for version in spec["versions"] if version["served"])
         wait_until(
             lambda: self._served(spec["group"], version, spec["names"]["kind"]),
             "discovery",
@@ -82,20 +78,14 @@ class Crds:
     def _served(self, group, version, kind):
         groups = self._api.request("GET", "/apis")["groups"]
         api_version = f"{group}/{version}"
-        if not any(
-            v["groupVersion"] == api_version for g in groups for v in g["versions"]
-        ):
+        if not any(v["groupVersion"] == api_version for g in groups for v in g["versions"]):
             return False
-        return any(
-            resource["kind"] == kind for resource in self._api.resources(api_version)
-        )
+        return any(resource["kind"] == kind for resource in self._api.resources(api_version))
 
     def await_garbage_collector(self, api_version, kind, namespace):
         """The collector looks for new kinds every 30 s; until then, owners take nothing with them."""
         metadata = {"name": f"probe-{uuid.uuid4().hex[:8]}"}
-        probe = self._api.create(
-            {"apiVersion": api_version, "kind": kind, "metadata": metadata}, namespace
-        )
+        probe = self._api.create({"apiVersion": api_version, "kind": kind, "metadata": metadata}, namespace)
         self._api.delete(probe, "Foreground")
         wait_until(
             lambda: not self._api.refresh(probe),

@@ -5,9 +5,11 @@ import subprocess
 from pathlib import Path
 
 from tests.cluster.api import has_condition
+from tests.cluster.cluster import GPU
 from tests.cluster.waiting import wait_until
 
 LAB = Path(__file__).parent / "lab" / "lab"
+KUBELET_LABELS = ("kubernetes.io/", "beta.kubernetes.io/")
 
 
 class Lab:
@@ -28,6 +30,18 @@ class Lab:
     def load(self, image_tar):
         self._call("load", image_tar)
 
+    def reset(self):
+        """Undo what a test process that was killed may have done to the nodes."""
+        for name in self._cluster.nodes:
+            subprocess.run(["ip", "link", "set", name, "up"], check=True)
+            self._unlimit(name)
+            node = self._cluster.node(name)
+            labels = {key: None for key in node["metadata"]["labels"] if not key.startswith(KUBELET_LABELS)}
+            spec = {"taints": None, "unschedulable": None}
+            self._cluster.api.patch(node, {"metadata": {"labels": labels}, "spec": spec})
+            extended = {key: None for key in node["status"]["capacity"] if "/" in key}
+            self._cluster.set_capacity(name, extended | {GPU: 1})
+
     @contextlib.contextmanager
     def limited(self, node, rate_mbit_per_s):
         """Limit what the node sends."""
@@ -36,9 +50,9 @@ class Lab:
         try:
             yield
         finally:
-            self.unlimit(node)
+            self._unlimit(node)
 
-    def unlimit(self, node):
+    def _unlimit(self, node):
         if "tbf" in self.on_node(node, "tc", "qdisc", "show", "dev", "eth0"):
             self.on_node(node, "tc", "qdisc", "del", "dev", "eth0", "root")
 
@@ -49,9 +63,7 @@ class Lab:
         def healthy():
             now = self._cluster.node(node)
             taints = [taint["key"] for taint in now["spec"].get("taints", [])]
-            return has_condition(now, "Ready") and not any(
-                "node.kubernetes.io/" in key for key in taints
-            )
+            return has_condition(now, "Ready") and not any("node.kubernetes.io/" in key for key in taints)
 
         subprocess.run(["ip", "link", "set", node, "down"], check=True)
         try:

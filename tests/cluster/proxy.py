@@ -32,17 +32,13 @@ class ApiProxy(socketserver.ThreadingTCPServer):
         self._upstream = upstream.hostname, upstream.port or 443
         self._open = set()
         self._away = False
-        self.kubeconfig = cluster.write_kubeconfig(
-            kubeconfig, server=f"https://127.0.0.1:{self.server_address[1]}"
-        )
+        self.kubeconfig = cluster.write_kubeconfig(kubeconfig, server=f"https://127.0.0.1:{self.server_address[1]}")
 
     def finish_request(self, request, client_address):
         self._open.add(request)
         if not self._away:
             with socket.create_connection(self._upstream) as upstream:
-                threading.Thread(
-                    target=_pump, args=(upstream, request), daemon=True
-                ).start()
+                threading.Thread(target=_pump, args=(upstream, request), daemon=True).start()
                 _pump(request, upstream)
         self._open.discard(request)
 

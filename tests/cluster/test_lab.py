@@ -21,9 +21,7 @@ dist.destroy_process_group()
 """
 
 
-def test_three_unprivileged_pods_all_reduce_no_faster_than_their_links(
-    cluster, baseline_namespace, limit_link
-):
+def test_three_unprivileged_pods_all_reduce_no_faster_than_their_links(cluster, baseline_namespace, limit_link):
     namespace, api = baseline_namespace, cluster.api
     for node in cluster.nodes:
         limit_link(node, 80)
@@ -71,18 +69,11 @@ def test_three_unprivileged_pods_all_reduce_no_faster_than_their_links(
     assert has_condition(api.refresh(job), "Complete"), cluster.describe(namespace)
     pods = cluster.pods(namespace)
     assert len({pod["spec"]["nodeName"] for pod in pods}) == 3
-    mean, time_s = map(
-        float, cluster.log(namespace, pods[0]["metadata"]["name"]).split()[-2:]
-    )
+    mean, time_s = map(float, cluster.log(namespace, pods[0]["metadata"]["name"]).split()[-2:])
     assert mean == 3
     assert time_s > 0.6  # each rank sends 8 MB, at 10 MB/s
     api.delete(job)
-    assert (
-        cluster.leftovers(
-            namespace, keep=[o for o in cluster.objects(namespace) if "/peers" in o]
-        )
-        == []
-    )
+    assert cluster.leftovers(namespace, keep=[o for o in cluster.objects(namespace) if "/peers" in o]) == []
     assert "Service/peers" in cluster.leftovers(namespace, timeout_s=0)
 
 
@@ -101,8 +92,7 @@ def test_each_image_holds_what_its_name_says(cluster, namespace):
         cluster.images.no_python: "mpirun sshd",
     }
     containers = [
-        {"name": f"c{i}", "image": image, "command": ["sh", "-c", script]}
-        for i, image in enumerate(expected)
+        {"name": f"c{i}", "image": image, "command": ["sh", "-c", script]} for i, image in enumerate(expected)
     ]
     spec = {"restartPolicy": "Never", "containers": containers}
     pod = cluster.api.create(
@@ -113,10 +103,7 @@ def test_each_image_holds_what_its_name_says(cluster, namespace):
         lambda: cluster.api.refresh(pod)["status"]["phase"] == "Succeeded",
         lambda: cluster.describe(namespace),
     )
-    seen = {
-        c["image"]: " ".join(cluster.log(namespace, "p", c["name"]).split())
-        for c in containers
-    }
+    seen = {c["image"]: " ".join(cluster.log(namespace, "p", c["name"]).split()) for c in containers}
     assert seen == expected
 
 
@@ -135,12 +122,8 @@ def test_node_changes_are_undone(cluster, nodes):
 
 
 def test_a_service_account_has_only_its_own_rights(namespace, kubeconfig_for):
-    core = client.CoreV1Api(
-        config.new_client_from_config(str(kubeconfig_for(namespace, "default")))
-    )
-    with pytest.raises(
-        client.ApiException, match=f"serviceaccount:{namespace}:default.* cannot list"
-    ):
+    core = client.CoreV1Api(config.new_client_from_config(str(kubeconfig_for(namespace, "default"))))
+    with pytest.raises(client.ApiException, match=f"serviceaccount:{namespace}:default.* cannot list"):
         core.list_node()
 
 

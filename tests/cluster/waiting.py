@@ -13,9 +13,7 @@ def wait_until(condition, what, timeout_s=120):
     deadline = time.monotonic() + timeout_s
     while not (value := condition()):
         if time.monotonic() > deadline:
-            raise TimeoutError(
-                f"waited {timeout_s} s for {what() if callable(what) else what}"
-            )
+            raise TimeoutError(f"waited {timeout_s} s for {what() if callable(what) else what}")
         time.sleep(0.25)
     return value
 
@@ -25,9 +23,9 @@ def turn_at(kubeconfig):
     """Hold the cluster against other pytest processes."""
     digest = hashlib.sha256(bytes(Path(kubeconfig).resolve())).hexdigest()[:16]
     stem = Path(tempfile.gettempdir(), f"nccl-sweep-cluster-{digest}")
-    with open(f"{stem}.lock", "w") as lock:
+    with stem.with_suffix(".lock").open("w") as lock:
         # Whoever waits holds the queue, so the last holder cannot take the lock straight back.
-        with open(f"{stem}.queue", "w") as queue:
+        with stem.with_suffix(".queue").open("w") as queue:
             fcntl.flock(queue, fcntl.LOCK_EX)
             fcntl.flock(lock, fcntl.LOCK_EX)
         yield
