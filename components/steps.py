@@ -1,7 +1,8 @@
 """The steps: plain functions, files in and files out.
 
 Kubeflow, Argo and the command line all call these. A failed Kubeflow task uploads nothing, so only `plan` and `gate`
-ever fail: the steps between write what went wrong into the record.
+ever fail: the steps between write what went wrong into the record. Each step imports only what it needs, and none
+imports torch, which the steps' image lacks.
 """
 
 import secrets
@@ -9,20 +10,24 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Literal
 
 from .core.findings import Finding
 from .core.updates import Progress
 from .launch import local
 from .model.config import Config
 from .model.plan import Plan, read_plan, write_plan
-from .model.record import read_record
+from .model.record import Record, read_record
 from .model.recorder import Recorder, new_record
 from .model.verdict import EXIT_STATUS
 
 OnProgress = Callable[[Progress], None]
+FailOn = Literal["fail", "warn", "never"]
+
+_INTERRUPTED, _STEP_FAILED = "interrupted", "step-failed"
 
 
-def plan(config: Config, plan_path: Path, run_id: str | None = None) -> Plan:
+def plan(config: Config, plan_path: Path, run_id: str | None = None, *, sweeping: bool = True) -> Plan:
     """Refuse whatever would fail later, before any GPU is taken."""
     now = datetime.now(UTC)
     made = Plan(run_id=run_id or f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}", started_at=now, config=config)
@@ -45,35 +50,59 @@ def sweep(
 ) -> None:
     planned = read_plan(plan_path)
     with _recording("sweep", Recorder(read_record(record_in), record_out, on_progress)) as recorder:
-        recorder.record.complete, recorder.record.engine = False, planned.config.sweep.engine
+        record = recorder.record
+        record.complete, record.engine, record.finished_at = False, planned.config.sweep.engine, None
+        recorder.save()
+        if any(finding.code == _INTERRUPTED for finding in record.findings):
+            return
         local.sweep(planned, recorder, hosts)
 
 
 def analyze(plan_path: Path, record_in: Path, record_out: Path) -> None:
-    with _recording("analyze", Recorder(read_record(record_in), record_out)) as recorder:
-        recorder.record.finished_at = datetime.now(UTC)
+    with _recording("analyze", Recorder(read_record(record_in), record_out)):
+        pass
 
 
 def report(record_path: Path, folder: Path) -> None:
     """Write report.html, summary.md, measurements.csv and metrics.prom."""
 
 
-def gate(record_path: Path) -> int:
+def notify(plan_path: Path, record_path: Path, rerun: str | None = None) -> None:
+    """Tell whoever the site has chosen. What cannot be delivered is said on standard error."""
+
+
+def gate(record_path: Path, fail_on: FailOn = "fail") -> int:
     """The exit status."""
-    return EXIT_STATUS[read_record(record_path).verdict]
+    verdict = read_record(record_path).verdict
+    if fail_on == "never":
+        return 0
+    return 1 if verdict == fail_on else EXIT_STATUS[verdict]
+
+
+def cleanup(config: Config, run_id: str) -> None:
+    """Remove whatever the run left on the cluster."""
 
 
 @contextmanager
 def _recording(step: str, recorder: Recorder) -> Iterator[Recorder]:
+    """Turn a step's failure into a finding, and keep the record incomplete if this or an earlier step failed."""
+    unfinished = _unfinished(recorder.record)
     try:
         yield recorder
-    except KeyboardInterrupt:
-        recorder.record.complete = False
-        message = f"The run was interrupted during {step}."
-        recorder.note(Finding(code="interrupted", status="warn", message=message, fix="Run it again."))
+    except KeyboardInterrupt as interrupt:
+        message = f"The run was interrupted during {step}{f': {interrupt}' if interrupt.args else ''}."
+        unfinished.append(Finding(code=_INTERRUPTED, status="warn", message=message, fix="Run it again."))
     except Exception as error:
-        recorder.record.complete = False
-        message = f"The {step} step could not finish: {error or type(error).__name__}"
-        recorder.note(Finding(code="step-failed", status="warn", message=message, fix="Mend that, and run it again."))
+        message = f"The {step} step could not finish: {str(error) or type(error).__name__}"
+        fix = "Mend that, and run it again."
+        unfinished.append(Finding(code=_STEP_FAILED, status="warn", message=message, fix=fix))
     finally:
+        for finding in unfinished:
+            recorder.record.complete = False
+            recorder.note(finding)
+        recorder.record.finished_at = datetime.now(UTC)
         recorder.save()
+
+
+def _unfinished(record: Record) -> list[Finding]:
+    return [finding for finding in record.findings if finding.code in (_INTERRUPTED, _STEP_FAILED)]
