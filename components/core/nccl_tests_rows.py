@@ -1,0 +1,141 @@
+"""One row of nccl-tests' table, in any of its layouts.
+
+A row is printed in three steps, with the operations running in between: its size and type, the out-of-place figures,
+the in-place figures. Whatever else is printed meanwhile lands inside the row, often with no space before it.
+"""
+
+import re
+from dataclasses import dataclass, field
+
+# nccl-tests' name for each type: ours, and the size of an element.
+TYPES = {
+    "float": ("float32", 4), "half": ("float16", 2), "bfloat16": ("bfloat16", 2), "double": ("float64", 8),
+    "int8": ("int8", 1), "uint8": ("uint8", 1), "int32": ("int32", 4), "uint32": ("uint32", 4),
+    "int64": ("int64", 8), "uint64": ("uint64", 8), "f8e4m3": ("f8e4m3", 1), "f8e5m2": ("f8e5m2", 1),
+    "char": ("int8", 1), "int": ("int32", 4), "fp8_e4m3": ("f8e4m3", 1), "fp8_e5m2": ("f8e5m2", 1),
+    "bf16": ("bfloat16", 2),
+}  # fmt: skip
+
+_TYPE = "|".join(sorted(TYPES, key=len, reverse=True))
+# A time is only ever printed as a whole number from 10000 up, which tells it from a root.
+_START = re.compile(
+    rf"(?<![\w.])(\d{{1,15}})\s+(\d{{1,15}})\s+({_TYPE})"
+    r"(?:\s+(sum|prod|max|min|avg|mulsum|none))?(?:\s+(-1|0(?!\.\d)|[1-9]\d{0,3}(?![\d.])))?"
+)
+_NUMBER = r"\d{1,15}(?:\.\d{1,9})?(?:e[+-]\d\d)?"
+_RATE = rf"(?:{_NUMBER}|inf|-?nan)"
+_CHECK = rf"N/A|0(?:e\+00)?(?!\.\d)|{_NUMBER}|inf|-?nan"
+_FIGURES = rf"(?<![\w.+-])({_NUMBER})\s+({_RATE})\s+({_RATE})%s\s+({_CHECK})\*?"
+_PLAIN = re.compile(_FIGURES % "")
+_WITH_SIDE_WORK = re.compile(_FIGURES % rf"\s+{_RATE}")
+_PER_ITERATION = re.compile(rf"\s+({_NUMBER})\s+({_NUMBER})\s+{_NUMBER}\s+{_NUMBER}")
+_HEADER = re.compile(r"\b(size|bytes)\s+(?:count|N)\s+type\b(.*\bbusbw\b.*)")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    """What the header says about the columns."""
+
+    redop: bool = True
+    in_place_only: bool = False
+    per_iteration: bool = False
+    side_work: bool = False  # a column of some builds, between busbw and #wrong
+    deviation: bool = False  # until 2022 the last column was the largest error, not a count
+    cpu_time: bool = False  # -C: the time is that of the launch, and the bandwidths are not derived from it
+    time_unit_us: float = 1  # milliseconds until 2019
+
+
+@dataclass(frozen=True, kw_only=True)
+class Figures:
+    time_us: float
+    algbw_gb_per_s: float | None
+    busbw_gb_per_s: float | None
+    check: float | None  # the #wrong or error column; None for N/A
+    deviation: bool = False  # `check` is the largest error
+    time_min_us: float | None = None
+    time_max_us: float | None = None
+    time_stdev_us: float | None = None
+
+
+@dataclass(kw_only=True)
+class Row:
+    size_bytes: int
+    count: int
+    type: str
+    redop: str | None
+    root: int | None
+    figures: dict[bool, Figures] = field(default_factory=dict)  # by whether they are in place
+
+
+def parse_header(line: str, in_place_only: bool) -> Layout | None:
+    match = _HEADER.search(line)
+    if not match:
+        return None
+    columns = match[2].split()
+    last = next((index for index, name in enumerate(columns) if name in ("#wrong", "error", "res")), None)
+    return Layout(
+        redop="redop" in columns or "op" in columns,
+        in_place_only=in_place_only,
+        per_iteration="i_min" in columns,
+        side_work=last is not None and columns[last - 1] != "busbw",
+        deviation="error" in columns or "res" in columns,
+        cpu_time="cputime" in columns,
+        time_unit_us=1000 if match[1] == "bytes" else 1,
+    )
+
+
+def start_row(line: str) -> tuple[Row, str] | None:
+    """The row that begins in this line, without its figures, and the rest of the line."""
+    match = _START.search(line)
+    if not match:
+        return None
+    size, count, type_name, redop, root = match.groups()
+    row = Row(size_bytes=int(size), count=int(count), type=type_name, redop=redop, root=int(root) if root else None)
+    return row, line[match.end() :]
+
+
+def add_figures(row: Row, text: str, layout: Layout | None) -> None:
+    """Give the row the figures that it still lacks, as far as `text` has them. A pasted fragment has no layout."""
+    known = layout or Layout()
+    pattern, position = _WITH_SIDE_WORK if known.side_work else _PLAIN, 0
+    while True not in row.figures and (match := pattern.search(text, position)):
+        time_us, algbw = float(match[1]) * known.time_unit_us, _finite(match[2])
+        if not known.cpu_time and not _adds_up(row.size_bytes, match[1], known.time_unit_us, algbw):
+            return
+        position = match.end()
+        spread = _PER_ITERATION.match(text, position)
+        if spread and (known.per_iteration if layout else _is_spread(spread[0])):
+            position = spread.end()
+        else:
+            spread = None
+        row.figures[known.in_place_only or False in row.figures] = Figures(
+            time_us=time_us,
+            algbw_gb_per_s=algbw,
+            busbw_gb_per_s=_finite(match[3]),
+            check=_finite(match[4]),
+            deviation=known.deviation if layout else bool(re.fullmatch(r"\de-\d+|\de\+00", match[4])),
+            time_min_us=float(spread[1]) if spread else None,
+            time_max_us=float(spread[2]) if spread else None,
+        )
+
+
+def _finite(text: str) -> float | None:
+    return float(text) if text[0].isdigit() else None
+
+
+def _is_spread(four_columns: str) -> bool:
+    """The per-iteration columns end in a percentage with decimals, where the in-place figures end in a count."""
+    return bool(re.fullmatch(r"\d+\.\d+", four_columns.split()[-1]))
+
+
+def _adds_up(size_bytes: int, time: str, time_unit_us: float, algbw_gb_per_s: float | None) -> bool:
+    """Whether these numbers belong to a row of this size, and not to another process's table or a stray line."""
+    time_us = float(time) * time_unit_us
+    if not size_bytes or algbw_gb_per_s is None:
+        return True
+    if not time_us:
+        return False
+    # A time of ten seconds or more has two digits (1.6e+07), so the margin is wide.
+    return (
+        abs(size_bytes / time_us / 1e3 - algbw_gb_per_s) <= 0.011 + (0.5 if time_unit_us > 1 else 0.1) * algbw_gb_per_s
+    )

@@ -1,0 +1,134 @@
+"""From one run of nccl-tests to a record."""
+
+import dataclasses
+import hashlib
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from ..core.cells import Measurement
+from ..core.findings import Finding
+from ..core.nccl_tests_cells import row_measurements
+from ..core.nccl_tests_output import Device, Run
+from ..core.nccl_tests_rows import Row
+from ..core.sizes import format_size
+from ..core.software import Software
+from ..model.record import Record
+from ..model.verdict import settle
+from .inference import possible_collectives
+
+
+@dataclass(frozen=True, kw_only=True)
+class Circumstances:
+    """What the file says about a run, outside its table."""
+
+    software: Software = field(default_factory=Software)
+    findings: list[Finding] = field(default_factory=list)
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+
+
+def to_record(run: Run, around: Circumstances, source: str, place: int, collective: str | None) -> Record:
+    """`place` counts the file's runs. `collective` is the user's word for a run that leaves it open."""
+    ranks, nodes = _shape(run.devices)
+    possible = possible_collectives(run, ranks)
+    name = run.program or next((name for name in (collective, run.hint) if name in possible), None)
+    if name is None and len(possible) <= 1:
+        name = possible[0] if possible else collective or run.hint
+    measurements = _measurements(run, name, around.software.settings, ranks, len(nodes) or None)
+    findings = [*_faults(run, measurements), *around.findings]
+    if name is None and measurements:
+        findings.append(_unnamed(possible))
+    # From the content alone, so that the same run is recognised under another file name, or compressed.
+    digest = hashlib.sha256(repr((place, run.devices, run.rows, run.failures)).encode()).hexdigest()
+    record = Record(
+        run_id=f"import-{digest[:12]}",
+        started_at=around.started_at,
+        finished_at=around.finished_at,
+        complete=run.finished,
+        backend="nccl",
+        engine="nccl-tests",
+        ranks=ranks,
+        nodes=nodes,
+        selected_nodes=nodes,
+        source=source,
+        software=dataclasses.replace(
+            around.software,
+            nccl=run.library or around.software.nccl,
+            nccl_tests=run.version,
+            gpu=", ".join(dict.fromkeys(device.gpu for device in run.devices.values())) or None,
+        ),
+        findings=findings,
+        measurements=measurements,
+    )
+    return settle(record)
+
+
+def _shape(devices: dict[int, Device]) -> tuple[int | None, list[str]]:
+    """The size and the hosts of the communicator that printed."""
+    if not devices:
+        return None, []
+    if len(devices) <= max(devices):  # a paste that left some out: the hosts that remain may not be all
+        return max(devices) + 1, []
+    members = [device for _, device in sorted(devices.items()) if device.group == devices[0].group]
+    return len(members), list(dict.fromkeys(device.host for device in members))
+
+
+def _measurements(
+    run: Run, collective: str | None, settings: dict[str, str], ranks: int | None, node_count: int | None
+) -> list[Measurement]:
+    algorithm, protocol = (settings.get(name, "").strip().lower() or "default" for name in ("NCCL_ALGO", "NCCL_PROTO"))
+    groups = len({device.group for device in run.devices.values()})
+    return [
+        dataclasses.replace(
+            m, algorithm=algorithm, protocol=protocol, ranks=ranks, node_count=node_count, variant=_variant(row, groups)
+        )
+        for row in run.rows
+        for m in row_measurements(run, row, collective)
+    ]
+
+
+def _variant(row: Row, groups: int) -> str | None:
+    """What sets a row apart from the sweep's own cells, which sum, from root 0, in one communicator."""
+    words = [
+        *([f"redop {row.redop}"] if row.redop not in (None, "sum", "none") else []),
+        *([f"root {row.root}"] if (row.root or 0) > 0 else []),
+        *([f"{groups} groups"] if groups > 1 else []),
+    ]
+    return ", ".join(words) or None
+
+
+def _faults(run: Run, measurements: list[Measurement]) -> list[Finding]:
+    findings = []
+    wrong = [m for m in measurements if m.wrong]
+    if wrong or run.out_of_bounds:
+        sizes = ", ".join(format_size(size) for size in sorted({m.size_bytes for m in wrong})[:12])
+        seen = f"{sum(m.wrong or 0 for m in wrong):,} wrong elements at {sizes}" if wrong else "values out of bounds"
+        fix = "Do not train on this setup. Run it again with default settings, then on halves of the nodes."
+        message = f"nccl-tests found {seen}; every element should be right."
+        findings.append(Finding(code="wrong-values", status="fail", message=message, fix=fix))
+    if run.failures:
+        where = f"at {format_size(run.open_row.size_bytes)}" if run.open_row else f"after {len(run.rows)} rows"
+        message = f"nccl-tests stopped {where}: {run.failures[0]}"
+        fix = "Run `nccl-sweep diagnose` on this file; if it finds no cause, run again with NCCL_DEBUG=INFO."
+        findings.append(
+            Finding(code="nccl-tests-failed", status="fail", message=message, fix=fix, evidence=run.failures)
+        )
+    elif not run.finished:
+        message = f"The output ends after {len(run.rows)} rows, without the closing lines of nccl-tests."
+        fix = "If this is a fragment, its rows can be used as they are. Otherwise the run hung or was killed."
+        findings.append(Finding(code="output-cut-short", status="unknown", message=message, fix=fix))
+    if run.unread_rows:
+        message = f"{run.unread_rows} rows are left out: their figures are missing, or do not fit their size."
+        fix = "Keep other output out of the table, with NCCL_DEBUG_FILE and mpirun --tag-output or srun --label."
+        findings.append(Finding(code="rows-unreadable", status="warn", message=message, fix=fix))
+    return findings
+
+
+def _unnamed(possible: list[str]) -> Finding:
+    choices = f"its columns fit {' and '.join(possible)}" if possible else "its columns fit none that is known"
+    return Finding(
+        code="collective-unknown",
+        status="unknown",
+        message=f"The output does not name its collective, and {choices}.",
+        fix="Name it with --collective.",
+    )
