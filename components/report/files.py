@@ -1,0 +1,36 @@
+"""Writing a run's report, and other pages, to a folder."""
+
+from pathlib import Path
+
+from ..model.files import write_text
+from ..model.record import Record
+from .document import Page
+from .html import page_html
+from .markdown import page_markdown
+from .metrics import metrics_text
+from .run import run_page
+from .spreadsheet import acceptance_csv, measurements_csv
+
+
+def write_report(record: Record, folder: Path) -> None:
+    """The HTML comes last: it takes longest, and an interrupt should leave the rest."""
+    page = run_page(record)
+    write_text(folder / "summary.md", page_markdown(page))
+    write_text(folder / "measurements.csv", measurements_csv(record))
+    write_text(folder / "metrics.prom", metrics_text(record))
+    if any(group.acceptance for group in record.groups()):
+        write_text(folder / "acceptance.csv", acceptance_csv(record))
+    write_text(folder / "report.html", page_html(page))
+
+
+def write_page(page: Page, folder: Path, name: str) -> None:
+    write_text(folder / f"{name}.md", page_markdown(page))
+    write_text(folder / f"{name}.html", page_html(page))
+
+
+def report_html(record: Record) -> str:
+    return page_html(run_page(record))
+
+
+def summary_markdown(record: Record) -> str:
+    return page_markdown(run_page(record))

@@ -1,0 +1,170 @@
+"""What a run comes to, in the few lines that every output opens with."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import PurePath
+
+from ..core.cells import Measurement
+from ..core.findings import Finding
+from ..core.sizes import format_size
+from ..model.record import Record
+from .curves import leading_curves
+from .document import Note
+from .folding import Folded, fold_findings
+from .words import bandwidth, collective_name, count, listing, moment, one_line, shorten
+
+SHARED_GPU = (
+    "The ranks shared one GPU and talked through sockets. This exercises NCCL, and says nothing about any fabric."
+)
+ON_CPUS = "Measured with gloo on CPUs, not with NCCL. These figures say nothing about GPUs."
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """Of all groups together."""
+
+    selected: int
+    checked: int
+    swept: int
+    cells: Counter[str]  # of the main sweep, by status; `wrong` are not among `ok`
+    unreached_cells: int
+    checks: Counter[str]  # by status
+
+
+def all_findings(record: Record) -> list[Finding]:
+    return [finding for group in record.groups() for finding in group.findings]
+
+
+def coverage(record: Record) -> Coverage:
+    groups = record.groups()
+    checked = {facts.node for group in groups for facts in group.facts}
+    return Coverage(
+        selected=len(checked.union(*(group.selected_nodes + group.nodes for group in groups))),
+        checked=len(checked),
+        swept=len({node for group in groups if group.measurements for node in group.nodes}),
+        cells=Counter("wrong" if m.wrong else m.status for group in groups for m in group.measurements),
+        unreached_cells=sum(max((g.planned_cells or 0) - len(g.measurements), 0) for g in groups if not g.complete),
+        checks=Counter(finding.status for finding in all_findings(record)),
+    )
+
+
+def run_name(record: Record) -> str:
+    return record.cluster or (PurePath(record.source).name if record.source else record.run_id)
+
+
+def lead_sentence(record: Record) -> str:
+    """The reason for the verdict."""
+    lines = [line for line in fold_findings(all_findings(record)) if line.status in ("fail", "warn")]
+    broken = _broken_cells(record)
+    if broken and not any(line.status == "fail" for line in lines):
+        return broken
+    if record.verdict == "incomplete":
+        # What ended the run is found last.
+        return "The run did not finish." + (f" {_said(lines[-1])}" if lines else "")
+    if lines:
+        return _said(lines[0]) + (f" And {count(len(lines) - 1, 'more finding')}." if len(lines) > 1 else "")
+    if not any(group.measurements for group in record.groups()):
+        return "No fault was found. Nothing was swept."
+    return "No fault was found."
+
+
+def _said(line: Folded) -> str:
+    message = shorten(one_line(line.members[0].message), 300)
+    where = count(len(line.nodes), "node") if len(line.nodes) > 3 else shorten(line.where, 120)
+    return (f"{where}{', such as this' if line.varied else ''}: " if where else "") + message.rstrip(".") + "."
+
+
+def _broken_cells(record: Record) -> str:
+    cells = [m for g in record.groups() for name, m in g.all_measurements() if name != "variant_measurements"]
+    kinds = Counter(map(_breakage, cells))
+    return ", ".join(f"{count(amount, 'cell')} {kind}" for kind, amount in kinds.items() if kind) + "." * any(kinds)
+
+
+def _breakage(m: Measurement) -> str:
+    return "gave wrong values" if m.wrong else {"timeout": "timed out", "error": "ended in an error"}.get(m.status, "")
+
+
+def method(record: Record) -> str:
+    """The backend and the engine, which every output names."""
+    if not record.backend and not record.measurements:
+        return "no sweep"
+    backend = {"nccl": f"nccl {record.software.nccl or ''}".strip(), "gloo": "gloo on CPUs"}
+    return f"{backend.get(record.backend or '', 'backend unknown')}, {record.engine or 'unknown'} engine"
+
+
+def shape(record: Record) -> str:
+    ranks = count(record.ranks, "rank") if record.ranks else "rank count unknown"
+    if record.site.shared_gpu:
+        return f"{ranks} sharing one GPU"
+    return f"{ranks} on {count(len(record.nodes), 'node')}" if record.nodes else ranks
+
+
+def context(record: Record) -> list[str]:
+    """Where, when and how."""
+    return [
+        method(record),
+        *([shape(record)] if record.measurements else []),
+        *filter(None, [record.site.machine_type or record.software.gpu]),
+        *([f"the first of {len(record.groups())} groups"] if record.other_groups else []),
+        moment(record.started_at),
+        "imported" if record.source else f"run {record.run_id}",
+    ]
+
+
+def nodes_sentence(covered: Coverage) -> str:
+    return f"Of {count(covered.selected, 'selected node')}, {covered.checked:,} checked and {covered.swept:,} swept."
+
+
+def cells_remark(covered: Coverage) -> str:
+    """What became of the cells that gave no figure."""
+    words = {"wrong": "with wrong values", "timeout": "timed out", "error": "in error"}
+    others = [f"{amount:,} {words.get(status, status)}" for status, amount in covered.cells.items() if status != "ok"]
+    return ", ".join(others + [f"{covered.unreached_cells:,} not reached"] * bool(covered.unreached_cells))
+
+
+def scope(record: Record) -> str:
+    """How much was looked at, and how much could not be."""
+    covered = coverage(record)
+    sentences = [nodes_sentence(covered)] if covered.selected and not record.source else []
+    if covered.cells or covered.unreached_cells:
+        sentences.append(
+            ", ".join(filter(None, [f"{count(covered.cells['ok'], 'cell')} measured", cells_remark(covered)])) + "."
+        )
+    if covered.checks["unknown"]:
+        sentences.append(f"{count(covered.checks['unknown'], 'check')} unknown.")
+    return " ".join(sentences)
+
+
+def notices(record: Record) -> list[Note]:
+    """What a reader must know before trusting any figure."""
+    groups = record.groups()
+    found = []
+    if not all(group.complete for group in groups):
+        found.append(Note("Incomplete: the run ended early. What was measured until then is kept.", "incomplete"))
+    if any(group.site.shared_gpu for group in groups):
+        found.append(Note(SHARED_GPU, "warn"))
+    if any(group.backend == "gloo" for group in groups):
+        found.append(Note(ON_CPUS, "unknown"))
+    if record.ranks == 1 and record.measurements:
+        found.append(Note("One rank has nobody to talk to: bus bandwidth is 0, and these are local copies.", "unknown"))
+    return found
+
+
+def bandwidth_sentence(group: Record) -> str:
+    return "".join(
+        f"{collective_name(curve.first.collective)} peaks at {bandwidth(curve.peak_gb_per_s)} {curve.measure} "
+        f"({format_size(curve.peak.size_bytes)})."
+        for curve in leading_curves(group.measurements)[:1]
+    )
+
+
+def headline_text(record: Record) -> str:
+    """Plain lines, for a notification."""
+    lines = [
+        f"{record.verdict.upper()}: {run_name(record)}. {lead_sentence(record)}",
+        bandwidth_sentence(record),
+        scope(record),
+        *(notice.text for notice in notices(record)),
+        listing(context(record), 10),
+    ]
+    return "\n".join(one_line(line) for line in lines if line)
