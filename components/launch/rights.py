@@ -1,0 +1,36 @@
+"""The permissions that a run needs, and no more."""
+
+from dataclasses import dataclass
+
+from ..model.config import Config
+from .kinds import CONFIG_MAP, CREATED, EVENT, JOB, NODE, POD, PRIORITY_CLASS, Kind
+from .launchers import LAUNCHERS
+from .queues import group_kind
+
+
+@dataclass(frozen=True)
+class Right:
+    group: str  # "" is the core group
+    resource: str
+    verbs: tuple[str, ...]
+    cluster_wide: bool = False  # otherwise in the workers' namespace
+
+
+def created_kinds(config: Config) -> list[Kind]:
+    """In the order in which to delete them. Every launch has a Job, which holds its deadline."""
+    kinds = {*LAUNCHERS[config.launcher].kinds, group_kind(config.kubernetes), JOB, CONFIG_MAP, POD}
+    return [kind for kind in CREATED if kind in kinds]
+
+
+def required_rights(config: Config) -> list[Right]:
+    """For check, preflight, sweep and cleanup together. The `local` launcher needs none."""
+    if config.launcher == "local":
+        return []
+    verbs = {kind: ["create", "list", "delete"] for kind in created_kinds(config)}
+    verbs[JOB].append("patch")
+    verbs[LAUNCHERS[config.launcher].kinds[0]].append("watch")
+    verbs |= {POD: ["create", "list", "watch", "deletecollection"], EVENT: ["list", "watch"], NODE: ["list", "watch"]}
+    if not config.kubernetes.priority_class:
+        verbs[PRIORITY_CLASS] = ["list"]
+    rights = [Right(kind.group, kind.plural, tuple(names), not kind.namespaced) for kind, names in verbs.items()]
+    return [*rights, Right("", "pods/log", ("get",))]

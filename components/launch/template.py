@@ -1,0 +1,138 @@
+"""The pod templates: a worker's, and that of a pod which takes no GPU."""
+
+from collections.abc import Mapping, Sequence
+
+from .fabrics import FABRICS
+from .fragments import CONTAINER, env_entries, host_path, in_container, literal, requesting
+from .kinds import Object
+from .naming import LAUNCH_LABEL, ROLE_LABEL
+from .patching import patched
+from .queues import scheduler_patch
+from .spec import Launch
+
+CODE_FOLDER = "/opt/nccl-sweep"
+AGENT_PORT = 29500
+HOSTNAME_LABEL = "kubernetes.io/hostname"
+# A mesh's proxy would carry the traffic under test, and keep finished pods alive.
+_NO_MESH = {
+    "labels": {"sidecar.istio.io/inject": "false", "istio.io/dataplane-mode": "none"},
+    "annotations": {"sidecar.istio.io/inject": "false", "linkerd.io/inject": "disabled"},
+}
+
+
+def image(launch: Launch) -> str:
+    return launch.settings.image or FABRICS[launch.config.fabric].image
+
+
+def node_command(launch: Launch, verb: str, *arguments: str) -> list[str]:
+    return [launch.settings.python, f"{CODE_FOLDER}/node.zip", verb, "--orders", f"{CODE_FOLDER}/orders", *arguments]
+
+
+def agent_command(launch: Launch, master: str, *arguments: str) -> list[str]:
+    """`arguments` say at least which node this is."""
+    place = ["--nnodes", str(launch.size), "--master-addr", master, "--master-port", str(AGENT_PORT)]
+    return node_command(launch, "agent", *place, *arguments)
+
+
+def worker_template(launch: Launch, command: Sequence[str], *patches: Object) -> Object:
+    """`patches` are the launcher's. The site's own settings come after those, and its patch last."""
+    settings, fabric = launch.settings, FABRICS[launch.config.fabric]
+    gpus = {settings.gpu_resource: launch.hardware.gpus} if launch.hardware.gpus else {}
+    memory = {"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": settings.shm_size}}
+    one_on_each_node = {
+        "labelSelector": {"matchLabels": {LAUNCH_LABEL: launch.name, ROLE_LABEL: "worker"}},
+        "topologyKey": HOSTNAME_LABEL,
+    }
+    apart = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [one_on_each_node]}}
+    placed = {"nodeSelector": settings.node_selector, "affinity": launch.affinity | apart}
+    return _finished(
+        launch,
+        "worker",
+        _base(launch, [*fabric.command_prefix, *command]),
+        {"spec": placed | {"priorityClassName": launch.priority_class}},
+        in_container({"volumeMounts": [{"name": "shm", "mountPath": "/dev/shm"}]}, volumes=[memory]),
+        requesting(gpus),
+        in_container({"securityContext": {"privileged": True}}) if settings.privileged else {},
+        host_network(launch),
+        *fabric.patches(launch),
+        scheduler_patch(settings, launch.name),
+        *patches,
+        requesting(settings.resources),
+        _site_environment(launch, launch.config.env),
+        in_container({"volumeMounts": settings.volume_mounts}, volumes=settings.volumes),
+        settings.pod_patch,
+    )
+
+
+def helper_template(launch: Launch, role: str, command: Sequence[str], *patches: Object) -> Object:
+    own = (_base(launch, command), *patches, _site_environment(launch, {}))
+    return _finished(launch, role, *own, launch.settings.preflight_pod_patch)
+
+
+def preflight_template(launch: Launch, host_mounts: bool) -> Object:
+    mounts = [host_path(f"host-{name}", f"/{name}", f"/host/{name}", read_only=True) for name in ("sys", "proc", "dev")]
+    # Where NVIDIA's runtime is the default, these two give the pod NVML without taking a GPU from anybody.
+    nvml = {"NVIDIA_VISIBLE_DEVICES": "all", "NVIDIA_DRIVER_CAPABILITIES": "utility"}
+    # A request of nothing still fits on a full node, and satisfies a quota that wants one stated.
+    resources = {"requests": {"cpu": "0", "memory": "0"}, "limits": {"cpu": "1", "memory": "512Mi"}}
+    return helper_template(
+        launch,
+        "preflight",
+        node_command(launch, "probe", "--root", "/host" if host_mounts else "/"),
+        in_container({"env": env_entries(nvml), "resources": resources}, terminationGracePeriodSeconds=1),
+        in_container({"securityContext": {"privileged": True}}) if launch.settings.privileged and host_mounts else {},
+        *(mounts if host_mounts else []),
+    )
+
+
+def host_network(launch: Launch) -> Object:
+    """Under the default policy such a pod would use the node's resolver, which knows no Service."""
+    spec = {"hostNetwork": True, "dnsPolicy": "ClusterFirstWithHostNet"}
+    return {"spec": spec} if launch.settings.host_network else {}
+
+
+def renamed(template: Object, container: str) -> Object:
+    """For an operator that insists on a name for the container."""
+    template = patched(template)
+    template["spec"]["containers"][0]["name"] = container
+    return template
+
+
+def _base(launch: Launch, command: Sequence[str]) -> Object:
+    settings = launch.settings
+    container = {
+        "name": CONTAINER,
+        "image": image(launch),
+        "imagePullPolicy": settings.image_pull_policy,
+        "command": [literal(word) for word in command],
+        "env": [{"name": "NODE_NAME", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}],
+        "volumeMounts": [{"name": "nccl-sweep", "mountPath": CODE_FOLDER, "readOnly": True}],
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+    }
+    spec = {
+        "restartPolicy": "Never",
+        "terminationGracePeriodSeconds": 10,
+        "enableServiceLinks": False,  # a busy namespace's would overflow the environment
+        "serviceAccountName": settings.service_account,
+        "imagePullSecrets": [{"name": name} for name in settings.image_pull_secrets],
+        "tolerations": launch.tolerations,
+        "containers": [container],
+        "volumes": [{"name": "nccl-sweep", "configMap": {"name": launch.name}}],
+    }
+    return {"metadata": {"labels": launch.metadata()["labels"]}, "spec": spec}
+
+
+def _site_environment(launch: Launch, more: Mapping[str, str]) -> Object:
+    settings = launch.settings
+    container = {"env": env_entries({**settings.env, **more}), "envFrom": settings.env_from}
+    return in_container(container) | {"metadata": {"annotations": settings.annotations}}
+
+
+def _finished(launch: Launch, role: str, *patches: Object) -> Object:
+    """No patch can take away the labels that cleanup goes by."""
+    labels = {"metadata": {"labels": launch.own_labels | {ROLE_LABEL: role}}}
+    template = patched({"metadata": _NO_MESH}, *patches, labels)
+    for part in (template["spec"], template["spec"]["containers"][0]):
+        for key in [key for key, value in part.items() if value in ([], {})]:
+            del part[key]
+    return template
