@@ -23,7 +23,8 @@ start_control_plane() {
   background etcd etcd --data-dir /run/etcd --listen-client-urls http://127.0.0.1:2379 \
     --advertise-client-urls http://127.0.0.1:2379 --listen-peer-urls http://127.0.0.1:2380
   # Node names do not resolve, so logs and exec must go by address.
-  background apiserver kube-apiserver --etcd-servers http://127.0.0.1:2379 \
+  # WatchList needs progress reports that this etcd lacks: a watch with no version would time out.
+  background apiserver kube-apiserver --etcd-servers http://127.0.0.1:2379 --feature-gates WatchList=false \
     --bind-address $HUB --advertise-address $HUB --service-cluster-ip-range 10.96.0.0/16 \
     --tls-cert-file api.crt --tls-private-key-file api.key --client-ca-file ca.crt \
     --authorization-mode Node,RBAC --enable-admission-plugins NodeRestriction --allow-privileged \
