@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal
 
 from .core.findings import Finding
 from .core.updates import Progress
@@ -20,17 +19,27 @@ from .model.plan import Plan, read_plan, write_plan
 from .model.record import Record, read_record
 from .model.recorder import Recorder, new_record
 from .model.verdict import EXIT_STATUS
+from .notify.tolerance import tolerated
 
 OnProgress = Callable[[Progress], None]
-FailOn = Literal["fail", "warn", "never"]
 
 _INTERRUPTED, _STEP_FAILED = "interrupted", "step-failed"
 
 
-def plan(config: Config, plan_path: Path, run_id: str | None = None, *, sweeping: bool = True) -> Plan:
+def plan(
+    config: Config, plan_path: Path, run_id: str | None = None, *, sweeping: bool = True, in_pod: bool = False
+) -> Plan:
     """Refuse whatever would fail later, before any GPU is taken."""
     now = datetime.now(UTC)
     made = Plan(run_id=run_id or f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}", started_at=now, config=config)
+    if config.launcher != "local":
+        from .launch import cluster
+
+        cluster.check(made)
+    if sweeping:
+        from .analysis.analyze import prepare
+
+        made.reference, made.last_swept = prepare(config, in_pipeline=in_pod)
     write_plan(made, plan_path)
     return made
 
@@ -38,7 +47,12 @@ def plan(config: Config, plan_path: Path, run_id: str | None = None, *, sweeping
 def preflight(plan_path: Path, record_out: Path, root: Path = Path("/"), on_progress: OnProgress | None = None) -> None:
     planned = read_plan(plan_path)
     with _recording("preflight", Recorder(new_record(planned), record_out, on_progress)) as recorder:
-        local.preflight(planned, recorder, root)
+        if planned.config.launcher == "local":
+            local.preflight(planned, recorder, root)
+        else:
+            from .launch import cluster
+
+            cluster.preflight(planned, recorder)
 
 
 def sweep(
@@ -55,24 +69,43 @@ def sweep(
         recorder.save()
         if any(finding.code == _INTERRUPTED for finding in record.findings):
             return
-        local.sweep(planned, recorder, hosts)
+        if planned.config.launcher == "local":
+            local.sweep(planned, recorder, hosts)
+        else:
+            from .launch import cluster
+
+            cluster.sweep(planned, recorder)
 
 
 def analyze(plan_path: Path, record_in: Path, record_out: Path) -> None:
-    with _recording("analyze", Recorder(read_record(record_in), record_out)):
-        pass
+    with _recording("analyze", Recorder(read_record(record_in), record_out)) as recorder:
+        from .analysis.analyze import analyze_and_save
+
+        recorder.record = analyze_and_save(recorder.record, read_plan(plan_path).config)
 
 
 def report(record_path: Path, folder: Path) -> None:
-    """Write report.html, summary.md, measurements.csv and metrics.prom."""
+    """Write report.html, summary.md, measurements.csv and metrics.prom. If that fails, the record says so."""
+    record = read_record(record_path)
+    try:
+        from .report.files import write_report
+
+        write_report(record, folder)
+    except Exception as error:
+        recorder = Recorder(record, record_path)
+        record.complete = False
+        recorder.note(_failure("report", error))
 
 
 def notify(plan_path: Path, record_path: Path, rerun: str | None = None) -> None:
     """Tell whoever the site has chosen. What cannot be delivered is said on standard error."""
+    from .notify.announce import announce_verdict
+
+    announce_verdict(read_plan(plan_path).config, read_record(record_path), rerun)
 
 
-def gate(record_path: Path, fail_on: FailOn = "fail") -> int:
-    """The exit status."""
+def gate(record_path: Path, fail_on: str = "fail") -> int:
+    """The exit status. `fail_on` is fail, warn or never."""
     verdict = read_record(record_path).verdict
     if fail_on == "never":
         return 0
@@ -80,7 +113,13 @@ def gate(record_path: Path, fail_on: FailOn = "fail") -> int:
 
 
 def cleanup(config: Config, run_id: str) -> None:
-    """Remove whatever the run left on the cluster."""
+    """Remove whatever the run left on the cluster. A failure is said on standard error and changes no result."""
+    if config.launcher == "local":
+        return
+    from .launch import cluster
+
+    with tolerated(f"clean up; `nccl-sweep cleanup` removes what is left of the run {run_id}"):
+        cluster.cleanup(config, run_id)
 
 
 @contextmanager
@@ -93,16 +132,19 @@ def _recording(step: str, recorder: Recorder) -> Iterator[Recorder]:
         message = f"The run was interrupted during {step}{f': {interrupt}' if interrupt.args else ''}."
         unfinished.append(Finding(code=_INTERRUPTED, status="warn", message=message, fix="Run it again."))
     except Exception as error:
-        message = f"The {step} step could not finish: {str(error) or type(error).__name__}"
-        fix = "Mend that, and run it again."
-        unfinished.append(Finding(code=_STEP_FAILED, status="warn", message=message, fix=fix))
+        unfinished.append(_failure(step, error))
     finally:
         for finding in unfinished:
             recorder.record.complete = False
             recorder.note(finding)
-        recorder.record.finished_at = datetime.now(UTC)
+        recorder.record.finished_at = recorder.record.finished_at or datetime.now(UTC)
         recorder.save()
 
 
 def _unfinished(record: Record) -> list[Finding]:
     return [finding for finding in record.findings if finding.code in (_INTERRUPTED, _STEP_FAILED)]
+
+
+def _failure(step: str, error: Exception) -> Finding:
+    message = f"The {step} step could not finish: {str(error) or type(error).__name__}"
+    return Finding(code=_STEP_FAILED, status="warn", message=message, fix="Mend that, and run it again.")

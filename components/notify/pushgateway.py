@@ -1,0 +1,31 @@
+"""The run's metrics, pushed to a Prometheus Pushgateway."""
+
+import base64
+import os
+
+from prometheus_client import generate_latest
+
+from ..model.record import Record
+from ..report.metrics import metrics_registry
+from .delivery import deliver
+
+_LAST_COMPLETED = "nccl_sweep_last_completed_timestamp_seconds"
+_TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
+
+
+def address() -> str:
+    return os.environ.get("NCCL_SWEEP_PUSHGATEWAY_URL", "").strip()
+
+
+def push(record: Record, job: str) -> None:
+    """Replace the cluster's metrics, so that yesterday's findings go.
+
+    The time of the last completed run is in a group of its own, which an incomplete run leaves as it is.
+    """
+    registry = metrics_registry(record)
+    cluster = base64.urlsafe_b64encode((record.cluster or "").encode()).decode() or "="  # a name may hold a slash
+    group = f"{address().rstrip('/')}/metrics/job/{job}/cluster@base64/{cluster}"
+    names = {sample.name for metric in registry.collect() for sample in metric.samples}
+    for url, chosen in ((group, names - {_LAST_COMPLETED}), (f"{group}/part/completed", names & {_LAST_COMPLETED})):
+        if chosen:
+            deliver("PUT", url, generate_latest(registry.restricted_registry(chosen)), _TEXT_FORMAT)
