@@ -56,9 +56,15 @@ class Run:
     unread_rows: int = 0
     out_of_bounds: int | None = None
     average_busbw_gb_per_s: float | None = None
-    finished: bool = False
+    label: str | None = None  # of the process that printed it
+    overlapping: bool = False  # it began before the last one had printed a row
+    footers: int = 0
     failures: list[str] = field(default_factory=list)
     stage: int = 0  # how far its opening lines have come; an earlier one begins the next run
+
+    @property
+    def finished(self) -> bool:
+        return self.footers > 0
 
 
 _DEVICES, _TABLE, _FOOTER = 4, 5, 6
@@ -76,14 +82,19 @@ class OutputParser:
     def __init__(self) -> None:
         self.runs: list[Run] = []
         self._by_label: dict[str | None, Run] = {}
-        self._latest: Run | None = None
+        self.latest: Run | None = None
         self._mentioned: set[str] = set()
         self._hosts: set[str] = set()
         self._in_place_only = False
 
     def is_open(self, run: Run) -> bool:
         """Whether later lines may still add to it."""
-        return run is self._latest or (not run.finished and any(run is other for other in self._by_label.values()))
+        return run is self.latest or (not run.finished and bool(run.label) and self._by_label.get(run.label) is run)
+
+    def close(self, run: Run) -> None:
+        """Let go of it, so that a log of any length takes little memory."""
+        if self._by_label.get(run.label) is run:
+            del self._by_label[run.label]
 
     def feed(self, line: str) -> None:
         line, label = _unwrap(line[:_MAX_LINE])
@@ -92,6 +103,7 @@ class OutputParser:
             return
         if started := start_row(own):
             self._begin_row(*started, label)
+            self._read_other(started[1], self._current(label))
             return
         run = self._current(label)
         if run and run.open_row:
@@ -112,19 +124,21 @@ class OutputParser:
         return before[: len(before) - len(word) + start].strip()
 
     def _current(self, label: str | None) -> Run | None:
-        return self._by_label.get(label) or self._latest
+        return self._by_label.get(label) or self.latest
 
     def _run_at(self, stage: int, label: str | None, *, repeats: bool = False) -> Run:
         """The run that a line of this stage belongs to."""
-        run = self._by_label.get(label) if label else self._latest
-        if run is None and stage > _DEVICES and self._latest and not self._latest.rows:
-            run = self._latest
+        run = self._by_label.get(label) if label else self.latest
+        if run is None and stage > _DEVICES and self.latest and not self.latest.rows:
+            run = self.latest
         if run is None or run.stage > stage or (run.stage == stage and not repeats):
-            run = Run(hint=self._mentioned.pop() if len(self._mentioned) == 1 else None)
+            hint = self._mentioned.pop() if len(self._mentioned) == 1 else None
+            run = Run(hint=hint, overlapping=bool(run and not run.rows and not run.failures))
             self._mentioned.clear()
             self.runs.append(run)
-        run.stage = stage
-        self._latest = self._by_label[label] = run
+        run.stage, run.label, self.latest = stage, label or run.label, run
+        if label:
+            self._by_label[label] = run
         return run
 
     def _begin_row(self, row: Row, rest: str, label: str | None) -> None:
@@ -171,7 +185,7 @@ class OutputParser:
         elif run and (match := _AVERAGE.search(line)):
             run.average_busbw_gb_per_s = float(match[1]) if match[1] else None
             run.unread_rows += bool(run.open_row and not run.open_row.figures)
-            run.finished, run.stage, run.open_row = True, _FOOTER, None
+            run.stage, run.open_row, run.footers = _FOOTER, None, run.footers + 1
         else:
             return False
         return True
@@ -208,7 +222,7 @@ def _fill(run: Run, text: str) -> None:
     row = run.open_row
     assert row
     listed = bool(row.figures)
-    add_figures(row, text, run.layout)
+    add_figures(row, text, run.layout, continued=True)
     if row.figures and not listed:
         run.rows.append(row)
     if True in row.figures:

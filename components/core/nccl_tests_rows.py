@@ -20,14 +20,15 @@ _TYPE = "|".join(sorted(TYPES, key=len, reverse=True))
 # A time is only ever printed as a whole number from 10000 up, which tells it from a root.
 _START = re.compile(
     rf"(?<![\w.])(\d{{1,15}})\s+(\d{{1,15}})\s+({_TYPE})"
-    r"(?:\s+(sum|prod|max|min|avg|mulsum|none))?(?:\s+(-1|0(?!\.\d)|[1-9]\d{0,3}(?![\d.])))?"
+    r"(?:\s+(sum|prod|max|min|avg|mulsum|none|N/A))?(?:\s+(-1|0(?!\.\d)|[1-9]\d{0,3}(?![\d.])))?"
 )
 _NUMBER = r"\d{1,15}(?:\.\d{1,9})?(?:e[+-]\d\d)?"
 _RATE = rf"(?:{_NUMBER}|inf|-?nan)"
 _CHECK = rf"N/A|0(?:e\+00)?(?!\.\d)|{_NUMBER}|inf|-?nan"
-_FIGURES = rf"(?<![\w.+-])({_NUMBER})\s+({_RATE})\s+({_RATE})%s\s+({_CHECK})\*?"
+_FIGURES = rf"(?<!\s)\s*(?<![\w.+-])({_NUMBER})\s+({_RATE})\s+({_RATE})%s\s+({_CHECK})\*?"
 _PLAIN = re.compile(_FIGURES % "")
 _WITH_SIDE_WORK = re.compile(_FIGURES % rf"\s+{_RATE}")
+_ABSENT = re.compile(r"(?:\s+N/A){4}")  # how `nccl-sweep table` shows a placement that was not measured
 _PER_ITERATION = re.compile(rf"\s+({_NUMBER})\s+({_NUMBER})\s+{_NUMBER}\s+{_NUMBER}")
 _HEADER = re.compile(r"\b(size|bytes)\s+(?:count|N)\s+type\b(.*\bbusbw\b.*)")
 
@@ -67,6 +68,11 @@ class Row:
     figures: dict[bool, Figures] = field(default_factory=dict)  # by whether they are in place
 
 
+def type_name(dtype: str) -> str:
+    """As nccl-tests writes it."""
+    return next((name for name, (ours, _) in TYPES.items() if ours == dtype), dtype)
+
+
 def parse_header(line: str, in_place_only: bool) -> Layout | None:
     match = _HEADER.search(line)
     if not match:
@@ -94,23 +100,25 @@ def start_row(line: str) -> tuple[Row, str] | None:
     return row, line[match.end() :]
 
 
-def add_figures(row: Row, text: str, layout: Layout | None) -> None:
-    """Give the row the figures that it still lacks, as far as `text` has them. A pasted fragment has no layout."""
+def add_figures(row: Row, text: str, layout: Layout | None, *, continued: bool = False) -> None:
+    """Give the row the figures that it still lacks, as far as `text` has them. A pasted fragment has no layout.
+
+    `text` is the rest of the row's own line or, if `continued`, a later line, which may be about anything.
+    """
     known = layout or Layout()
-    pattern, position = _WITH_SIDE_WORK if known.side_work else _PLAIN, 0
-    while True not in row.figures and (match := pattern.search(text, position)):
-        time_us, algbw = float(match[1]) * known.time_unit_us, _finite(match[2])
-        if not known.cpu_time and not _adds_up(row.size_bytes, match[1], known.time_unit_us, algbw):
+    pattern = _WITH_SIDE_WORK if known.side_work else _PLAIN
+    absent = None if continued else _ABSENT.match(text)
+    position = absent.end() if absent else 0
+    while True not in row.figures and (match := (pattern.search if continued else pattern.match)(text, position)):
+        if continued and not known.cpu_time and not _adds_up(row, match[1], known.time_unit_us, match[2]):
             return
-        position = match.end()
-        spread = _PER_ITERATION.match(text, position)
-        if spread and (known.per_iteration if layout else _is_spread(spread[0])):
-            position = spread.end()
-        else:
+        spread = _PER_ITERATION.match(text, match.end())
+        if spread and not (known.per_iteration if layout else _is_spread(spread[0])):
             spread = None
-        row.figures[known.in_place_only or False in row.figures] = Figures(
-            time_us=time_us,
-            algbw_gb_per_s=algbw,
+        position = (spread or match).end()
+        row.figures[known.in_place_only or bool(absent) or False in row.figures] = Figures(
+            time_us=float(match[1]) * known.time_unit_us,
+            algbw_gb_per_s=_finite(match[2]),
             busbw_gb_per_s=_finite(match[3]),
             check=_finite(match[4]),
             deviation=known.deviation if layout else bool(re.fullmatch(r"\de-\d+|\de\+00", match[4])),
@@ -128,14 +136,19 @@ def _is_spread(four_columns: str) -> bool:
     return bool(re.fullmatch(r"\d+\.\d+", four_columns.split()[-1]))
 
 
-def _adds_up(size_bytes: int, time: str, time_unit_us: float, algbw_gb_per_s: float | None) -> bool:
-    """Whether these numbers belong to a row of this size, and not to another process's table or a stray line."""
-    time_us = float(time) * time_unit_us
-    if not size_bytes or algbw_gb_per_s is None:
-        return True
-    if not time_us:
+def _adds_up(row: Row, time: str, time_unit_us: float, algbw: str) -> bool:
+    """Whether the bandwidth is the row's size over the time, as far as their printed digits tell."""
+    if not algbw[0].isdigit():
         return False
-    # A time of ten seconds or more has two digits (1.6e+07), so the margin is wide.
-    return (
-        abs(size_bytes / time_us / 1e3 - algbw_gb_per_s) <= 0.011 + (0.5 if time_unit_us > 1 else 0.1) * algbw_gb_per_s
-    )
+    (shortest, longest), (least, most) = _bounds(time), _bounds(algbw)
+    size_kb = row.size_bytes / time_unit_us / 1e3
+    # hypercube, and all_gather and reduce_scatter in early releases, leave a rank's own part out.
+    own_part_kb = row.count * TYPES[row.type][1] / time_unit_us / 1e3
+    moved_kb = size_kb - own_part_kb if own_part_kb < size_kb else size_kb
+    return least * shortest <= size_kb * 1.01 and moved_kb * 0.99 <= most * longest
+
+
+def _bounds(number: str) -> tuple[float, float]:
+    digits, _, exponent = number.partition("e")
+    half_unit = 0.5 * 10.0 ** (int(exponent or 0) - len(digits.partition(".")[2]))
+    return max(float(number) - half_unit, 0), float(number) + half_unit

@@ -14,6 +14,7 @@ class _Marks:
     split: bool  # count is one rank's part of size
     bus_factor: Callable[[int], float]
     checks_in_place: bool = True
+    once_unscaled: bool = False  # early releases printed the bus bandwidth in both columns
 
 
 def _share(ranks: int) -> float:
@@ -22,8 +23,8 @@ def _share(ranks: int) -> float:
 
 _MARKS = {
     "all_reduce": _Marks(True, False, False, lambda ranks: 2 * _share(ranks)),
-    "all_gather": _Marks(False, False, True, _share),
-    "reduce_scatter": _Marks(True, False, True, _share),
+    "all_gather": _Marks(False, False, True, _share, once_unscaled=True),
+    "reduce_scatter": _Marks(True, False, True, _share, once_unscaled=True),
     "broadcast": _Marks(False, True, False, lambda ranks: 1),
     "reduce": _Marks(True, True, False, lambda ranks: 1),
     "alltoall": _Marks(False, False, True, _share, checks_in_place=False),
@@ -36,13 +37,15 @@ _MARKS = {
 
 def possible_collectives(run: Run, ranks: int | None) -> list[str]:
     rows = [row for row in run.rows if row.size_bytes and row.count]
-    if not rows:
+    if not rows or rows[0].redop == "N/A":  # how `nccl-sweep table` shows a collective that is not known
         return list(_MARKS)
     row = max(rows, key=lambda row: next(iter(row.figures.values())).algbw_gb_per_s or 0)
     names = [name for name, marks in _MARKS.items() if _fits(marks, row, ranks)]
     if run.layout and row.redop is None and row.root is None:
         # While each program had its own header, alltoall's had an empty redop column and all_gather's had none.
         names = [name for name in names if name != ("all_gather" if run.layout.redop else "alltoall")]
+    if row.redop and row.root is None:
+        names = [name for name in names if name != "sendrecv"]  # it had no redop column then
     if row.redop == "none":
         names = [name for name in names if name != "hypercube"]  # it leaves the column empty
     return names
@@ -54,11 +57,15 @@ def _fits(marks: _Marks, row: Row, ranks: int | None) -> bool:
     if marks.rooted != (row.root not in (None, -1)):
         return False
     checked = {in_place: figures.check is not None for in_place, figures in row.figures.items()}
-    if checked.get(False) and checked.get(True, marks.checks_in_place) != marks.checks_in_place:
+    old_layout = row.root is None or row.redop is None  # which printed an error even where none was looked for
+    if checked.get(False) and checked.get(True) is False and marks.checks_in_place:
+        return False
+    if checked.get(True) and not marks.checks_in_place and not old_layout:
         return False
     parts = round(row.size_bytes / row.count / TYPES[row.type][1]) if row.type in TYPES else 1
     if parts > 1:
-        return marks.split and _ratio_fits(row, marks.bus_factor(parts), marks.bus_factor(parts))
+        factors = (marks.bus_factor(parts), *([1] if old_layout and marks.once_unscaled else []))
+        return marks.split and any(_ratio_fits(row, factor, factor) for factor in factors)
     if marks.split:
         return ranks in (None, 1) and _ratio_fits(row, marks.bus_factor(1), marks.bus_factor(1))
     return _ratio_fits(row, marks.bus_factor(ranks or 1), marks.bus_factor(ranks or 1 << 20))

@@ -96,7 +96,7 @@ def parse_document(data: dict[str, Any], source: str) -> tuple[Run, Circumstance
         rows=[row for result in document.results if (row := _row(result)).figures],
         out_of_bounds=document.out_of_bounds.count,
         average_busbw_gb_per_s=document.average_bus_bandwidth.bandwidth if document.average_bus_bandwidth else None,
-        finished=document.average_bus_bandwidth is not None,
+        footers=int(document.average_bus_bandwidth is not None),
     )
     environment = {name: value for name, _, value in (entry.partition("=") for entry in document.env)}
     software = Software(settings=communication_settings(environment))

@@ -5,9 +5,10 @@ import hashlib
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from ..core.cells import Measurement
+from ..core.cells import Backend, Engine, Measurement
 from ..core.findings import Finding
-from ..core.nccl_tests_cells import row_measurements
+from ..core.log_scanner import quote
+from ..core.nccl_tests_cells import row_measurements, without_mpi, wrong_values
 from ..core.nccl_tests_output import Device, Run
 from ..core.nccl_tests_rows import Row
 from ..core.sizes import format_size
@@ -21,6 +22,8 @@ from .inference import possible_collectives
 class Circumstances:
     """What the file says about a run, outside its table."""
 
+    backend: Backend = "nccl"
+    engine: Engine = "nccl-tests"
     software: Software = field(default_factory=Software)
     findings: list[Finding] = field(default_factory=list)
     started_at: datetime | None = None
@@ -45,8 +48,8 @@ def to_record(run: Run, around: Circumstances, source: str, place: int, collecti
         started_at=around.started_at,
         finished_at=around.finished_at,
         complete=run.finished,
-        backend="nccl",
-        engine="nccl-tests",
+        backend=around.backend,
+        engine=around.engine,
         ranks=ranks,
         nodes=nodes,
         selected_nodes=nodes,
@@ -90,7 +93,7 @@ def _measurements(
 def _variant(row: Row, groups: int) -> str | None:
     """What sets a row apart from the sweep's own cells, which sum, from root 0, in one communicator."""
     words = [
-        *([f"redop {row.redop}"] if row.redop not in (None, "sum", "none") else []),
+        *([f"redop {row.redop}"] if row.redop not in (None, "sum", "none", "N/A") else []),
         *([f"root {row.root}"] if (row.root or 0) > 0 else []),
         *([f"{groups} groups"] if groups > 1 else []),
     ]
@@ -99,24 +102,20 @@ def _variant(row: Row, groups: int) -> str | None:
 
 def _faults(run: Run, measurements: list[Measurement]) -> list[Finding]:
     findings = []
-    wrong = [m for m in measurements if m.wrong]
-    if wrong or run.out_of_bounds:
-        sizes = ", ".join(format_size(size) for size in sorted({m.size_bytes for m in wrong})[:12])
-        seen = f"{sum(m.wrong or 0 for m in wrong):,} wrong elements at {sizes}" if wrong else "values out of bounds"
-        fix = "Do not train on this setup. Run it again with default settings, then on halves of the nodes."
-        message = f"nccl-tests found {seen}; every element should be right."
-        findings.append(Finding(code="wrong-values", status="fail", message=message, fix=fix))
+    if run.out_of_bounds or any(m.wrong for m in measurements):
+        findings.append(wrong_values(measurements))
     if run.failures:
         where = f"at {format_size(run.open_row.size_bytes)}" if run.open_row else f"after {len(run.rows)} rows"
-        message = f"nccl-tests stopped {where}: {run.failures[0]}"
+        lines = [quote(line) for line in run.failures]
+        message = f"nccl-tests stopped {where}: {lines[0]}"
         fix = "Run `nccl-sweep diagnose` on this file; if it finds no cause, run again with NCCL_DEBUG=INFO."
-        findings.append(
-            Finding(code="nccl-tests-failed", status="fail", message=message, fix=fix, evidence=run.failures)
-        )
+        findings.append(Finding(code="nccl-tests-failed", status="fail", message=message, fix=fix, evidence=lines))
     elif not run.finished:
         message = f"The output ends after {len(run.rows)} rows, without the closing lines of nccl-tests."
         fix = "If this is a fragment, its rows can be used as they are. Otherwise the run hung or was killed."
         findings.append(Finding(code="output-cut-short", status="unknown", message=message, fix=fix))
+    if run.overlapping and run.footers > 1:
+        findings.append(without_mpi("Several processes each printed a table of their own, and their rows are mixed"))
     if run.unread_rows:
         message = f"{run.unread_rows} rows are left out: their figures are missing, or do not fit their size."
         fix = "Keep other output out of the table, with NCCL_DEBUG_FILE and mpirun --tag-output or srun --label."

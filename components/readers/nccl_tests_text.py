@@ -1,30 +1,97 @@
 """A log of any size that holds runs of nccl-tests, each with what the lines around it say."""
 
+import dataclasses
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator
+from typing import cast
 
+from ..core.cells import Backend, Engine
+from ..core.diagnosis import diagnose
+from ..core.log_scanner import Scanner
 from ..core.nccl_tests_output import OutputParser, Run
-from ..core.software import Software, communication_settings
+from ..core.software import communication_settings
 from ..model.errors import InputError
 from .nccl_tests_record import Circumstances
 
-MAX_ROWS = 25_000  # in one run
+MAX_ROWS = 20_000  # in one run
+MAX_OPEN_RUNS = 1_000  # a run that never ends holds back those after it, since they come in file order
+_MAX_COMMAND = 20_000
+_MAX_SETTINGS = 500
 
-_SET = re.compile(r"NCCL INFO (\w+) set by environment to (.*?)\.?$")
+_ASSIGNMENT = re.compile(r"""(?<![\w$-])([A-Z][A-Z0-9_]{2,80})=("[^"]*"|'[^']*'|[^\s"';]+)""")
+_EXPORT = re.compile(r"""(?:^\++|\$) export (?:'([A-Z]\w{2,80})=([^']*)')?""")  # a shell's trace, or its prompt
+_UNSET = re.compile(r"(?:^\++|\$) unset (.*)")
+_COMMAND = re.compile(r"\b(?:mpirun|mpiexec|srun)\b")
+_PART_OF_COMMAND = re.compile(r"(?:^|\s)-x [A-Z]|_perf\b|\\\s*$|^# Asked of NCCL:")
+_OUR_TABLE = re.compile(r"# nccl-sweep run .* engine (torch|nccl-tests), backend (nccl|gloo)")
+
+
+class _Surroundings:
+    """The lines that go with one run: the command before it, and NCCL's debug lines."""
+
+    def __init__(self) -> None:
+        self.scanner = Scanner()
+        self.settings: dict[str, str] = {}
+        self.origin = Circumstances()
+
+    def circumstances(self, run: Run) -> Circumstances:
+        summary = self.scanner.summary()
+        software = summary.software()
+        settings = communication_settings(self.settings | software.settings)
+        causes = [] if run.finished else [finding for finding in diagnose(summary) if finding.status == "fail"]
+        software = dataclasses.replace(software, settings=settings)
+        return dataclasses.replace(self.origin, software=software, findings=causes)
+
+
+class _Shell:
+    """The settings that echoed commands show."""
+
+    def __init__(self) -> None:
+        self.exported: dict[str, str] = {}
+        self.of_command: dict[str, str] = {}
+
+    def feed(self, line: str) -> None:
+        if _COMMAND.search(line):
+            self.of_command = {}
+        if match := _UNSET.search(line):
+            self.exported = {name: value for name, value in self.exported.items() if name not in match[1].split()}
+        elif match := _EXPORT.search(line):
+            _keep(self.exported, [(match[1], match[2])] if match[1] else _ASSIGNMENT.findall(line))
+        elif _COMMAND.search(line) or _PART_OF_COMMAND.search(line):
+            _keep(self.of_command, _ASSIGNMENT.findall(line))
+
+    def take(self) -> dict[str, str]:
+        settings, self.of_command = self.exported | self.of_command, {}
+        return settings
+
+
+def _keep(settings: dict[str, str], assignments: Iterable[tuple[str, str]]) -> None:
+    if len(settings) < _MAX_SETTINGS:
+        settings.update(communication_settings({k: v.strip("\"'") for k, v in assignments if "$" not in v}))
 
 
 def parse_log(lines: Iterable[str], source: str) -> Iterator[tuple[Run, Circumstances]]:
-    parser = OutputParser()
-    settings: dict[int, dict[str, str]] = {}
+    parser, shell = OutputParser(), _Shell()
+    held: deque[tuple[Run, _Surroundings]] = deque()
+    coming = _Surroundings()  # gathers what is printed between two runs
     for number, line in enumerate(lines, 1):
         parser.feed(line)
-        runs = parser.runs
-        if runs and "set by env" in line and (match := _SET.search(line)):
-            settings.setdefault(id(runs[-1]), {})[match[1]] = match[2]
-        if runs and len(runs[-1].rows) > MAX_ROWS:
+        if parser.runs:
+            coming.settings = shell.take()
+            held.append((parser.runs.pop(), coming))
+            coming = _Surroundings()
+        running = bool(held) and not held[-1][0].finished
+        (held[-1][1] if running else coming).scanner.feed(line)
+        if " NCCL INFO " not in line and ("=" in line or "unset" in line or "run " in line):
+            shell.feed(line[:_MAX_COMMAND])
+            if match := _OUR_TABLE.match(line):
+                coming.origin = Circumstances(engine=cast(Engine, match[1]), backend=cast(Backend, match[2]))
+        if parser.latest and len(parser.latest.rows) > MAX_ROWS:
             raise InputError(f"{source}: line {number}: one run has over {MAX_ROWS:,} rows; import a part of it")
-        while len(runs) > 1 and not parser.is_open(runs[0]):
-            run = runs.pop(0)
-            yield run, Circumstances(software=Software(settings=communication_settings(settings.pop(id(run), {}))))
-    for run in parser.runs:
-        yield run, Circumstances(software=Software(settings=communication_settings(settings.pop(id(run), {}))))
+        while held and (not parser.is_open(held[0][0]) or len(held) > MAX_OPEN_RUNS):
+            run, around = held.popleft()
+            parser.close(run)
+            yield run, around.circumstances(run)
+    for run, around in held:
+        yield run, around.circumstances(run)

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import pydantic_core
@@ -21,7 +21,7 @@ _JSON = re.compile(r'\s*(\[\s*)?\{\s*"')  # a log may begin with a bracket too: 
 
 def load_runs(path: Path, collective: str | None = None) -> list[Record]:
     """At least one record, in file order. `collective` names those runs of nccl-tests that leave it open."""
-    return list(stream_runs(path, collective))
+    return list(stream_runs([path], collective))
 
 
 def load_baselines(path: Path, collective: str | None = None) -> tuple[list[Record], list[str]]:
@@ -38,15 +38,17 @@ def load_baselines(path: Path, collective: str | None = None) -> tuple[list[Reco
     return records, problems
 
 
-def stream_runs(path: Path, collective: str | None = None) -> Iterator[Record]:
+def stream_runs(paths: Sequence[Path], collective: str | None = None) -> Iterator[Record]:
     """As load_runs, but with one run in memory at a time."""
     found: set[str | None] = set()
-    for record in _read(path, _known(collective)):
-        found.update(m.collective for m in record.measurements)
-        yield record
+    for path in paths:
+        for record in _read(path, _known(collective)):
+            found.update(m.collective for m in record.measurements)
+            yield record
     if collective and found and collective not in found:
         seen = " and ".join(sorted(name or "another collective" for name in found))
-        raise InputError(f"{path}: holds {seen}, not {collective}; correct --collective, or leave it out")
+        files = ", ".join(map(str, paths))
+        raise InputError(f"{files}: holds {seen}, not {collective}; correct --collective, or leave it out")
 
 
 def _known(collective: str | None) -> str | None:
