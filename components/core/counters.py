@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 BYTE_COUNTERS = ("sent_bytes", "received_bytes")
+# NVML's clock events: the general one, the thermal one and the power brake.
+HARDWARE_SLOWDOWN = 0x08 | 0x40 | 0x80
 
 
 class Limit(NamedTuple):

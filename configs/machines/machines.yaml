@@ -56,7 +56,9 @@ a3-ultra:
     gpu_model: *ultra
     nvlinks: *nvlinks
     rdma_ports: *ultra
-    rdma_rate_gbit_per_s: inferred from Google's 3,200 Gb/s of GPU traffic for each machine, over eight ports
+    rdma_rate_gbit_per_s: >-
+      inferred from the rate for H200 nodes in leptonai/gpud,
+      components/accelerator/nvidia/infiniband/threshold_default.go
 nd-a100-v4:
   pattern: 'Standard_ND96(asr|amsr_A100)_v4'
   fabrics: [infiniband]
