@@ -67,7 +67,7 @@ class Measurement:
     @property
     def usable(self) -> bool:
         """Whether its figures may be judged and plotted."""
-        return self.status == "ok" and not self.wrong and self.time_us is not None
+        return self.status == "ok" and not self.wrong and self.time_us is not None and self.size_bytes > 0
 
     @property
     def unconfirmed(self) -> bool:

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+from .cells import Cell
+
 Collective = Literal["all_reduce", "all_gather", "reduce_scatter", "broadcast", "reduce", "alltoall", "sendrecv"]
 Algorithm = Literal["default", "ring", "tree", "nvls", "nvlstree", "collnetdirect", "collnetchain", "pat"]
 Protocol = Literal["default", "ll", "ll128", "simple"]
@@ -68,3 +70,10 @@ def bandwidths_gb_per_s(collective: str, size_bytes: int, time_us: float, ranks:
     """Algorithm bandwidth and bus bandwidth."""
     algbw = size_bytes / time_us / 1e3
     return algbw, algbw * COLLECTIVES[collective].bus_factor(ranks)
+
+
+def footprint_bytes(cell: Cell, ranks: int) -> int:
+    """The memory that one operation touches on a rank."""
+    if cell.in_place:
+        return cell.size_bytes
+    return cell.size_bytes + cell.size_bytes // (ranks if cell.collective in ("all_gather", "reduce_scatter") else 1)

@@ -34,6 +34,9 @@ class Grid:
     timing: Literal["graph", "eager"]
     cell_timeout_s: float
 
+    def ranks_on_node(self, gpus: int, node_count: int) -> int:
+        return self.ranks_per_node or gpus or (2 if node_count == 1 else 1)
+
 
 def grid_sizes(grid: Grid, backend: Backend) -> list[int]:
     largest = grid.max_bytes or max(DEFAULT_MAX_BYTES[backend], grid.min_bytes)
@@ -45,7 +48,8 @@ def grid_sizes(grid: Grid, backend: Backend) -> list[int]:
 
 def grid_cells(grid: Grid, backend: Backend, ranks: int) -> list[Cell]:
     """Every cell, those of one algorithm and protocol together, since they share a communicator."""
-    choices = list(product(grid.algorithms, grid.protocols)) if backend == "nccl" else [("default", "default")]
+    has_choices = backend == "nccl" and ranks > 1  # on one rank NCCL only copies
+    choices = list(product(grid.algorithms, grid.protocols)) if has_choices else [("default", "default")]
     cells = [
         Cell(collective=name, size_bytes=size, dtype=dtype, in_place=in_place, algorithm=algorithm, protocol=protocol)
         for (algorithm, protocol), name, dtype in product(choices, grid.collectives, grid.dtypes)

@@ -42,3 +42,11 @@ def release(version: str | None) -> tuple[int, ...] | None:
     """(2, 28, 9) from `2.28.9+cuda13.0`."""
     match = re.match(r"\d+(\.\d+)+", version or "")
     return tuple(map(int, match[0].split("."))) if match else None
+
+
+def without_secrets(text: str, environment: Mapping[str, str]) -> str:
+    """For output that may have printed its environment: hide the values of variables whose names speak of secrets."""
+    for name, value in environment.items():
+        if len(value) >= 6 and _SECRET.search(name):
+            text = text.replace(value, f"[{name}]")
+    return text

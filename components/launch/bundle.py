@@ -13,7 +13,15 @@ from ..core.orders import Orders
 
 _COMPONENTS = Path(__file__).parent.parent
 _TRAVELLING = ("core", "node", "preflight")
-_MAIN = b"from nccl_sweep.components.node.main import main\n\nmain()\n"
+_MAIN = b"""import sys
+
+if sys.version_info < (3, 10):
+    sys.exit("nccl-sweep: the image has Python %d.%d, and needs 3.10 or later" % sys.version_info[:2])
+
+from nccl_sweep.components.node.main import main
+
+main()
+"""
 
 
 @functools.cache

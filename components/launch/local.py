@@ -6,11 +6,13 @@ import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
 from ..core.findings import Finding
 from ..core.frames import FrameReader
 from ..core.updates import Update
+from ..model.config import Config
 from ..model.plan import Plan
 from ..model.recorder import Recorder
 from ..node.identity import node_name
@@ -61,8 +63,9 @@ def sweep(plan: Plan, recorder: Recorder, hosts: Hosts | None) -> None:
         recorder.note(Finding(code="node-lost", status="warn", node=node_name(), message=message, fix=fix))
 
 
-def take_part(plan: Plan, hosts: Hosts) -> int:
-    """Be any other node, and give the agent's exit status."""
+def take_part(config: Config, hosts: Hosts) -> int:
+    """Be any other node, and give the agent's exit status. Judging and history are node 0's business."""
+    plan = Plan(run_id="", started_at=datetime.now(UTC), config=config)
     with tempfile.TemporaryDirectory(prefix="nccl-sweep-") as folder, _start(plan, hosts, Path(folder)) as agent:
         try:
             return agent.wait()

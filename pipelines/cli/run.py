@@ -1,5 +1,112 @@
-"""Running the flow from this process."""
+"""Running the flow, or its first steps, from this process."""
+
+import shlex
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from nccl_sweep.components.model.errors import InputError
+
+from .options import ConfigArgument, JsonOption, SetOption
+
+if TYPE_CHECKING:
+    from nccl_sweep.components.launch.local import Hosts
+    from nccl_sweep.components.model.config import Config
+
 commands = typer.Typer()
+
+
+@commands.command()
+def run(
+    config: ConfigArgument = "local",
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the record and the report go.")] = Path("results"),
+    overrides: SetOption = None,
+    nnodes: Annotated[int, typer.Option(min=1, help="How many hosts this is started on, once each.")] = 1,
+    node_rank: Annotated[int | None, typer.Option(min=0, help="This host's number. Node 0 writes the results.")] = None,
+    master_addr: Annotated[str | None, typer.Option(metavar="HOST", help="Node 0's address.")] = None,
+    master_port: Annotated[int, typer.Option(min=1, max=65535, help="The port that node 0 listens on.")] = 29570,
+    as_json: JsonOption = False,
+) -> None:
+    """Check, sweep, judge and report: on this machine, across hosts, or on a cluster."""
+    from nccl_sweep.components.launch.local import take_part
+    from nccl_sweep.components.model.loading import load_config
+    from nccl_sweep.components.model.verdict import EXIT_STATUS
+
+    loaded = load_config(config, overrides or ())
+    hosts = _hosts(loaded, nnodes, node_rank, master_addr, master_port)
+    if hosts and hosts.rank:
+        raise typer.Exit(take_part(loaded, hosts))
+
+    from nccl_sweep.components.report.terminal import print_summary, progress_bar
+    from nccl_sweep.pipelines.in_process import run_flow
+
+    # Overrides can hold credentials, so the command that a notification offers leaves them out.
+    rerun = shlex.join(["nccl-sweep", "run", config, "--out", str(out)])
+    with progress_bar() as on_progress:
+        record = run_flow(loaded, out, hosts=hosts, on_progress=on_progress, rerun=rerun)
+    if as_json:
+        print(record.model_dump_json())
+    else:
+        print_summary(record)
+        print(f"Report: {out / 'report.html'}")
+    raise typer.Exit(EXIT_STATUS[record.verdict])
+
+
+def _hosts(config: "Config", count: int, rank: int | None, address: str | None, port: int) -> "Hosts | None":
+    from nccl_sweep.components.launch.local import Hosts
+
+    if rank and rank >= count:
+        raise InputError(f"--node-rank {rank} is not below --nnodes {count}; ranks count from 0")
+    if count > 1 and config.launcher != "local":
+        raise InputError(f"--nnodes is for launcher: local, and this is {config.launcher}; set `nodes` instead")
+    if config.launcher == "local" and not config.nodes.min <= count <= (config.nodes.max or count):
+        raise InputError(
+            f"nodes: the configuration does not allow {count}; with launcher: local, start the command on each host "
+            "with --nnodes, or leave `nodes` out"
+        )
+    if count == 1:
+        return None
+    if rank is None or address is None:
+        raise InputError(f"--nnodes {count} needs --node-rank (0 to {count - 1}) and --master-addr (node 0's address)")
+    return Hosts(count, rank, address, port)
+
+
+@commands.command()
+def plan(config: ConfigArgument = "local", overrides: SetOption = None) -> None:
+    """Check a configuration as a run would, and say how many cells it has and about how long they take."""
+    from nccl_sweep.components import steps
+    from nccl_sweep.components.model.estimate import describe_plan
+    from nccl_sweep.components.model.loading import load_config
+
+    with tempfile.TemporaryDirectory(prefix="nccl-sweep-") as folder:
+        planned = steps.plan(load_config(config, overrides or ()), Path(folder, "plan.json"))
+    print(describe_plan(planned.config))
+
+
+@commands.command()
+def preflight(
+    config: ConfigArgument = "local",
+    root: Annotated[Path | None, typer.Option(metavar="DIR", help="Where sys/, proc/ and dev/ are.")] = None,
+    overrides: SetOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Run the checks alone. With --root, on that folder, whatever the launcher."""
+    from nccl_sweep.components.model.loading import load_config
+    from nccl_sweep.components.model.verdict import EXIT_STATUS
+    from nccl_sweep.components.report.terminal import print_summary, progress_bar
+    from nccl_sweep.pipelines.in_process import run_preflight
+
+    loaded = load_config(config, overrides or ())
+    if root:
+        if not root.is_dir():
+            raise InputError(f"--root {root}: is not a folder; give the one that holds sys/, proc/ and dev/")
+        loaded = loaded.model_copy(update={"launcher": "local"})
+    with progress_bar() as on_progress:
+        record = run_preflight(loaded, root or Path("/"), on_progress)
+    if as_json:
+        print(record.model_dump_json())
+    else:
+        print_summary(record)
+    raise typer.Exit(EXIT_STATUS[record.verdict])

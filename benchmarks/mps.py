@@ -1,0 +1,20 @@
+"""Several NCCL ranks on one GPU. Without MPS they take turns, and every operation costs milliseconds."""
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def private_mps() -> Iterator[dict[str, str]]:
+    """Start an MPS daemon of our own, which changes no setting of the GPU. Gives the variables that ranks need."""
+    with tempfile.TemporaryDirectory(prefix="mps-") as folder:
+        variables = {"CUDA_MPS_PIPE_DIRECTORY": folder, "CUDA_MPS_LOG_DIRECTORY": folder}
+        environment = {**os.environ, **variables}
+        subprocess.run(["nvidia-cuda-mps-control", "-d"], env=environment, check=True)
+        try:
+            yield {**variables, "NCCL_SOCKET_IFNAME": "lo", "GLOO_SOCKET_IFNAME": "lo"}
+        finally:
+            subprocess.run(["nvidia-cuda-mps-control"], input=b"quit -t 5\n", env=environment, check=False)

@@ -1,0 +1,42 @@
+"""How many cells a configuration has, and about how long they take, before it is known what the nodes are."""
+
+from itertools import pairwise
+
+from ..core.cells import Backend
+from ..core.grid import grid_cells
+from ..core.pacing import DEPTHS, cell_cost_s
+from .config import Config
+
+# Round figures for algorithm bandwidth, good for an estimate of time and nothing else.
+_ASSUMED_GB_PER_S = {"local": 100.0, "infiniband": 100.0, "roce": 100.0, "efa": 50.0, "tcpxo": 80.0, "tcp": 2.0}
+_ASSUMED_GLOO_GB_PER_S = 0.5
+_ASSUMED_GPUS = 8
+_START_S = 10.0
+_COMMUNICATOR_S = 2.0
+
+
+def describe_plan(config: Config) -> str:
+    """Where the backend is left to the nodes, a local plan gives both cases."""
+    sweep = config.sweep
+    if sweep.backend != "auto":
+        return _describe(config, sweep.backend)
+    if config.launcher == "local" and sweep.engine == "torch":
+        return f"{_describe(config, 'nccl')}\n{_describe(config, 'gloo')}"
+    return _describe(config, "nccl")
+
+
+def _describe(config: Config, backend: Backend) -> str:
+    grid, local = config.sweep.grid(), config.launcher == "local"
+    node_count = config.nodes.max or max(config.nodes.min, 1 if local else 2)
+    ranks = node_count * grid.ranks_on_node(_ASSUMED_GPUS if backend == "nccl" else 0, node_count)
+    cells = grid_cells(grid, backend, ranks)
+    link = "local" if local and node_count == 1 else config.fabric
+    rate = _ASSUMED_GB_PER_S[link] if backend == "nccl" else _ASSUMED_GLOO_GB_PER_S
+    communicators = 1 + sum((a.algorithm, a.protocol) != (b.algorithm, b.protocol) for a, b in pairwise(cells))
+    cells_s = sum(cell_cost_s(DEPTHS[grid.depth], cell.size_bytes, rate) for cell in cells)
+    seconds = _START_S + communicators * _COMMUNICATOR_S + cells_s
+    duration = f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
+    return (
+        f"{backend} on {ranks} ranks: {len(cells)} cells at depth {grid.depth}, "
+        f"about {duration} if the algorithm bandwidth is {rate:g} GB/s."
+    )

@@ -1,0 +1,115 @@
+"""The entry point of the zip that travels to the nodes."""
+
+import argparse
+import asyncio
+import contextlib
+import gzip
+import json
+import os
+import resource
+import signal
+import sys
+import tempfile
+from pathlib import Path
+
+from ..core.codec import decode
+from ..core.frames import to_frames
+from ..core.orders import Orders
+from ..core.updates import Update
+from .agent import serve
+from .host import Host
+from .identity import node_name
+from .roster import Roster
+
+
+def main() -> None:
+    arguments = _parser().parse_args()
+    if arguments.role == "rank":
+        from .ranks.server import serve_calls
+
+        serve_calls(arguments.channel)
+    orders = decode(Orders, json.loads(gzip.decompress(arguments.orders.read_bytes())))
+    if arguments.role == "probe":
+        _probe(orders, arguments.root)
+    else:
+        sys.exit(asyncio.run(_agent(orders, arguments)))
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="nccl-sweep node")
+    roles = parser.add_subparsers(dest="role", required=True)
+    roles.add_parser("rank").add_argument("--channel", type=int, required=True)
+    probe, agent = roles.add_parser("probe"), roles.add_parser("agent")
+    for role in (probe, agent):
+        role.add_argument("--orders", type=Path, required=True)
+    probe.add_argument("--root", type=Path, default=Path("/"))
+    agent.add_argument("--nnodes", type=int, required=True)
+    place = agent.add_mutually_exclusive_group(required=True)
+    place.add_argument("--node-rank", type=int)
+    place.add_argument("--node-rank-from", metavar="VARIABLE", help="a variable whose value ends in the node rank")
+    agent.add_argument("--master-addr", required=True)
+    agent.add_argument("--master-port", type=int, required=True)
+    agent.add_argument("--linger", action="store_true", help="stay until ended, where exiting would restart the pod")
+    agent.add_argument("--until-stdin-closes", action="store_true", help="end with the process that started this one")
+    return parser
+
+
+def _probe(orders: Orders, root: Path) -> None:
+    from .probes.gather import gather_facts
+
+    facts = gather_facts(node_name(), root, {**os.environ, **orders.env}, in_sweep=False)
+    print(*to_frames(0, [Update(facts=[facts], complete=True)]), sep="\n", flush=True)
+
+
+async def _agent(orders: Orders, arguments: argparse.Namespace) -> int:
+    # Node 0 holds a connection to every agent, and NCCL one to every peer.
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    interrupted = _interruption(arguments.until_stdin_closes)
+    index = arguments.node_rank
+    if index is None:
+        index = int(os.environ[arguments.node_rank_from].rpartition("-")[2])  # a number, or a pod's name
+    with tempfile.TemporaryDirectory(prefix="nccl-sweep-", ignore_cleanup_errors=True) as folder:
+        host = Host(name=node_name(), index=index, orders=orders, folder=Path(folder))
+        if index == 0:
+            status = await _lead(host, arguments.nnodes, arguments.master_port, interrupted)
+        else:
+            serving = asyncio.create_task(serve(host, arguments.nnodes, arguments.master_addr, arguments.master_port))
+            stopping = asyncio.create_task(interrupted.wait())
+            stopping.add_done_callback(lambda _: serving.cancel())
+            await asyncio.wait([serving])
+            status = 3 if serving.cancelled() else serving.result()
+    if arguments.linger:
+        await interrupted.wait()
+    return status
+
+
+async def _lead(host: Host, node_count: int, port: int, interrupted: asyncio.Event) -> int:
+    roster = Roster(node_count)
+    try:
+        port = await roster.listen(port)
+    except OSError as error:
+        print(f"nccl-sweep: node 0 cannot listen on port {port}: {error.strerror}", file=sys.stderr)
+        return 3
+    serving = asyncio.create_task(serve(host, node_count, "127.0.0.1", port))
+    await asyncio.sleep(0.01)  # so that the ranks import torch while the phases are being imported
+    from .program import conduct
+
+    await conduct(host.orders, roster, interrupted)
+    serving.cancel()
+    with contextlib.suppress(asyncio.CancelledError):
+        await serving
+    return 0
+
+
+def _interruption(by_stdin: bool) -> asyncio.Event:
+    loop, interrupted = asyncio.get_running_loop(), asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, interrupted.set)
+
+    def closed() -> None:
+        loop.remove_reader(sys.stdin)
+        interrupted.set()
+
+    if by_stdin:
+        loop.add_reader(sys.stdin, closed)
+    return interrupted

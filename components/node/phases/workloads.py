@@ -1,0 +1,116 @@
+"""The training check and the site's own command."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import time
+from typing import Any
+
+from ...core.findings import Finding
+from ...core.software import without_secrets
+from ...core.updates import Update
+from ...core.workloads import CommandResult, TrainingResult
+from ..gang import Gang
+from ..host import Host, kill_ranks
+from ..roster import Node
+from ..team import TeamFailure
+
+_COMMAND_PORT = 29571  # for the command's own rendezvous, clear of torchrun's default and of the agents' port
+_OUTPUT_BYTES = 8192  # of node 0's output, and of a node where the command failed
+_QUIET_OUTPUT_BYTES = 1024
+
+
+async def train(gang: Gang) -> None:
+    settings = gang.orders.sections["training"]
+    if settings is None:
+        return
+    gang.announce("training check")
+    try:
+        together = await _samples_per_s(gang, gang.nodes, settings)
+        alone = await _samples_per_s(gang, gang.nodes[:1], settings) if len(gang.nodes) > 1 else together
+    except TeamFailure as failure:
+        fix = "Compare with the sweep: if that passed, look at the image's torch and cuDNN."
+        message = f"The training check did not finish: {failure}"
+        gang.publish(Update(findings=[Finding(code="training-failed", status="fail", message=message, fix=fix)]))
+        return
+    ranks = sum(node.ranks for node in gang.nodes)
+    result = TrainingResult(
+        node_count=len(gang.nodes),
+        ranks=ranks,
+        **settings,
+        samples_per_s=together,
+        one_node_samples_per_s=alone,
+        scaling_efficiency=together / (alone * ranks / gang.nodes[0].ranks),
+    )
+    gang.publish(Update(training=result))
+
+
+async def _samples_per_s(gang: Gang, nodes: list[Node], settings: dict[str, Any]) -> float:
+    team, timeout_s = gang.team(nodes), gang.orders.grid.cell_timeout_s
+    try:
+        await team.start()
+        await team.join({}, timeout_s)
+        times_s = await team.call("training:train", timeout_s + settings["steps"], **settings)
+    except TeamFailure:
+        await team.kill()
+        raise
+    await team.leave(timeout_s)
+    return float(len(times_s) * settings["batch_size"] * settings["steps"] / max(times_s))
+
+
+async def run_command(gang: Gang) -> None:
+    command = gang.orders.sections["command"]
+    if command is None:
+        return
+    gang.announce("the site's command")
+    shared = {"NNODES": len(gang.nodes), "MASTER_ADDR": gang.nodes[0].address, "MASTER_PORT": _COMMAND_PORT}
+    places = [shared | {"NODE_RANK": rank, "NPROC_PER_NODE": node.ranks} for rank, node in enumerate(gang.nodes)]
+    calls = (
+        node.call(_run, node.name, command["run"], command["timeout_s"], place)
+        for node, place in zip(gang.nodes, places, strict=True)
+    )
+    results = await asyncio.gather(*calls)
+    findings = [
+        Finding(
+            code="command-failed",
+            status="fail",
+            node=result.node,
+            message=(
+                f"The site's command was ended after {command['timeout_s']:g} s."
+                if result.exit_status is None
+                else f"The site's command exited with status {result.exit_status}."
+            ),
+            fix="Read its output in the report.",
+        )
+        for result in results
+        if result.exit_status != 0
+    ]
+    gang.publish(Update(commands=results, findings=findings))
+
+
+async def _run(host: Host, name: str, run: list[str], timeout_s: float, place: dict[str, Any]) -> CommandResult:
+    await kill_ranks(host, list(host.ranks))  # the command gets the GPUs to itself
+    # torchrun reads the PET_ names, and an operator's own values would describe a gang with the excluded nodes in it.
+    variables = {prefix + key: str(value) for key, value in place.items() for prefix in ("", "PET_")}
+    environment = host.environment | variables | {"RANK": variables["NODE_RANK"], "WORLD_SIZE": variables["NNODES"]}
+    path, started = host.folder / "command.out", time.monotonic()
+    with path.open("w+b") as output:
+        try:
+            process = await asyncio.create_subprocess_exec(
+                *run, env=environment, stdin=asyncio.subprocess.DEVNULL, stdout=output, stderr=output,
+                start_new_session=True,
+            )  # fmt: skip
+        except OSError as error:
+            return CommandResult(node=name, exit_status=127, duration_s=0, output=f"{run[0]}: {error.strerror}")
+        try:
+            status = await asyncio.wait_for(process.wait(), timeout_s)
+        except asyncio.TimeoutError:
+            status = None
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+        kept_bytes = _OUTPUT_BYTES if status != 0 or place["NODE_RANK"] == 0 else _QUIET_OUTPUT_BYTES
+        output.seek(max(0, path.stat().st_size - 2 * kept_bytes))
+        text = without_secrets(output.read().decode(errors="replace"), environment)[-kept_bytes:]
+    return CommandResult(node=name, exit_status=status, duration_s=round(time.monotonic() - started, 2), output=text)

@@ -1,0 +1,109 @@
+"""What node 0 has the gang do, from gathering to the last frame."""
+
+import asyncio
+import traceback
+from collections.abc import Awaitable, Callable
+
+from ..core.findings import Finding
+from ..core.orders import Orders
+from ..core.updates import Progress, Update
+from .gang import Gang
+from .phases import admission, locate, logs, muster, nccl_tests, recheck, shapes, soak, sweep, tuning, workloads
+from .publisher import Publisher
+from .roster import NodeLost, Roster
+
+Phase = Callable[[Gang], Awaitable[None]]
+
+_PHASES: dict[str, tuple[Phase, ...]] = {
+    "torch": (
+        muster.muster,
+        admission.admit,
+        sweep.sweep,
+        shapes.measure_shapes,
+        recheck.confirm_losses,
+        locate.locate,
+        soak.soak,
+        tuning.tune,
+        workloads.train,
+        workloads.run_command,
+    ),
+    "nccl-tests": (muster.muster, admission.admit, nccl_tests.sweep, workloads.run_command),
+}
+# These run however the rest ended, since that is when they matter most.
+_CLOSING: tuple[Phase, ...] = (admission.judge_counters, logs.read_logs)
+_CLOSING_S = 120.0
+_CLOSING_INTERRUPTED_S = 5.0  # inside a pod's grace period
+
+
+async def conduct(orders: Orders, roster: Roster, interrupted: asyncio.Event) -> None:
+    publisher = Publisher()
+    publisher.send(Update(progress=Progress(phase="gathering nodes")))
+    gang = Gang(orders, [], publisher.send)
+    work, interruption = asyncio.create_task(_work(gang, roster)), asyncio.create_task(interrupted.wait())
+    await asyncio.wait([work, interruption], return_when=asyncio.FIRST_COMPLETED)
+    interruption.cancel()
+    if work.cancel():
+        await asyncio.wait([work])
+        _cut_short(gang, "interrupted", "The run was interrupted during sweep.", "Run it again.")
+    for phase in _CLOSING:
+        if gang.everyone:
+            await _guarded(gang, phase, _CLOSING_INTERRUPTED_S if interrupted.is_set() else _CLOSING_S)
+    _name_the_lost(gang)
+    publisher.finish(Update(complete=gang.complete))
+    await roster.dismiss()
+
+
+async def _work(gang: Gang, roster: Roster) -> None:
+    orders = gang.orders
+    gang.everyone = await roster.gather(orders.min_nodes, orders.join_timeout_s, orders.straggler_wait_s)
+    gang.nodes = list(gang.everyone)
+    for node in gang.nodes:
+        node.labels = orders.node_labels.get(node.name, {})
+    if len(gang.nodes) < orders.min_nodes:
+        absent = sorted(set(range(roster.node_count)) - {node.index for node in gang.nodes})
+        message = (
+            f"Only {len(gang.nodes)} of the {orders.min_nodes} nodes needed reached node 0 in "
+            f"{orders.join_timeout_s:g} s. Node ranks missing: {', '.join(map(str, absent[:20]))}."
+        )
+        _cut_short(gang, "nodes-missing", message, "Check that they started, and can reach node 0's address and port.")
+        return
+    deadline = asyncio.get_running_loop().time() + orders.deadline_s
+    for phase in _PHASES[orders.grid.engine]:
+        if not gang.nodes:
+            gang.complete = False
+            return
+        if not await _guarded(gang, phase, deadline - asyncio.get_running_loop().time()):
+            return
+
+
+async def _guarded(gang: Gang, phase: Phase, limit_s: float) -> bool:
+    """Whether the gang can go on. Whatever stops a phase, the results so far are kept."""
+    try:
+        await asyncio.wait_for(phase(gang), limit_s)
+    except NodeLost:
+        gang.complete = False
+    except asyncio.TimeoutError:
+        message = f"The launch reached its time limit in {phase.__name__}."
+        _cut_short(gang, "deadline-reached", message, "Raise timeouts.run_s, or sweep fewer cells.")
+    except Exception as error:
+        traceback.print_exc()
+        message = f"The launch stopped in {phase.__name__}: {type(error).__name__}: {error}"
+        _cut_short(gang, "step-failed", message, "See node 0's log; this says nothing against the hardware.")
+    else:
+        return True
+    return False
+
+
+def _cut_short(gang: Gang, code: str, message: str, fix: str) -> None:
+    gang.complete = False
+    gang.publish(Update(findings=[Finding(code=code, status="warn", message=message, fix=fix)]))
+
+
+def _name_the_lost(gang: Gang) -> None:
+    """A warning: from here, a preempted pod and a dead machine look alike."""
+    message = "Its agent stopped answering during the run. What was measured until then is kept."
+    fix = "Find out whether the node went down, or its pod or job was ended."
+    lost = [node for node in gang.nodes if node.lost]
+    if lost:
+        findings = [Finding(code="node-lost", status="warn", node=n.name, message=message, fix=fix) for n in lost]
+        gang.publish(Update(findings=findings))

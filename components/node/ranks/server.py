@@ -1,0 +1,54 @@
+"""A rank's process: it runs the functions of this package that its agent names, one at a time."""
+
+import importlib
+import json
+import os
+import queue
+import socket
+import threading
+import traceback
+from typing import NoReturn
+
+from ..channel import Message, to_line
+from .device import Rank
+
+_MAX_ERROR_CHARACTERS = 600
+
+
+def serve_calls(descriptor: int) -> NoReturn:
+    connection, sending = socket.socket(fileno=descriptor), threading.Lock()
+    calls: queue.SimpleQueue[Message] = queue.SimpleQueue()
+    rank = Rank(local_rank=int(os.environ["LOCAL_RANK"]))
+
+    def send(message: Message) -> None:
+        with sending:
+            connection.sendall(to_line(message))
+
+    def listen() -> None:
+        """In a thread, so that a rank that waits in a collective still answers, and still ends with its agent."""
+        try:
+            for message in map(json.loads, connection.makefile("rb")):
+                if "ping" in message:
+                    send({"arrived": rank.arrived})
+                else:
+                    rank.arrived = False
+                    calls.put(message)
+        finally:
+            os._exit(0)
+
+    threading.Thread(target=listen, daemon=True).start()
+    while True:
+        send(_answer(rank, calls.get()))
+
+
+def _answer(rank: Rank, call: Message) -> Message:
+    module, _, name = call["function"].partition(":")
+    try:
+        function = getattr(importlib.import_module(f"{__package__}.{module}"), name)
+        return {"state": "done", "value": function(rank, **call["arguments"])}
+    except Exception as error:
+        traceback.print_exc()
+        # torch's own message can leave out NCCL's reason, which is then only in the log.
+        warnings = [line.partition("NCCL WARN ")[2] for line in rank.new_log_lines() if "NCCL WARN " in line]
+        words = " ".join(" ".join([*warnings[:1], str(error)]).split())
+        return {"state": "raised", "error": f"{type(error).__name__}: {words}"[:_MAX_ERROR_CHARACTERS]}
