@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import get_args
 
 from ..core.cells import Measurement
-from ..core.collectives import COLLECTIVES, Algorithm, Protocol
+from ..core.collectives import COLLECTIVES, NCCL_NAMES, Algorithm, Protocol
+from ..core.series import judgeable
 from .document import Point
 from .words import choice_name, collective_name, placement_name
 
@@ -68,7 +69,7 @@ def _time_spread(m: Measurement) -> tuple[float, float] | None:
 def fell_back(m: Measurement) -> bool:
     """Whether NCCL's log shows something other than what was asked for. Such a cell never carries the asked name."""
     return any(
-        asked != "default" and observed not in (None, asked)
+        asked in NCCL_NAMES and observed not in (None, asked)
         for asked, observed in ((m.algorithm, m.observed_algorithm), (m.protocol, m.observed_protocol))
     )
 
@@ -77,7 +78,7 @@ def curves(measurements: Iterable[Measurement]) -> list[Curve]:
     """In the order of the collectives, NCCL's default first. A size that was measured again shows its median."""
     found: dict[object, dict[int, list[Measurement]]] = defaultdict(lambda: defaultdict(list))
     for m in measurements:
-        if m.usable and m.size_bytes > 0 and not fell_back(m):
+        if judgeable(m) and not fell_back(m):
             key = (m.collective, m.dtype, m.in_place, m.algorithm, m.protocol, m.variant, m.node_count, m.ranks)
             found[key][m.size_bytes].append(m)
     made = [Curve([_median(sizes[size]) for size in sorted(sizes)]) for sizes in found.values()]
@@ -85,12 +86,16 @@ def curves(measurements: Iterable[Measurement]) -> list[Curve]:
 
 
 def _median(repeats: list[Measurement]) -> Measurement:
-    return sorted(repeats, key=lambda m: m.time_us or 0.0)[len(repeats) // 2]
+    return sorted(repeats, key=lambda m: m.time_us or 0.0)[(len(repeats) - 1) // 2]
 
 
 def _order(m: Measurement) -> tuple[int, ...]:
     known = ((m.collective, tuple(COLLECTIVES)), (m.algorithm, get_args(Algorithm)), (m.protocol, get_args(Protocol)))
-    return (*(names.index(name) if name in names else len(names) for name, names in known), bool(m.in_place))
+    return (
+        bool(m.variant),
+        *(names.index(name) if name in names else len(names) for name, names in known),
+        bool(m.in_place),
+    )
 
 
 def by_collective(all_curves: Iterable[Curve]) -> dict[str | None, list[Curve]]:
@@ -108,8 +113,14 @@ def leading_curves(measurements: Iterable[Measurement]) -> list[Curve]:
 def curve_labels(shown: Sequence[Curve]) -> list[str]:
     """What tells each from the others."""
     traits = [
-        (collective_name(c.first.collective), c.choice, c.first.dtype or "", placement_name(c.first.in_place))
-        for c in shown
+        (
+            collective_name(m.collective),
+            choice_name(m.algorithm, m.protocol),
+            m.variant,
+            m.dtype,
+            placement_name(m.in_place),
+        )
+        for m in (curve.first for curve in shown)
     ]
     telling = [len(set(column)) > 1 for column in zip(*traits, strict=True)]
     return [

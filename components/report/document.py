@@ -69,7 +69,6 @@ class Line:
     label: str
     points: Sequence[Point]
     style: int = 0  # the same number gives the same colour, dashes and marker
-    faint: bool = False
 
 
 @dataclass(frozen=True)
@@ -120,10 +119,11 @@ class Verbatim:
 
 @dataclass(frozen=True)
 class Details:
-    """Folded away in HTML, and left out of the shorter forms."""
+    """Folded away in HTML. The terminal leaves it out, and so does Markdown unless it is `in_markdown`."""
 
     summary: str
     blocks: Sequence["Block"]
+    in_markdown: bool = False
 
 
 @dataclass(frozen=True)
@@ -153,6 +153,7 @@ class Page:
     title: str
     badge: Note  # one word: the verdict, or the kind of page
     lead: str  # the answer, in a sentence
+    remarks: Sequence[str] = ()  # the rest of the answer
     context: Sequence[str] = ()
     notices: Sequence[Note] = ()
     tiles: Sequence[Tile] = ()

@@ -62,7 +62,7 @@ class Folded:
         places = list(dict.fromkeys(map(place, self.members)))
         if len(places) <= 4:
             return "; ".join(places)
-        return f"{count(len(nodes), 'node')}: {listing(nodes, 4)}" + (f" ({devices})" if devices else "")
+        return f"{count(len(nodes), 'node')}: {listing(nodes, 4)}" + (f"; {devices}" if devices else "")
 
 
 def place(finding: Finding) -> str:

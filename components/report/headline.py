@@ -150,7 +150,13 @@ def notices(record: Record) -> list[Note]:
     return found
 
 
-def bandwidth_sentence(group: Record) -> str:
+def judgement(group: Record) -> list[str]:
+    """Whether the number is good, and whether it has changed."""
+    assessment = group.assessment
+    return list(filter(None, [assessment.summary, assessment.baseline_summary])) if assessment else []
+
+
+def _bandwidth_sentence(group: Record) -> str:
     return "".join(
         f"{collective_name(curve.first.collective)} peaks at {bandwidth(curve.peak_gb_per_s)} {curve.measure} "
         f"({format_size(curve.peak.size_bytes)})."
@@ -162,7 +168,7 @@ def headline_text(record: Record) -> str:
     """Plain lines, for a notification."""
     lines = [
         f"{record.verdict.upper()}: {run_name(record)}. {lead_sentence(record)}",
-        bandwidth_sentence(record),
+        " ".join(judgement(record)) or _bandwidth_sentence(record),
         scope(record),
         *(notice.text for notice in notices(record)),
         listing(context(record), 10),

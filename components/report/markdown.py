@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from .document import Block, Entry, Findings, Heading, Note, Page, Table, Verbatim, entry_text
+from .document import Block, Details, Entry, Findings, Heading, Note, Page, Table, Verbatim, entry_text
 from .folding import Folded
 from .words import one_line, printable, shorten
 
@@ -30,6 +30,7 @@ def page_markdown(page: Page) -> str:
 def _parts(page: Page) -> Iterator[str]:
     yield f"# {_text(page.badge.text)}: {_text(page.title)}"
     yield f"**{_text(page.lead)}**"
+    yield from map(_text, page.remarks)
     yield _text(" · ".join(page.context))
     for notice in page.notices:
         yield from _block(notice)
@@ -58,6 +59,10 @@ def _block(block: Block) -> Iterator[str]:
         case Findings(lines) if lines:
             yield "\n".join(map(_finding, lines[:_MOST_ROWS]))
             yield from _left_out(len(lines))
+        case Details(summary, blocks, in_markdown=True):
+            yield f"### {_text(summary)}"
+            for inner in blocks:
+                yield from _block(inner)
         case Verbatim(text):
             yield "\n".join(f"    {line}" for line in printable(text).split("\n"))
 

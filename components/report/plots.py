@@ -70,8 +70,9 @@ def _chart(chart: Chart) -> Figure:
     wide = chart.x_axis == "runs"
     figure = Figure(figsize=(12, 3.2) if wide else (6, 3.4))
     axes = figure.add_axes((0.06, 0.15, 0.92, 0.82) if wide else (0.12, 0.14, 0.85, 0.83))
-    for line in chart.lines:
-        _draw_line(axes, line)
+    for index, line in enumerate(chart.lines):
+        # NCCL's default lies exactly under one of the forced choices, and must show around it.
+        _draw_line(axes, line, weight=1.5 if index == 0 and len(chart.lines) > 1 and line.style == 0 else 1.0)
     _lay_x_axis(axes, chart)
     _lay_y_axis(axes, chart)
     _draw_rules(axes, chart)
@@ -79,20 +80,19 @@ def _chart(chart: Chart) -> Figure:
     return figure
 
 
-def _draw_line(axes: Axes, line: Line) -> None:
+def _draw_line(axes: Axes, line: Line, weight: float) -> None:
     look = style(line.style)
     dashes = (0, look.dashes) if look.dashes else "-"
     xs, ys = [p.x for p in line.points], [p.y for p in line.points]
-    if line.faint:
-        axes.plot(xs, ys, color=look.colour, linestyle=dashes, linewidth=0.8, alpha=0.45)
-        return
     spreads = [p.spread or (p.y, p.y) for p in line.points]
     if any(p.spread for p in line.points):
         lows, highs = zip(*spreads, strict=True)
         axes.fill_between(xs, lows, highs, color=look.colour, alpha=0.14, linewidth=0)
-    size = 4 if len(xs) <= 60 else 1.5
+    size = weight * (3.8 if len(xs) <= 60 else 1.5)
     solid = [index for index, p in enumerate(line.points) if p.mark != "unconfirmed"]
-    axes.plot(xs, ys, color=look.colour, linestyle=dashes, linewidth=1.6, marker=look.marker, ms=size, markevery=solid)
+    axes.plot(
+        xs, ys, color=look.colour, linestyle=dashes, lw=1.5 * weight, marker=look.marker, ms=size, markevery=solid
+    )
     for mark, marker, face, edge, extra in (
         ("unconfirmed", look.marker, "white", look.colour, 1),
         ("alarm", "o", "none", ALARM, 7),
@@ -118,9 +118,10 @@ def _lay_x_axis(axes: Axes, chart: Chart) -> None:
 
 
 def _size_ticks(smallest: float, largest: float) -> list[int]:
-    """Counted down from the largest size, which is the one that people look for."""
+    """Steps that divide ten, so that 1 KiB, 1 MiB and 1 GiB are among the ticks."""
     low, high = math.ceil(math.log2(smallest / 1.05)), math.floor(math.log2(largest * 1.05))
-    return [1 << power for power in range(high, low - 1, -(1 + max(high - low, 0) // 8))] or [int(largest)]
+    step = next((step for step in (1, 2, 5) if high - low < 8 * step), 10)
+    return [1 << power for power in range(low, high + 1) if power % step == 0] or [int(largest)]
 
 
 def _lay_y_axis(axes: Axes, chart: Chart) -> None:
@@ -160,14 +161,12 @@ def _round_time(time_us: float) -> str:
 
 
 def _draw_rules(axes: Axes, chart: Chart) -> None:
-    for index, level in enumerate(chart.levels):
-        axes.axhline(level.at, color=INK, linewidth=0.9, linestyle=(0, (6, 3) if index == 0 else (1, 2)), zorder=1.5)
-        # Curves rise to the right, so the left is free. Labels are staggered, since two levels may nearly meet.
-        across = axes.get_yaxis_transform()
-        below = index % 2 == 1 and level.at <= chart.levels[index - 1].at
+    for index, level in enumerate(sorted(chart.levels, key=lambda level: -level.at)):
+        axes.axhline(level.at, color=INK, linewidth=0.9, linestyle=(0, (1, 2) if index else (6, 3)), zorder=1.5)
+        # Curves rise to the right, so the left is free. Two levels may nearly meet, so the labels are staggered.
         axes.annotate(
-            _label(level.label, 60), (0.01, level.at), (0, -3 if below else 2), across, "offset points",
-            va="top" if below else "bottom", size=8.5,
+            _label(level.label, 60), (0.01 + 0.32 * (index // 2), level.at), (0, -3 if index else 2),
+            axes.get_yaxis_transform(), "offset points", va="top" if index else "bottom", size=8.5,
         )  # fmt: skip
     for index, rule in enumerate(chart.moments):
         axes.axvline(rule.at, color=ALARM, linewidth=1, linestyle=(0, (4, 2)))
@@ -181,8 +180,7 @@ def _draw_rules(axes: Axes, chart: Chart) -> None:
 def _heat_map(shown: HeatMap) -> Figure:
     """Nodes run across and rails down, in as many strips as it takes to keep each square visible."""
     named = len(shown.nodes) <= _MOST_NAMED_NODES
-    across = _MOST_NAMED_NODES if named else min(_NODES_IN_A_STRIP, len(shown.nodes))
-    across = max(len(shown.nodes), 24) if named else across
+    across = min(max(len(shown.nodes), 24), _NODES_IN_A_STRIP)
     strips = math.ceil(len(shown.nodes) / across)
     square_in = 11.2 / across
     longest = min(max(map(len, shown.nodes)), 28)

@@ -14,7 +14,7 @@ from ..core.updates import Progress
 from ..model.record import Record
 from .document import Block, Entry, Findings, Heading, Note, Page, Table, Tone, Verbatim, entry_text
 from .folding import Folded, fold_findings
-from .headline import all_findings, context, lead_sentence, notices, run_name, scope
+from .headline import all_findings, context, judgement, lead_sentence, notices, run_name, scope
 from .overview import group_title, overview_table
 from .words import count, listing, one_line, printable
 
@@ -80,8 +80,8 @@ def print_summary(record: Record, console: Console | None = None) -> None:
     _print_lines(console, fold_findings(all_findings(record)))
     for notice in notices(record):
         _print_block(console, notice)
-    if covered := scope(record):
-        _say(console, (covered, "none"))
+    for sentence in filter(None, [*judgement(record), scope(record)]):
+        _say(console, (sentence, "none"))
     _print_badge(console, Note(record.verdict.upper(), record.verdict), lead_sentence(record))
 
 
@@ -96,6 +96,8 @@ def print_findings(findings: Iterable[Finding], console: Console | None = None) 
 def print_page(page: Page, console: Console | None = None) -> None:
     console = console or _standard_output()
     _print_badge(console, page.badge, page.lead)
+    for remark in page.remarks:
+        _say(console, (remark, "none"))
     _say(console, (" · ".join([page.title, *page.context]), "dim"))
     for notice in page.notices:
         _print_block(console, notice)

@@ -1,0 +1,198 @@
+"""The main sweep: each collective against size, what NCCL ran, and the cells that gave no figure."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from ..core.cells import Measurement
+from ..core.sizes import format_size
+from ..model.record import Record
+from .curves import Curve, by_collective, curve_labels, curves, fell_back
+from .document import Block, Chart, Charts, Details, Entry, Heading, Line, Note, Rule, Section, Table, Tone
+from .overview import assessed
+from .winners import what_ran, winners_table
+from .words import (
+    MISSING,
+    bandwidth,
+    choice_name,
+    collective_name,
+    count,
+    duration,
+    listing,
+    number,
+    placement_name,
+    shorten,
+    size_range,
+)
+
+_MOST_LINES_IN_A_CHART = 6
+_MOST_CHARTS_FOR_A_COLLECTIVE = 4
+_MOST_ROWS_OF_FIGURES = 600
+
+
+def sweep_sections(group: Record) -> Iterator[Section]:
+    for collective, of_one in by_collective(curves(group.measurements)).items():
+        yield Section(collective_name(collective), list(_collective_blocks(group, of_one)))
+    yield Section("Cells without a figure", list(_gap_blocks(group)))
+
+
+def _collective_blocks(group: Record, of_one: list[Curve]) -> Iterator[Block]:
+    rivalries: dict[str, list[Curve]] = defaultdict(list)
+    for curve in of_one:
+        m = curve.first
+        rivalries[", ".join(filter(None, (m.variant, m.dtype, placement_name(m.in_place))))].append(curve)
+    together = len(of_one) <= _MOST_LINES_IN_A_CHART or len(rivalries) == len(of_one)
+    if together:
+        yield _charts(group, of_one)
+    for index, (name, rivals) in enumerate(rivalries.items()):
+        blocks: list[Block] = (
+            [] if together or index >= _MOST_CHARTS_FOR_A_COLLECTIVE else [_charts(group, rivals, name)]
+        )
+        if (winners := winners_table(rivals)).rows:
+            blocks += [Heading(f"Fastest at each size ({name})"), winners]
+        yield from [Details(name, blocks)] if index and blocks else blocks
+    if ran := _what_ran_rows(of_one):
+        table = Table(["Asked for", "NCCL's log shows"], ran)
+        yield from (
+            [Details("What NCCL ran", [table], in_markdown=True)] if len(ran) > 4 else [Heading("What NCCL ran"), table]
+        )
+    yield Details("Every figure", [_figures_table(of_one)])
+
+
+def _charts(group: Record, shown: list[Curve], subtitle: str = "") -> Charts:
+    labelled = list(enumerate(zip(shown, curve_labels(shown), strict=True)))
+    cells = [m for curve in shown for m in curve.cells]
+    suffix = f" ({subtitle})" if subtitle else ""
+    remarks = {
+        "Shaded: from the fastest sample to the slowest.": any(m.time_min_us for m in cells),
+        "Hollow markers are unconfirmed: NCCL's log does not show that it ran what was asked for.": any(
+            m.unconfirmed for m in cells
+        ),
+    }
+    return Charts(
+        [
+            Chart(
+                title=f"{shown[0].measure.capitalize()}{suffix}, higher is better",
+                y_label="GB/s",
+                lines=[Line(label, curve.bandwidth_points(), style) for style, (curve, label) in labelled],
+                levels=_levels(group, shown),
+            ),
+            Chart(
+                title=f"Latency{suffix}, lower is better",
+                y_label="Time of one operation",
+                y_axis="time",
+                lines=[Line(label, curve.time_points(), style) for style, (curve, label) in labelled],
+            ),
+        ],
+        " ".join(remark for remark, applies in remarks.items() if applies),
+    )
+
+
+def _levels(group: Record, shown: list[Curve]) -> list[Rule]:
+    judged = [found for curve in shown if (found := assessed(group, curve))]
+    # The lowest ceiling is the wire's. An algorithm that can pass it has a note in the assessment.
+    named = {
+        "ceiling": min((c.ceiling.busbw_gb_per_s for c in judged if c.ceiling), default=None),
+        "published": next((c.published.busbw_gb_per_s for c in judged if c.published), None),
+        "site's floor": next((c.floor_busbw_gb_per_s for c in judged if c.floor_busbw_gb_per_s), None),
+    }
+    return [Rule(f"{name} {bandwidth(level)}", level) for name, level in named.items() if level]
+
+
+def _what_ran_rows(of_one: list[Curve]) -> list[list[Entry]]:
+    if not any(m.observed_algorithm or m.unconfirmed for curve in of_one for m in curve.cells):
+        return []
+    rows: dict[tuple[str, str], list[Entry]] = {}
+    for curve, label in zip(of_one, curve_labels(of_one), strict=True):
+        spans = groupby(curve.cells, _logged)
+        text = "; ".join(f"{ran}: {size_range([m.size_bytes for m in cells])}" for ran, cells in spans)
+        name = label if any(choice == curve.choice for choice, _ in rows) else curve.choice
+        rows.setdefault((curve.choice, text), [name, Note(text, "warn") if "unconfirmed" in text else text])
+    return list(rows.values())
+
+
+def _logged(m: Measurement) -> str:
+    return "unconfirmed" if m.unconfirmed else what_ran(m) if m.observed_algorithm else "not logged"
+
+
+def _figures_table(of_one: list[Curve]) -> Table:
+    rows = [
+        [
+            label,
+            format_size(m.size_bytes),
+            duration(m.time_us),
+            MISSING if m.time_stdev_us is None or not m.time_us else f"±{m.time_stdev_us / m.time_us:.1%}",
+            number(m.algbw_gb_per_s),
+            number(m.busbw_gb_per_s),
+            _logged(m) if m.observed_algorithm or m.unconfirmed else MISSING,
+            MISSING
+            if m.slowest_rank is None
+            else f"{m.slowest_rank}{f' on {m.slowest_node}' if m.slowest_node else ''}",
+            duration(m.slowest_time_us),
+            "not checked" if m.wrong is None else "right",
+        ]
+        for curve, label in zip(of_one, curve_labels(of_one), strict=True)
+        for m in curve.cells
+    ]
+    columns = [
+        "Curve",
+        "Size",
+        "Time",
+        "Spread",
+        "algbw, GB/s",
+        "busbw, GB/s",
+        "Ran",
+        "Slowest rank",
+        "Its time",
+        "Values",
+    ]
+    caption = "The rest are in measurements.csv." if len(rows) > _MOST_ROWS_OF_FIGURES else ""
+    return Table(columns, rows[:_MOST_ROWS_OF_FIGURES], caption).trimmed()
+
+
+def _gap_blocks(group: Record) -> Iterator[Block]:
+    if (table := gaps_table(group.measurements)).rows:
+        yield table
+    unreached = (group.planned_cells or 0) - len(group.measurements)
+    if unreached > 0 and not group.complete:
+        yield Note(f"Never reached: {count(unreached, 'planned cell')}.", "incomplete")
+
+
+def gaps_table(measurements: Sequence[Measurement]) -> Table:
+    gaps: dict[tuple[str, Tone, str, str], list[Measurement]] = defaultdict(list)
+    for m in measurements:
+        if gap := _gap(m):
+            gaps[
+                gap[0], gap[1], m.variant or choice_name(m.algorithm, m.protocol), collective_name(m.collective)
+            ].append(m)
+    rows: list[list[Entry]] = [
+        [
+            Note(outcome, tone),
+            collective,
+            choice,
+            size_range([m.size_bytes for m in cells]),
+            f"{len(cells):,}",
+            _why(cells),
+        ]
+        for (outcome, tone, choice, collective), cells in sorted(gaps.items(), key=lambda item: item[0][1] != "fail")
+    ]
+    return Table(["Outcome", "Collective", "Asked for", "Sizes", "Cells", "Why"], rows)
+
+
+def _gap(m: Measurement) -> tuple[str, Tone] | None:
+    if m.wrong:
+        return "wrong values", "fail"
+    if m.status != "ok":
+        return m.status, "fail" if m.status in ("timeout", "error") else "unknown"
+    return ("fell back", "unknown") if fell_back(m) else None
+
+
+def _why(cells: list[Measurement]) -> str:
+    if wrong := sum(m.wrong or 0 for m in cells):
+        return f"{count(wrong, 'element')} differed from the known result."
+    reasons = dict.fromkeys(
+        m.reason or f"NCCL ran {choice_name(m.observed_algorithm, m.observed_protocol)} instead."
+        for m in cells
+        if m.reason or fell_back(m)
+    )
+    return listing((shorten(reason, 400) for reason in reasons), 1) or "No reason was given."
