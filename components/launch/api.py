@@ -135,7 +135,7 @@ def _message(error: client.ApiException) -> str:
 def connect(settings: Kubernetes, patient: bool = False) -> Api:
     """Find the cluster as kubectl would. A patient client bears a minute of 429s, or of a server that is away."""
     configuration = client.Configuration()
-    namespace = _load_credentials(settings, configuration)
+    namespace = load_credentials(settings, configuration)
     configuration.connection_pool_maxsize = 3 * CONCURRENCY
     configuration.retries = urllib3.Retry(
         total=18 if patient else 3,
@@ -149,7 +149,7 @@ def connect(settings: Kubernetes, patient: bool = False) -> Api:
     return Api(configuration, settings.namespace or namespace)
 
 
-def _load_credentials(settings: Kubernetes, configuration: client.Configuration) -> str:
+def load_credentials(settings: Kubernetes, configuration: client.Configuration) -> str:
     """Gives the default namespace."""
     paths = settings.kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
     exists = any(Path(path).expanduser().exists() for path in paths.split(os.pathsep))

@@ -1,22 +1,111 @@
 """The steps on Kubernetes."""
 
+import dataclasses
+from collections.abc import Sequence
+from functools import partial
+
+from ..core.findings import Finding
+from ..core.software import Software
+from ..core.updates import Update
 from ..model.config import Config
 from ..model.plan import Plan
-from ..model.recorder import Recorder
+from ..model.recorder import Recorder, new_record
+from ..preflight.judge import judge_nodes
+from .api import Api, ApiError, connect
+from .checking import check_cluster
+from .gangs import describe_site, sweep_group
+from .kinds import CREATED
+from .naming import RUN_LABEL, launch_name, run_label
+from .nodes import INSTANCE_TYPE_LABEL, Node, group_nodes, missing, out_of_reach, select_nodes, tolerations
+from .probing import Probed, probe
+from .removal import remove
+from .rights import created_kinds
+from .spec import Launch
+from .template import image
+from .troubles import refusal
+
+_NO_NODES = Finding(
+    code="no-nodes",
+    status="unknown",
+    message="No node was selected, so preflight had none to check. A pool that starts from zero is checked in the sweep.",
+    fix="Otherwise see kubernetes.node_selector, and whether the nodes advertise kubernetes.gpu_resource.",
+)
 
 
 def check(plan: Plan) -> None:
     """Raise InputError or CannotComplete for whatever would stop the run. Creates nothing."""
+    check_cluster(connect(plan.config.kubernetes), plan)
 
 
 def preflight(plan: Plan, recorder: Recorder) -> None:
-    """Select the nodes, group them, and check them all at once."""
+    """Select the nodes, check them all at once, and judge them in groups."""
+    try:
+        _preflight(connect(plan.config.kubernetes, patient=True), plan, recorder)
+    except ApiError as error:
+        recorder.apply(Update(findings=[refusal(str(error))], complete=False))
 
 
 def sweep(plan: Plan, recorder: Recorder) -> None:
     """Sweep each group of the preflight record in turn."""
+    api = connect(plan.config.kubernetes, patient=True)
+    for group in recorder.record.groups():
+        group.complete, group.engine = False, plan.config.sweep.engine
+    for group in recorder.record.groups():
+        try:
+            sweep_group(api, plan, group, partial(recorder.apply, group=group))
+        except ApiError as error:
+            recorder.apply(Update(findings=[refusal(str(error))], complete=False), group)
 
 
 def cleanup(config: Config, run_id: str | None, dry_run: bool = False) -> list[str]:
     """Remove what a run left, or with None what any run left. Gives each object as `Kind/name`."""
-    return []
+    api = connect(config.kubernetes, patient=run_id is not None)
+    selector = RUN_LABEL if run_id is None else f"{RUN_LABEL}={run_label(run_id)}"
+    # Whatever a run under another launcher made belongs to its Job, and goes with that.
+    return remove(api, created_kinds(config) if config.launcher != "local" else CREATED, selector, dry_run)
+
+
+def _preflight(api: Api, plan: Plan, recorder: Recorder) -> None:
+    config, record = plan.config, recorder.record
+    nodes = select_nodes(api, config)
+    groups = group_nodes(nodes, config)
+    record.other_groups = [new_record(plan) for _ in groups[1:]]
+    launch = Launch(
+        config=config,
+        run_id=plan.run_id,
+        name=launch_name(),
+        namespace=api.namespace,
+        tolerations=tolerations(config, nodes),
+    )
+    for group, members in zip(record.groups(), groups, strict=True):
+        group.selected_nodes = [node.name for node in members]
+        describe_site(group, members, config)
+        recorder.apply(Update(software=Software(image=image(launch))), group)
+    unknown = sorted(set(config.kubernetes.node_names) - {node.name for node in nodes})
+    record.selected_nodes += unknown
+    recorder.apply(Update(findings=[missing(name) for name in unknown] if nodes or unknown else [_NO_NODES]))
+    reachable = [node.name for node in nodes if not out_of_reach(node, config)]
+    probed = probe(api, launch, plan.orders(min_nodes=1), reachable, recorder.apply) if reachable else Probed()
+    recorder.apply(Update(findings=probed.findings, evidence=probed.evidence))
+    for group, members in zip(record.groups(), groups, strict=True):
+        recorder.apply(_judged(members, probed, plan), group)
+
+
+def _judged(members: Sequence[Node], probed: Probed, plan: Plan) -> Update:
+    # Google's and Azure's firmware does not name the instance type.
+    facts = [
+        dataclasses.replace(
+            found, node=node.name, machine_type=node.labels.get(INSTANCE_TYPE_LABEL, found.machine_type)
+        )
+        for node in members
+        if (found := probed.facts.get(node.name))
+    ]
+    troubles = [
+        # What befalls every node is the fault of none.
+        dataclasses.replace(trouble, node=node.name if probed.facts or trouble.code == "node-lost" else None)
+        for node in members
+        if (trouble := probed.troubles.get(node.name))
+    ]
+    left_out = [finding for node in members if (finding := out_of_reach(node, plan.config))]
+    judged = judge_nodes(facts, plan.policy()) if facts else []
+    return Update(facts=facts, findings=[*troubles, *left_out, *judged], complete=bool(facts))

@@ -203,6 +203,8 @@ class Kubernetes(Section):
         for key in self.labels:
             if key.startswith(OWN_LABEL_PREFIX):
                 raise ValueError(f"the label {key} is one by which a run finds its own objects; remove it")
+        if "kueue.x-k8s.io/queue-name" in self.labels:
+            raise ValueError("the label kueue.x-k8s.io/queue-name would queue preflight too; set `queue` instead")
         for mount in self.volume_mounts:
             if not isinstance(mount.get("mountPath"), str):
                 raise ValueError(f"the volume mount {mount['name']} has no mountPath; add one")

@@ -1,5 +1,49 @@
 """Commands for a cluster's objects."""
 
+import json
+from typing import Annotated
+
 import typer
 
+from nccl_sweep.components.model.errors import InputError
+
+from .options import ConfigArgument, SetOption
+
 commands = typer.Typer()
+
+NamespaceOption = Annotated[str | None, typer.Option("--namespace", "-n", help="The workers' namespace.")]
+
+
+def _overrides(overrides: list[str] | None, namespace: str | None) -> list[str]:
+    return [*(overrides or []), *([] if namespace is None else [f"kubernetes.namespace={json.dumps(namespace)}"])]
+
+
+@commands.command()
+def render(config: ConfigArgument, namespace: NamespaceOption = None, overrides: SetOption = None) -> None:
+    """Print the sweep's Kubernetes objects. Needs no cluster."""
+    from nccl_sweep.components.launch import render as rendering
+    from nccl_sweep.components.model.loading import load_config
+
+    print(rendering.to_yaml(rendering.render(load_config(config, _overrides(overrides, namespace)))), end="")
+
+
+@commands.command()
+def cleanup(
+    config: ConfigArgument = "tcp-job",
+    run_id: Annotated[str | None, typer.Option(help="The run, as its record or its objects' label names it.")] = None,
+    every_run: Annotated[bool, typer.Option("--all", help="Every run in the namespace, even one under way.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list the objects.")] = False,
+    namespace: NamespaceOption = None,
+    overrides: SetOption = None,
+) -> None:
+    """Remove what a run left on the cluster: the objects with its label, and nothing else."""
+    from nccl_sweep.components.launch import cluster
+    from nccl_sweep.components.model.loading import load_config
+
+    if bool(run_id) == every_run:
+        raise InputError("cleanup: give either --run-id ID or --all; `--all --dry-run` lists what there is")
+    removed = cluster.cleanup(load_config(config, _overrides(overrides, namespace)), run_id or None, dry_run)
+    for name in removed:
+        print(f"{'would remove' if dry_run else 'removed'} {name}")
+    if not removed:
+        print("nothing to remove")

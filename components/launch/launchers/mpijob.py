@@ -1,6 +1,6 @@
 """An MPIJob, in either version. mpirun starts one agent on each worker, and carries node 0's frames back."""
 
-from ..fragments import CONTAINER, env_entries, in_container
+from ..fragments import CONTAINER, in_container
 from ..kinds import MPI_JOB, MPI_JOB_V1ALPHA2, SERVICE, Object
 from ..naming import ROLE_LABEL
 from ..patching import patched
@@ -49,7 +49,7 @@ def _launcher_template(launch: Launch, master: str, prefix: list[str], options: 
         launch,
         "launcher",
         [*prefix, *mpirun, "bash", f"{CODE_FOLDER}/restore.sh", *agent],
-        in_container({"resources": resources, "env": env_entries({"NVIDIA_VISIBLE_DEVICES": ""})}, **placed),
+        in_container({"resources": resources}, **placed),
         host_network(launch),
     )
 

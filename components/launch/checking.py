@@ -1,0 +1,102 @@
+"""Asking the API server whether a run could start, without creating anything."""
+
+import dataclasses
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+from ..model.config import Config
+from ..model.errors import CannotComplete, InputError
+from ..model.plan import Plan
+from .api import CONCURRENCY, Api, ApiError
+from .kinds import ACCESS_REVIEW, POD, TRAIN_JOB, Kind, Object, kind_of
+from .launchers import LAUNCHERS
+from .lifetime import deadline_job
+from .naming import launch_name
+from .nodes import group_nodes, select_nodes
+from .placement import hardware_of
+from .probing import preflight_pod
+from .queues import group_kind
+from .render import example_launch, sweep_objects
+from .rights import Right, required_rights
+from .template import preflight_template, worker_template
+from .troubles import refusal
+
+
+def check_cluster(api: Api, plan: Plan) -> None:
+    """Raises with every obstacle that can be seen at once."""
+    config = plan.config
+    obstacles = [*_missing_kinds(api, config), *_missing_rights(api, config)]
+    refusals = list(_dry_runs(api, plan, whole=not obstacles))
+    lines = "\n".join(dict.fromkeys([*obstacles, *map(_explained, refusals)]))
+    if refusals and not obstacles and all(error.status in (400, 404, 422) for error in refusals):
+        raise InputError(lines)
+    if lines:
+        raise CannotComplete(lines)
+
+
+def _missing_kinds(api: Api, config: Config) -> Iterator[str]:
+    def absent(kinds: tuple[Kind, ...]) -> list[str]:
+        return [f"{kind.name} ({kind.api_version})" for kind in kinds if kind.custom and not api.serves(kind)]
+
+    if lacking := absent(LAUNCHERS[config.launcher].kinds):
+        usable = [name for name, launcher in LAUNCHERS.items() if not absent(launcher.kinds)]
+        yield (
+            f"launcher: {config.launcher} needs {' and '.join(lacking)}, which this cluster does not have; install "
+            f"the operator, or choose from the launchers that it does have: {', '.join(usable)}"
+        )
+    if (kind := group_kind(config.kubernetes)) and (lacking := absent((kind,))):
+        yield f"kubernetes.gang_scheduler: this cluster has no {lacking[0]}; install the scheduler, or remove the key"
+
+
+def _missing_rights(api: Api, config: Config) -> Iterator[str]:
+    def allowed(right: Right, verb: str) -> bool:
+        resource, _, subresource = right.resource.partition("/")
+        asked = {"group": right.group, "resource": resource, "subresource": subresource, "verb": verb}
+        asked["namespace"] = "" if right.cluster_wide else api.namespace
+        review = ACCESS_REVIEW.make({}, spec={"resourceAttributes": asked})
+        return bool(api.request("POST", api.path(ACCESS_REVIEW), review)["status"]["allowed"])
+
+    def denied(right: Right) -> str:
+        verbs = ", ".join(verb for verb in right.verbs if not allowed(right, verb))
+        place = "in the whole cluster" if right.cluster_wide else f"in the namespace {api.namespace}"
+        return verbs and f"\n  {verbs} {right.resource}{'.' if right.group else ''}{right.group} {place}"
+
+    with ThreadPoolExecutor(CONCURRENCY) as pool:
+        if lines := "".join(pool.map(denied, required_rights(config))):
+            yield f"these permissions are missing; apply the rbac.yaml that `nccl-sweep compile` writes:{lines}"
+
+
+def _dry_runs(api: Api, plan: Plan, whole: bool) -> Iterator[ApiError]:
+    """Pod Security judges only pods, so those are tried by themselves as well as in their workload."""
+    config = plan.config
+    launch = example_launch(config, launch_name(), api.namespace)
+    nodes = group_nodes(select_nodes(api, config), config)[0] if whole else []
+    launch = dataclasses.replace(launch, size=min(launch.size, 2), hardware=hardware_of(nodes, config))
+    worker = worker_template(launch, ["true"])
+    objects: list[Object] = [
+        POD.make(launch.metadata() | worker["metadata"], spec=worker["spec"]),
+        preflight_pod(launch, preflight_template(launch, bool(config.kubernetes.host_mounts)), 0, None),
+    ]
+    if whole:
+        objects += [deadline_job(launch, 1), *sweep_objects(launch, plan.orders(min_nodes=1))]
+    codes = set()
+    for obj in objects:
+        if kind_of(obj) == TRAIN_JOB:  # its webhook wants the runtime to exist
+            continue
+        try:
+            api.create(obj, dry_run=True)
+        except ApiError as error:
+            if error.passing or error.status == 401:
+                raise
+            # A quota that is full now may not be when the gang's turn comes. One mistake is refused many times over.
+            code = refusal(str(error)).code
+            if "exceeded quota" not in str(error) and code != "permission-missing" and code not in codes:
+                codes.add(code)
+                yield error
+
+
+def _explained(error: ApiError) -> str:
+    finding = refusal(str(error))
+    if finding.code == "api-error":
+        return f"kubernetes: the API server would refuse the run's objects: {error}; correct that setting"
+    return f"{finding.message} {finding.fix}"

@@ -1,0 +1,89 @@
+"""What is kept of a launch once its objects are gone. No secret is."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from ..core.findings import Evidence
+from ..core.frames import MARK
+from ..core.log_scanner import quote
+from ..core.software import communication_settings
+from ..model.config import Config
+from .api import Api, ApiError
+from .kinds import POD, Object
+from .render import to_yaml, without_code
+from .scene import Pod, Scene
+
+_HIDDEN = "(hidden)"
+_MAX_PODS = 5
+_TAIL_LINES = 40
+_SHORTEST_SECRET = 6  # to hide every `1` would leave nothing to read
+
+
+def objects_evidence(objects: Sequence[Object], config: Config) -> Evidence:
+    """Plain pods differ only in their rank, so the first few stand for all."""
+    pods = [obj for obj in objects if obj["kind"] == POD.name]
+    kept = [obj for obj in objects if obj["kind"] != POD.name] + pods[:2]
+    theirs = set(_site_words(config))
+    return Evidence(name="Kubernetes objects", text=to_yaml([_masked(without_code(obj), theirs) for obj in kept]))
+
+
+def _site_words(config: Config) -> list[str]:
+    """Whatever the site wrote in the places where people put credentials."""
+    settings = config.kubernetes
+    variables = {**settings.env, **config.env}
+    harmless = communication_settings(variables)
+    words = [value for name, value in variables.items() if name not in harmless]
+    words += [*settings.annotations.values()]
+    for patch in (settings.pod_patch, settings.preflight_pod_patch, {"volumes": settings.volumes}):
+        words += _free_text(patch, False)
+    return words
+
+
+def _free_text(value: Any, inside: bool) -> list[str]:
+    if isinstance(value, dict):
+        keys = ("value", "annotations", "command", "args", "options", "volumeAttributes")
+        return [word for key, item in value.items() for word in _free_text(item, inside or key in keys)]
+    if isinstance(value, list):
+        return [word for item in value for word in _free_text(item, inside)]
+    return [value] if inside and isinstance(value, str) else []
+
+
+def _masked(value: Any, words: set[str], key: str = "") -> Any:
+    if isinstance(value, dict):
+        if "value" in value and communication_settings({str(value.get("name")): ""}):
+            return value
+        return {name: _masked(item, words, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_masked(item, words, key) for item in value]
+    if isinstance(value, str) and (key == "value" or len(value) >= _SHORTEST_SECRET):
+        return _HIDDEN if value in words or value.replace("$$", "$") in words else value
+    return value
+
+
+def scene_evidence(api: Api, scene: Scene, pods: Sequence[Pod]) -> list[Evidence]:
+    """The warnings, and the last lines of `pods`."""
+    config = scene.launch.config
+    texts = [("Kubernetes events", None, list(scene.events))] + [
+        (f"Last lines of pod {pod.name}", pod.node, _last_lines(api, pod)) for pod in pods[:_MAX_PODS]
+    ]
+    return [
+        Evidence(name=name, node=node, text=scrubbed("\n".join(lines), config)) for name, node, lines in texts if lines
+    ]
+
+
+def _last_lines(api: Api, pod: Pod) -> list[str]:
+    lines = pod.last_words.splitlines()
+    reachable = pod.started_at and not pod.gone and not (pod.trouble and pod.trouble.code == "node-lost")
+    if reachable:
+        with suppress(ApiError):
+            lines = list(api.log(pod.name, pod.container, tailLines=5 * _TAIL_LINES)) or lines
+    # The kubelet's excerpt may begin in the middle of a frame.
+    return [quote(line) for line in lines if MARK not in line and (" " in line or len(line) < 200)][-_TAIL_LINES:]
+
+
+def scrubbed(text: str, config: Config) -> str:
+    for word in sorted(_site_words(config), key=len, reverse=True):
+        if len(word) >= _SHORTEST_SECRET:
+            text = text.replace(word, _HIDDEN)
+    return text

@@ -1,0 +1,183 @@
+"""Following one gang from its creation to node 0's last frame, or to whatever stops it."""
+
+import threading
+import time
+from collections.abc import Callable
+
+from ..core.findings import Finding
+from ..core.frames import FrameReader
+from ..core.updates import Progress, Update
+from .admission import Admission, Smaller
+from .api import Api
+from .evidence import scene_evidence
+from .kinds import POD, Object, true_condition
+from .launchers import LAUNCHERS
+from .lifetime import Lifetime
+from .scene import Pod, Scene
+from .spec import Launch
+from .troubles import FALLOUT, trouble
+from .watching import Streams
+
+_LAST_WORDS_S = 15  # for the log of a node 0 that is going down
+_CAUSE_S = 2  # watches are not in step, so a cause can arrive after its effect
+_KUBELET_S = 10  # for a kubelet to report how a container ended
+_NOT_READY_S = 75  # Kubernetes takes up to 50 s to call a silent node NotReady, far longer than node 0 does
+
+
+class Follower:
+    def __init__(self, api: Api, launch: Launch, tell: Callable[[Update], None]) -> None:
+        self._api, self._launch, self._tell = api, launch, tell
+        self._launcher = LAUNCHERS[launch.config.launcher]
+        self.scene = Scene(launch)
+        self.admission = Admission(self.scene)
+        self._streams, self._reader = Streams(api), FrameReader()
+        self._reporter: Pod | None = None
+        self._reporter_over = threading.Event()
+        self._log_open = False
+        self._suspended = False
+        self._workload_trouble: Finding | None = None
+        self._progress: Progress | None = None
+        self._running_at: float | None = None
+        self._begun_at: float | None = None  # when the agents had met
+        self._complete = False
+        self._cells_broke = False
+        self._lost: list[Finding] = []  # as node 0 tells it
+
+    def run(self, life: Lifetime) -> Smaller | None:
+        self.scene.watch(self._streams)
+        if (kind := self._launcher.kinds[0]) != POD:
+            self._streams.watch(kind, self._launch.selector, self._see_workload)
+        try:
+            stop = None
+            while not (self._reader.ended or stop):
+                self._step()
+                stop = self._reason_to_stop(life)
+            if isinstance(stop, Smaller):
+                return stop
+            self._hear_out()
+            self._conclude(stop)
+        finally:
+            self._streams.stop()
+        return None
+
+    def _step(self) -> None:
+        self._streams.deliver(0.2)
+        self.scene.review()
+        key, value = self._launcher.reporter
+        if not self._reporter or (self._reporter.gone and not self._reporter.node):
+            self._reporter = next(
+                (p for p in self.scene.pods.values() if p.labels.get(key) == value and not p.gone), None
+            )
+        if (pod := self._reporter) and pod.started_at and not self._reporter_over.is_set():
+            follow = not self._log_open
+            if pod.exited or pod.gone:
+                self._reporter_over.set()
+            if follow:
+                self._log_open = True
+                self._streams.follow_log(pod.name, pod.container, self._see_line, self._log_ended, self._reporter_over)
+
+    def _wait(self, until: Callable[[], object], limit_s: float) -> None:
+        deadline = time.monotonic() + limit_s
+        while not until() and time.monotonic() < deadline:
+            self._step()
+
+    def _see_line(self, line: str) -> None:
+        for update in self._reader.feed(line):
+            self._take(update)
+
+    def _take(self, update: Update) -> None:
+        if update.facts or update.shape or update.measurements:
+            self._begun_at = self._begun_at or time.monotonic()
+        self._complete = bool(update.complete)
+        self._cells_broke |= any(m.status == "error" for cells in update.measurements.values() for m in cells)
+        self._lost += [finding for finding in update.findings if finding.code == "node-lost"]
+        self._tell(update)
+
+    def _log_ended(self) -> None:
+        self._log_open = False
+
+    def _see_workload(self, obj: Object, gone: bool) -> None:
+        if obj["metadata"]["name"] != self._launch.name:
+            return
+        spec, found = obj.get("spec", {}), None
+        was_suspended, self._suspended = self._suspended, bool(spec.get("runPolicy", spec).get("suspend"))
+        if gone or obj["metadata"].get("deletionTimestamp"):
+            found = trouble("workload-failed", "it was deleted")
+        elif failed := true_condition(obj, "Failed", "FailureTarget"):
+            words = failed.get("message") or failed.get("reason", "")
+            found = trouble("run-timeout" if "deadline" in words else "workload-failed", words)
+        elif self._suspended and not was_suspended and any(pod.node for pod in self.scene.pods.values()):
+            found = trouble("preempted", "its queue suspended the workload")
+        self._workload_trouble = self._workload_trouble or found
+
+    def _reason_to_stop(self, life: Lifetime) -> Finding | Smaller | None:
+        reporter, now = self._reporter, time.monotonic()
+        if stop := self._workload_trouble or (reporter and reporter.trouble) or self._too_many_troubles():
+            return stop
+        if reporter and self._reporter_over.is_set() and not self._log_open:
+            return trouble("results-lost", "it ended without its last frame")
+        if self._running_at:
+            overdue = now - self._running_at > self._launch.run_s
+            return trouble("run-timeout", f"{self._launch.config.timeouts.run_s:g} s") if overdue else None
+        stop_waiting = None if self._begun_at else self.admission.review(reporter, self._suspended)
+        if self._begun_at or (self.admission.settled and reporter and reporter.started_at):
+            self._running_at = now
+            life.end_within(self._launch.run_s + _LAST_WORDS_S)
+        elif self.admission.progress != self._progress:
+            self._progress = self.admission.progress
+            self._tell(Update(progress=self._progress))
+        return stop_waiting
+
+    def _troubled(self) -> list[Pod]:
+        return sorted((pod for pod in self.scene.pods.values() if pod.trouble), key=lambda pod: pod.troubled_at)
+
+    def _too_many_troubles(self) -> Finding | None:
+        """Once the agents have met, it is for node 0 to notice a loss, and to report before it ends."""
+        spare = 0 if self._launcher.needs_every_pod else self._launch.size - self._launch.minimum
+        troubled = self._troubled()
+        return troubled[0].trouble if not self._begun_at and len(troubled) > spare else None
+
+    def _hear_out(self) -> None:
+        """Wait for what is still to come: the rest of the log, and Kubernetes' account of a loss."""
+        if self._begun_at or self._reporter_over.is_set():
+            self._wait(lambda: self._reader.ended or not self._log_open, _LAST_WORDS_S)
+        if self._complete and not self._cells_broke:
+            return
+        lost = {finding.node for finding in self._lost}
+        pods = [pod for pod in self.scene.pods.values() if pod.is_worker and pod.started_at]
+        if self._cells_broke:  # a rank that was killed for memory shows only when its container has ended
+            self._wait(lambda: all(pod.exited or pod.trouble for pod in pods), _KUBELET_S)
+        self._wait(lambda: all(pod.exited or pod.trouble for pod in pods if pod.node in lost), _NOT_READY_S)
+        if self._begun_at and (self._launcher.needs_every_pod or not self._reader.ended):
+            self._wait(lambda: any(pod.trouble for pod in pods), _KUBELET_S)
+        self._wait(lambda: False, _CAUSE_S)
+
+    def _conclude(self, stop: Finding | None) -> None:
+        gap = self._reader.gap
+        for update in self._reader.salvage():
+            self._take(update)
+        findings = self._causes(stop)
+        if gap:
+            findings.append(trouble("results-lost", "a frame is missing, so the record lacks what it held"))
+        explained = {finding.node for finding in findings}
+        withdrawn = [finding for finding in self._lost if finding.node in explained]
+        complete = self._complete and not gap
+        pods = self._troubled() or ([self._reporter] if self._reporter and not complete else [])
+        evidence = scene_evidence(self._api, self.scene, pods) if findings or not complete else []
+        self._tell(Update(findings=findings, withdrawn=withdrawn, evidence=evidence, complete=complete))
+
+    def _causes(self, stop: Finding | None) -> list[Finding]:
+        pods = self._troubled()
+        if self._complete:  # operators delete the other pods as soon as node 0 is done
+            begun_at = self._begun_at or 0
+            return [
+                pod.trouble
+                for pod in pods
+                if pod.trouble and (pod.troubled_at < begun_at or pod.trouble.code == "pod-out-of-memory")
+            ]
+        found = [finding for finding in (*(pod.trouble for pod in pods), self._workload_trouble, stop) if finding]
+        causes = [f for f in found if f.code not in FALLOUT and f.code != "results-lost"]
+        deleted = (
+            self._workload_trouble if self._workload_trouble == trouble("workload-failed", "it was deleted") else None
+        )
+        return list({(f.code, f.node, f.message): f for f in causes or ([deleted] if deleted else found[:1])}.values())

@@ -1,0 +1,76 @@
+"""The objects of a launch, from the configuration alone."""
+
+import base64
+import dataclasses
+from collections.abc import Mapping
+from datetime import UTC, datetime
+
+import yaml
+
+from ..core.orders import Orders
+from ..model.config import Config
+from ..model.errors import InputError
+from ..model.plan import Plan
+from .bundle import node_zip, pack_orders
+from .kinds import CONFIG_MAP, Object
+from .launchers import LAUNCHERS
+from .nodes import tolerations
+from .placement import hardware_of, named, together
+from .queues import pod_groups
+from .spec import Launch
+
+_EXAMPLE_NODES = 2  # for `nodes: all`, with no cluster to count
+
+
+def render(config: Config, namespace: str | None = None) -> list[Object]:
+    """What a sweep would create, under a fixed name and on whichever selected nodes are free."""
+    if config.launcher not in LAUNCHERS:
+        raise InputError(f"launcher: {config.launcher} has no Kubernetes objects; choose from {', '.join(LAUNCHERS)}")
+    launch = example_launch(config, "nccl-sweep", namespace or config.kubernetes.namespace)
+    plan = Plan(run_id=launch.run_id, started_at=datetime.now(UTC), config=config)
+    return sweep_objects(launch, plan.orders(min_nodes=launch.minimum))
+
+
+def example_launch(config: Config, name: str, namespace: str | None) -> Launch:
+    settings, names = config.kubernetes, config.kubernetes.node_names
+    launch = Launch(
+        config=config,
+        run_id=name,
+        name=name,
+        namespace=namespace,
+        size=config.nodes.max or max(config.nodes.min, len(names) or _EXAMPLE_NODES),
+        minimum=config.nodes.min,
+        hardware=hardware_of([], config),
+        tolerations=tolerations(config),
+        priority_class=settings.priority_class,
+    )
+    return dataclasses.replace(launch, affinity=together(launch, settings.group_by) | (named(names) if names else {}))
+
+
+def sweep_objects(launch: Launch, orders: Orders) -> list[Object]:
+    launcher = LAUNCHERS[launch.config.launcher]
+    groups = pod_groups(launch.settings, launch.metadata(), launch.minimum, launch.priority_class)
+    return [code_map(launch, orders, launcher.scripts), *groups, *launcher.objects(launch)]
+
+
+def code_map(launch: Launch, orders: Orders, scripts: Mapping[str, str]) -> Object:
+    files = {"node.zip": node_zip(), "orders": pack_orders(orders)}
+    binary = {name: base64.b64encode(data).decode() for name, data in files.items()}
+    # Kubelets do not watch one that is immutable, which spares the API server a watch for each node.
+    return CONFIG_MAP.make(
+        launch.metadata(), immutable=True, binaryData=binary, **({"data": dict(scripts)} if scripts else {})
+    )
+
+
+def without_code(obj: Object) -> Object:
+    """With the node code and the orders by their names only."""
+    return obj | ({"binaryData": dict.fromkeys(obj["binaryData"], "")} if "binaryData" in obj else {})
+
+
+class _Dumper(yaml.CSafeDumper):
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+
+def to_yaml(objects: list[Object]) -> str:
+    return yaml.dump_all(objects, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
