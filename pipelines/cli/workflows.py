@@ -1,5 +1,182 @@
 """Commands for Kubeflow and Argo."""
 
+import re
+import sys
+import time
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from nccl_sweep.components.model.errors import CannotComplete, InputError
+
+from .options import ConfigArgument, SetOption
+
+if TYPE_CHECKING:
+    from ..launching import Engine, Launch, Outcome
+
 commands = typer.Typer()
+
+
+class EngineName(StrEnum):
+    kubeflow = "kubeflow"
+    argo = "argo"
+
+
+class PipelineName(StrEnum):
+    sweep = "sweep"
+    preflight = "preflight"
+    compare = "compare"
+
+
+_CRON_HELP = 'Five fields, such as "0 2 * * *".'
+NameArgument = Annotated[
+    str | None,
+    typer.Argument(metavar="[CONFIG]", help="A preset or a ConfigMap's name. By default what was compiled."),
+]
+EngineOption = Annotated[EngineName, typer.Option("--engine", help="Where to run.")]
+PipelineOption = Annotated[PipelineName, typer.Option(help="Which of the three pipelines.")]
+ParamOption = Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="One field of the launch form.")]
+CompiledOption = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="Send the pipeline from what `compile` wrote. By default the server has it."),
+]
+EndpointOption = Annotated[
+    str | None, typer.Option(metavar="URL", help="Kubeflow Pipelines' API, or for Argo the Kubernetes API server.")
+]
+KubeconfigOption = Annotated[Path | None, typer.Option(metavar="FILE", help="For Argo. No default one is used.")]
+ContextOption = Annotated[str | None, typer.Option(help="Of the kubeconfig.")]
+TokenOption = Annotated[Path | None, typer.Option(metavar="FILE", help="A bearer token. Or set NCCL_SWEEP_TOKEN.")]
+CaOption = Annotated[Path | None, typer.Option(metavar="FILE", help="The authority of the endpoint's certificate.")]
+NamespaceOption = Annotated[str | None, typer.Option(help="Where the pipeline runs, as given to `compile`.")]
+
+
+@commands.command("compile")
+def compile_pipelines(
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the files.")],
+    config: ConfigArgument = "local",
+    overrides: SetOption = None,
+    image: Annotated[str | None, typer.Option(help="The steps' image, built from containers/.")] = None,
+    pull_secret: Annotated[str | None, typer.Option(help="The Secret with which to pull that image.")] = None,
+    namespace: Annotated[str, typer.Option(help="Where the pipeline's own pods run.")] = "kubeflow",
+    worker_namespace: Annotated[
+        list[str] | None, typer.Option(help="Allow workers in this namespace. By default CONFIG's, or nccl-sweep.")
+    ] = None,
+    launcher: Annotated[list[str] | None, typer.Option(help="Allow this launcher besides CONFIG's.")] = None,
+    deadline_s: Annotated[
+        int | None, typer.Option(min=60, max=90 * 86400, help="The limit for a whole run. By default 6 hours or more.")
+    ] = None,
+    cron: Annotated[str | None, typer.Option(metavar="EXPR", help=f"Also write argo-cron.yaml. {_CRON_HELP}")] = None,
+) -> None:
+    """Write the pipelines for Kubeflow and Argo, and the file that installs their permissions."""
+    from nccl_sweep.components.model.files import write_text
+
+    from ..cron import five_fields
+
+    cron = None if cron is None else five_fields(cron)
+    from ..compiling import compiled_files, installation
+
+    site = installation(
+        config, overrides or (), image=image, pull_secret=pull_secret, namespace=namespace,
+        worker_namespaces=worker_namespace or (), launchers=launcher or (), deadline_s=deadline_s,
+    )  # fmt: skip
+    for name, text in compiled_files(site, cron).items():
+        write_text(out / name, text)
+    print(f"Wrote {out}. Apply rbac.yaml, then upload kubeflow.yaml or apply argo.yaml.")
+    if not image:
+        print(f"The steps' image is {site.image}; --image names the one in your registry.")
+
+
+@commands.command()
+def submit(
+    engine: EngineOption,
+    config: NameArgument = None,
+    pipeline: PipelineOption = PipelineName.sweep,
+    param: ParamOption = None,
+    wait: Annotated[bool, typer.Option("--wait", help="Wait for the run, and exit by its verdict.")] = False,
+    compiled: CompiledOption = None,
+    namespace: NamespaceOption = None,
+    endpoint: EndpointOption = None,
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
+    token_file: TokenOption = None,
+    ca_file: CaOption = None,
+) -> None:
+    """Start one run on Kubeflow or Argo, and print its id."""
+    launch = _launch(pipeline, config, param, compiled)
+    server = _connect(engine, endpoint, kubeconfig, context, ca_file, namespace, token_file)
+    run = server.submit(launch)
+    print(run, flush=True)
+    if wait:
+        outcome = _await(server, run)
+        print(f"The run {run} {outcome.words}.", file=sys.stderr)
+        raise typer.Exit(outcome.exit_status)
+
+
+@commands.command()
+def schedule(
+    engine: EngineOption,
+    cron: Annotated[str, typer.Option(metavar="EXPR", help=_CRON_HELP)],
+    config: NameArgument = None,
+    name: Annotated[
+        str | None, typer.Option(help="The schedule to make or update. By default the pipeline's name.")
+    ] = None,
+    timezone: Annotated[str | None, typer.Option(help="For Argo. By default UTC.")] = None,
+    pipeline: PipelineOption = PipelineName.sweep,
+    param: ParamOption = None,
+    compiled: CompiledOption = None,
+    namespace: NamespaceOption = None,
+    endpoint: EndpointOption = None,
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
+    token_file: TokenOption = None,
+    ca_file: CaOption = None,
+) -> None:
+    """Make or update a recurring run, which never overlaps itself and never catches up."""
+    from ..cron import five_fields
+    from ..installation import NAMES
+
+    # Argo adds 11 characters to name each run.
+    if name is not None and not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,50}[a-z0-9])?", name):
+        raise InputError(f'--name "{name}": is not a schedule\'s name; use up to 52 of a to z, 0 to 9 and `-`')
+    launch, cron = _launch(pipeline, config, param, compiled), five_fields(cron)
+    server = _connect(engine, endpoint, kubeconfig, context, ca_file, namespace, token_file)
+    print(f"{server.schedule(launch, name or NAMES[pipeline], cron, timezone)}.")
+
+
+def _launch(pipeline: PipelineName, config: str | None, params: list[str] | None, compiled: Path | None) -> "Launch":
+    from ..launching import Launch, to_form
+
+    return Launch(pipeline.value, to_form(pipeline.value, config, params or ()), compiled)
+
+
+def _connect(
+    engine: EngineName, endpoint: str | None, kubeconfig: Path | None, context: str | None, ca_file: Path | None,
+    namespace: str | None, token_file: Path | None,
+) -> "Engine":  # fmt: skip
+    from ..launching import Connection, read_token
+
+    connection = Connection(endpoint, kubeconfig, context, ca_file, namespace, read_token(token_file))
+    if engine == "argo":
+        from ..argo_client import Argo
+
+        return Argo(connection)
+    from ..kubeflow_client import Kubeflow
+
+    return Kubeflow(connection)
+
+
+def _await(server: "Engine", run: str) -> "Outcome":
+    from ..launching import MAX_SILENCE_S, POLL_S
+
+    heard = time.monotonic()
+    while True:
+        try:
+            if outcome := server.outcome(run):
+                return outcome
+            heard = time.monotonic()
+        except CannotComplete as error:
+            if time.monotonic() - heard > MAX_SILENCE_S:
+                raise CannotComplete(f"{error}; the run {run} goes on") from None
+        time.sleep(POLL_S)

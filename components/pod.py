@@ -1,0 +1,92 @@
+"""What a pipeline's task finds in and around its pod: Secrets, the site's configuration, and one mark per run."""
+
+import hashlib
+import os
+import re
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from .form import checked, in_form_words, to_overrides
+from .launch.api import ApiError, connect
+from .launch.kinds import CONFIG_MAP
+from .launch.naming import RUN_LABEL, run_label
+from .model.config import Config
+from .model.errors import InputError
+from .model.kubernetes import Kubernetes
+from .model.loading import load_config, parse_config, preset_names
+
+CONFIG_KEY = "config.yaml"
+# Secrets are mounted, not put in the container's variables, where a form's `$(NAME)` would expand to them.
+NOTIFY_MOUNT = "/etc/nccl-sweep/notify"
+HISTORY_MOUNT = "/etc/nccl-sweep/history"
+_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+
+
+def own_namespace() -> str | None:
+    """None where tasks are not pods, as under kfp.local."""
+    return _NAMESPACE.read_text().strip() if _NAMESPACE.exists() else None
+
+
+def load_secret(mount: str) -> None:
+    """Each key becomes a variable of this process."""
+    for path in Path(mount).glob("[!.]*"):
+        os.environ[path.name] = path.read_text().strip()
+
+
+def form_config(form: Mapping[str, str], default_namespace: str) -> Config:
+    name, overrides = checked(form).get("config", ""), to_overrides(form)
+    try:
+        config = _named_config(name, overrides)
+    except InputError as error:
+        raise in_form_words(error) from None
+    settings = {"namespace": config.kubernetes.namespace or default_namespace or None}
+    if own_namespace():  # the same file serves `run` on somebody's workstation
+        settings |= {"kubeconfig": None, "context": None}
+    return config.model_copy(update={"kubernetes": config.kubernetes.model_copy(update=settings)})
+
+
+def _named_config(name: str, overrides: list[str]) -> Config:
+    namespace = own_namespace()
+    if name in preset_names() or (name and not namespace):
+        return load_config(name, overrides)
+    api = connect(Kubernetes(namespace=namespace), patient=True) if re.fullmatch(r"[a-z0-9][-.a-z0-9]*", name) else None
+    try:
+        text = api and api.request("GET", api.path(CONFIG_MAP, name)).get("data", {}).get(CONFIG_KEY)
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        text = None
+    if not isinstance(text, str):
+        raise InputError(
+            f'the form: config: "{name}" is neither a preset nor a ConfigMap with a {CONFIG_KEY} in the namespace '
+            f"{namespace}; the presets are {', '.join(preset_names())}"
+        )
+    return parse_config(text, f"ConfigMap {name}", overrides)
+
+
+def leave_verdict_mark(config: Config, run_id: str) -> None:
+    """An exit task can take no other task's output, and a run fails alike at its gate and by dying."""
+    if not own_namespace():
+        Path(tempfile.gettempdir(), _mark_name(run_id)).touch()
+        return
+    metadata = {"name": _mark_name(run_id), "labels": {RUN_LABEL: run_label(run_id)}}
+    connect(config.kubernetes, patient=True).create(CONFIG_MAP.make(metadata))
+
+
+def take_verdict_mark(config: Config, run_id: str) -> bool:
+    """Whether it was there."""
+    name = _mark_name(run_id)
+    if not own_namespace():
+        mark = Path(tempfile.gettempdir(), name)
+        found = mark.exists()
+        mark.unlink(missing_ok=True)
+        return found
+    api = connect(config.kubernetes, patient=True)
+    found = any(api.items(CONFIG_MAP, fieldSelector=f"metadata.name={name}"))
+    api.delete(CONFIG_MAP, name)
+    return found
+
+
+def _mark_name(run_id: str) -> str:
+    return f"nccl-sweep-verdict-{hashlib.sha256(run_id.encode()).hexdigest()[:16]}"

@@ -1,0 +1,209 @@
+"""The steps as tasks of a pipeline: form fields and artifacts' paths in, artifacts out. Both engines call these."""
+
+import functools
+import importlib.util
+import json
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import ParamSpec, TypeVar
+
+from . import pod, steps
+from .form import checked, rerun_command
+from .interrupts import interrupted_after, interrupted_by_sigterm
+from .model.config import Config
+from .model.errors import CannotComplete, InputError
+from .model.files import write_text
+from .model.kubernetes import Kubernetes
+from .model.plan import Plan, write_plan
+from .model.record import Record, read_record
+from .model.verdict import EXIT_STATUS
+from .notify.tolerance import tolerated
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+_RESERVE_S = 600  # of the deadline, for the steps after the sweep
+
+
+class _PipelinePlan(Plan):
+    rerun: str
+    deadline_s: int
+
+
+def _without_traceback(task: Callable[_P, _T]) -> Callable[_P, _T]:
+    @functools.wraps(task)
+    def guarded(*args: _P.args, **kwargs: _P.kwargs) -> _T:
+        try:
+            return task(*args, **kwargs)
+        except (InputError, CannotComplete) as error:
+            print(f"nccl-sweep: {error}", file=sys.stderr)
+            sys.exit(2 if isinstance(error, InputError) else 3)
+
+    return guarded
+
+
+@_without_traceback
+def plan(
+    form: Mapping[str, str], plan_out: Path, *, pipeline: str, engine: str, run_id: str, default_namespace: str,
+    deadline_s: int,
+) -> None:  # fmt: skip
+    config, namespace, sweeping = pod.form_config(form, default_namespace), pod.own_namespace(), pipeline == "sweep"
+    if sweeping and config.launcher == "local" and not importlib.util.find_spec("torch"):
+        raise InputError(
+            f'the form: config: "{form["config"]}" has `launcher: local`, which would sweep this step\'s own pod, '
+            "whose image has no torch; choose a preset for a cluster, such as tcp-job"
+        )
+    pod.load_secret(pod.HISTORY_MOUNT)
+    made = steps.plan(config, plan_out, _resolved(run_id), sweeping=sweeping, in_pod=bool(namespace))
+    rerun = rerun_command(form, engine, pipeline, namespace)
+    write_plan(_PipelinePlan(**dict(made), rerun=rerun, deadline_s=deadline_s), plan_out)
+    print(f"Run {made.run_id}: cluster {config.cluster}, launcher {config.launcher}, fabric {config.fabric}")
+
+
+def preflight(plan: Path, record_out: Path) -> None:
+    with _within_deadline(plan):
+        steps.preflight(plan, record_out, on_progress=_phase_printer())
+
+
+def sweep(plan: Path, record_in: Path, record_out: Path) -> None:
+    with _within_deadline(plan):
+        steps.sweep(plan, record_in, record_out, _phase_printer())
+
+
+def analyze(plan: Path, record_in: Path, record_out: Path) -> None:
+    pod.load_secret(pod.HISTORY_MOUNT)
+    steps.analyze(plan, record_in, record_out)
+
+
+def report(record_in: Path, outputs: Mapping[str, Path]) -> dict[str, float | str]:
+    """Write each file to the path that `outputs` gives for its name, and give the headline metrics."""
+    from .report.headline import headline_text
+    from .report.metrics import headline_metrics
+
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        shutil.copyfile(record_in, folder / "run.json")
+        steps.report(folder / "run.json", folder)
+        record = read_record(folder / "run.json")
+        metrics = headline_metrics(record)
+        write_text(folder / "evidence.txt", _evidence_text(record))
+        write_text(folder / "headline.json", json.dumps(metrics))
+        write_text(folder / "verdict", record.verdict)
+        _hand_over(folder, outputs)
+    print(headline_text(record))
+    return metrics
+
+
+def notify(plan: Path, record_in: Path) -> None:
+    from .notify import webhook
+
+    planned = _read(plan)
+    pod.load_secret(pod.NOTIFY_MOUNT)
+    steps.notify(plan, record_in, planned.rerun)
+    if webhook.address():
+        with tolerated("tell the exit step that the run has a verdict"):
+            pod.leave_verdict_mark(planned.config, planned.run_id)
+
+
+@_without_traceback
+def gate(record_in: Path, fail_on: str) -> None:
+    from .report.headline import headline_text
+
+    print(headline_text(read_record(record_in)))
+    if status := steps.gate(record_in, checked({"fail_on": fail_on}).get("fail_on", "fail")):
+        sys.exit(status)
+
+
+def completion_gate(record_in: Path, fail_on: str) -> None:
+    """Kubeflow's API shows which tasks failed but not how, so this one tells an incomplete run from a failing one."""
+    if steps.gate(record_in, fail_on.strip()) == EXIT_STATUS["incomplete"]:
+        gate(record_in, fail_on)
+
+
+def cleanup(form: Mapping[str, str], *, run_id: str, default_namespace: str) -> None:
+    """The exit task. It runs after a bad form too, so it makes do with what can be read."""
+    from .notify import announce, webhook
+
+    if not _resolved(run_id):
+        print(
+            "nccl-sweep: the engine gave no run id, so nothing is cleaned up or notified; Kubeflow must be 2.5 or later"
+        )
+        return
+    config = _readable_config(form, default_namespace)
+    pod.load_secret(pod.NOTIFY_MOUNT)
+    if webhook.address():
+        has_verdict = False
+        with tolerated("find out whether the run has a verdict"):
+            has_verdict = pod.take_verdict_mark(config, run_id)
+        if not has_verdict:
+            announce.announce_death(config, run_id)
+    steps.cleanup(config, run_id)
+
+
+@_without_traceback
+def compare(form: Mapping[str, str], outputs: Mapping[str, Path]) -> None:
+    from .analysis.analyze import compare_clusters
+    from .report.comparison import comparison_page
+    from .report.files import write_page
+
+    history = pod.form_config(form, "").history
+    if not history.location():
+        raise InputError("the form: history: is empty, and the configuration names none; say where the runs are kept")
+    pod.load_secret(pod.HISTORY_MOUNT)
+    comparison = compare_clusters(history, [name.strip() for name in form["clusters"].split(",") if name.strip()])
+    with tempfile.TemporaryDirectory() as name:
+        write_page(comparison_page(comparison), Path(name), "comparison")
+        write_text(Path(name, "comparison.json"), comparison.model_dump_json())
+        _hand_over(Path(name), outputs)
+
+
+def _resolved(placeholder: str) -> str | None:
+    """An engine that does not know a placeholder passes it on as it is."""
+    return None if "{{" in placeholder else placeholder or None
+
+
+def _read(plan: Path) -> _PipelinePlan:
+    return _PipelinePlan.model_validate_json(plan.read_bytes())
+
+
+@contextmanager
+def _within_deadline(plan: Path) -> Iterator[None]:
+    """End the step while there is still time for a report. At the deadline itself the engine just kills it."""
+    planned = _read(plan)
+    left_s = planned.deadline_s - (datetime.now(UTC) - planned.started_at).total_seconds()
+    with interrupted_by_sigterm(), interrupted_after(left_s - min(_RESERVE_S, planned.deadline_s / 3)):
+        yield
+
+
+def _phase_printer() -> steps.OnProgress:
+    announce = functools.lru_cache(maxsize=1)(functools.partial(print, flush=True))
+    return lambda progress: announce(progress.phase)
+
+
+def _readable_config(form: Mapping[str, str], default_namespace: str) -> Config:
+    for fields in (form, {"config": form["config"]}):
+        with tolerated("read the run's configuration"):
+            return pod.form_config(fields, default_namespace)
+    cluster = form["cluster"].strip()[:200] or "an unnamed cluster"
+    return Config(cluster=cluster, kubernetes=Kubernetes(namespace=default_namespace or None))
+
+
+def _evidence_text(record: Record) -> str:
+    parts = [
+        f"===== {evidence.name}{f' ({evidence.node})' if evidence.node else ''} =====\n{evidence.text}\n"
+        for group in record.groups()
+        for evidence in group.evidence
+    ]
+    return "\n".join(parts) or "This run kept no evidence.\n"
+
+
+def _hand_over(folder: Path, outputs: Mapping[str, Path]) -> None:
+    """A file that was not made is left out: both engines let a task succeed without it."""
+    for name, path in outputs.items():
+        if (folder / name).exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(folder / name, path)

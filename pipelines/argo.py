@@ -1,0 +1,188 @@
+"""The three pipelines as Argo WorkflowTemplates, and the Workflow and CronWorkflow that start one."""
+
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import Any
+
+from hera.workflows import DAG, Artifact, Container, CronWorkflow, NoneArchiveStrategy, Task, Workflow, WorkflowTemplate
+from hera.workflows import models as m
+
+from nccl_sweep.components import pod
+from nccl_sweep.components.form import FAIL_ON, FIELDS, FORMS
+from nccl_sweep.components.launch.kinds import Object
+from nccl_sweep.components.model.judging import CLAIM_MOUNT
+
+from . import installation as fixed
+from .argo_task import COMPARISON_FILES, INPUTS, OUTPUTS, PLAN, RECORD, REPORT_FILES
+from .installation import Installation
+
+_ORDER = {
+    "sweep": ("plan", "preflight", "sweep", "analyze", "report", "notify", "gate"),
+    "preflight": ("plan", "preflight", "report", "notify", "gate"),
+    "compare": ("compare",),
+}
+_BOTH = {"plan": PLAN, "record": RECORD}
+# By task, its artifacts and their files.
+_READS = {
+    "preflight": {"plan": PLAN},
+    "sweep": _BOTH,
+    "analyze": _BOTH,
+    "report": {"record": RECORD},
+    "notify": _BOTH,
+    "gate": {"record": RECORD},
+}
+_WRITES = {
+    "plan": {"plan": PLAN},
+    "preflight": {"record": RECORD},
+    "sweep": {"record": RECORD},
+    "analyze": {"record": RECORD},
+    "report": REPORT_FILES,
+    "compare": COMPARISON_FILES,
+}
+
+
+def workflow_template(site: Installation, name: str) -> Object:
+    """`name` is sweep, preflight or compare."""
+    on_exit = () if name == "compare" else ("cleanup",)
+    parameters = [
+        m.Parameter(
+            name=field,
+            value=value,
+            description=FIELDS[field].description,
+            enum=list(FAIL_ON) if field == "fail_on" else None,
+        )
+        for field, value in site.defaults(name).items()
+    ]
+    template = WorkflowTemplate(
+        name=fixed.NAMES[name],
+        namespace=site.namespace,
+        annotations={"workflows.argoproj.io/description": fixed.DESCRIPTIONS[name]},
+        entrypoint="main",
+        on_exit=on_exit[0] if on_exit else None,
+        arguments=m.Arguments(parameters=parameters),
+        templates=[_dag(_ORDER[name]), *(_container(site, name, task) for task in (*_ORDER[name], *on_exit))],
+        service_account_name=fixed.SERVICE_ACCOUNT,
+        image_pull_secrets=[site.pull_secret] if site.pull_secret else None,
+        active_deadline_seconds=site.deadline_s,
+        # Two sweeps at once share the fabric. Unlike a schedule's own policy, this covers runs started by hand.
+        synchronization=m.Synchronization(mutexes=[m.Mutex(name=fixed.NAMES[name])]) if name == "sweep" else None,
+        pod_metadata=m.Metadata(labels={"sidecar.istio.io/inject": "false"}),
+        security_context=m.PodSecurityContext(
+            run_as_non_root=True,
+            run_as_user=fixed.USER_ID,
+            run_as_group=fixed.USER_ID,
+            fs_group=fixed.USER_ID,
+            seccomp_profile=m.SeccompProfile(type="RuntimeDefault"),
+        ),
+        volumes=list(
+            {volume.name: volume for task in (*_ORDER[name], *on_exit) for volume, _ in _mounts(site, task)}.values()
+        ),
+    )
+    return dict(template.to_dict())
+
+
+def workflow(name: str, namespace: str, form: Mapping[str, str]) -> Object:
+    return dict(Workflow(generate_name=f"{fixed.NAMES[name]}-", **_started(name, namespace, form)).to_dict())
+
+
+def cron_workflow(
+    name: str, namespace: str, form: Mapping[str, str], schedule: str, cron: str, timezone: str
+) -> Object:
+    recurring = CronWorkflow(
+        name=schedule,
+        schedules=[cron],
+        timezone=timezone,
+        concurrency_policy="Forbid",
+        starting_deadline_seconds=0,  # a start that was missed is not made up for
+        # A report is reached through its Workflow, and the defaults keep only three good ones and one bad.
+        successful_jobs_history_limit=14,
+        failed_jobs_history_limit=14,
+        **_started(name, namespace, form),
+    )
+    return dict(recurring.to_dict())
+
+
+def _started(name: str, namespace: str, form: Mapping[str, str]) -> dict[str, Any]:
+    parameters = [m.Parameter(name=field, value=value) for field, value in form.items()]
+    return {
+        "namespace": namespace,
+        "workflow_template_ref": m.WorkflowTemplateRef(name=fixed.NAMES[name]),
+        "service_account_name": fixed.SERVICE_ACCOUNT,
+        "arguments": m.Arguments(parameters=parameters) if parameters else None,
+    }
+
+
+def _dag(order: tuple[str, ...]) -> DAG:
+    """A chain, in which each task reads the latest artifact of each name."""
+    tasks, writers = [], dict[str, str]()
+    for before, task in pairwise((None, *order)):
+        assert task
+        artifacts = [
+            Artifact(name=name, from_=f"{{{{tasks.{writers[name]}.outputs.artifacts.{name}}}}}")
+            for name in _READS.get(task, {})
+        ]
+        tasks.append(Task(name=task, template=task, depends=before, arguments=[*artifacts] or None))
+        writers |= dict.fromkeys(_WRITES.get(task, {}), task)
+    return DAG(name="main", tasks=[*tasks])
+
+
+def _container(site: Installation, pipeline: str, task: str) -> Container:
+    outputs: list[Any] = [
+        # The viewer shows only what is not archived.
+        Artifact(
+            name=name,
+            path=str(OUTPUTS / file),
+            archive=NoneArchiveStrategy(),
+            optional=(task == "report" and name != "record") or None,
+        )
+        for name, file in _WRITES.get(task, {}).items()
+    ]
+    if task == "report":
+        outputs.append(
+            m.Parameter(name="verdict", global_name="verdict", value_from=m.ValueFrom(path=f"{OUTPUTS}/verdict"))
+        )
+    return Container(
+        name=task,
+        image=site.image,
+        command=["python3", "-m", "nccl_sweep.pipelines.argo_task", task],
+        args=[f"{name}={value}" for name, value in _arguments(site, pipeline, task).items()] or None,
+        inputs=[Artifact(name=name, path=str(INPUTS / file)) for name, file in _READS.get(task, {}).items()] or None,
+        outputs=outputs or None,
+        volume_mounts=[m.VolumeMount(name=volume.name, mount_path=path) for volume, path in _mounts(site, task)],
+        active_deadline_seconds=site.task_deadline_s(task),
+        resources=m.ResourceRequirements.model_validate(
+            {
+                "requests": {"cpu": fixed.CPU_REQUEST, "memory": fixed.MEMORY_REQUEST},
+                "limits": {"memory": fixed.MEMORY_LIMIT},
+            }
+        ),
+        security_context=m.SecurityContext(allow_privilege_escalation=False, capabilities=m.Capabilities(drop=["ALL"])),
+    )
+
+
+def _arguments(site: Installation, pipeline: str, task: str) -> dict[str, object]:
+    def form(*fields: str) -> dict[str, object]:
+        return {field: f"{{{{workflow.parameters.{field}}}}}" for field in fields}
+
+    run = {"run_id": "{{workflow.name}}", "default_namespace": site.worker_namespaces[0]}
+    return {
+        "plan": {**form(*FORMS[pipeline]), **run, "pipeline": pipeline, "deadline_s": site.deadline_s},
+        "gate": form("fail_on"),
+        "cleanup": {**form("config", "cluster", "namespace"), **run},
+        "compare": form(*FORMS[pipeline]),
+    }.get(task, {})
+
+
+def _mounts(site: Installation, task: str) -> list[tuple[m.Volume, str]]:
+    history = site.config.history
+    mounts = [(m.Volume(name="out", empty_dir=m.EmptyDirVolumeSource()), str(OUTPUTS))]
+    if task in fixed.USES_NOTIFY_SECRET:
+        secret = m.SecretVolumeSource(secret_name=site.config.notify.secret, optional=True)
+        mounts.append((m.Volume(name="notify", secret=secret), pod.NOTIFY_MOUNT))
+    if task in fixed.USES_HISTORY and history.secret:
+        secret = m.SecretVolumeSource(secret_name=history.secret)
+        mounts.append((m.Volume(name="history-secret", secret=secret), pod.HISTORY_MOUNT))
+    if task in fixed.USES_HISTORY and history.volume_claim:
+        claim = m.PersistentVolumeClaimVolumeSource(claim_name=history.volume_claim)
+        mounts.append((m.Volume(name="history", persistent_volume_claim=claim), CLAIM_MOUNT))
+    return mounts

@@ -1,0 +1,113 @@
+"""Starting and scheduling runs on Argo, through the Kubernetes API."""
+
+import zoneinfo
+from typing import Any
+
+from kubernetes import client
+
+from nccl_sweep.components.launch.api import Api, ApiError, load_credentials
+from nccl_sweep.components.launch.kinds import Kind, Object
+from nccl_sweep.components.model.errors import CannotComplete, InputError
+from nccl_sweep.components.model.kubernetes import Kubernetes
+
+from . import argo
+from .installation import NAMES
+from .launching import Connection, Launch, Outcome
+
+_WORKFLOW = Kind("argoproj.io/v1alpha1", "Workflow", "workflows")
+_TEMPLATE = Kind("argoproj.io/v1alpha1", "WorkflowTemplate", "workflowtemplates")
+_CRON_WORKFLOW = Kind("argoproj.io/v1alpha1", "CronWorkflow", "cronworkflows")
+
+
+class Argo:
+    def __init__(self, connection: Connection) -> None:
+        if not (connection.kubeconfig or connection.endpoint):
+            raise InputError("--engine argo needs --kubeconfig, or --endpoint with the Kubernetes API server's address")
+        configuration, namespace = client.Configuration(), "kubeflow"
+        if connection.kubeconfig:
+            load_credentials(
+                Kubernetes(kubeconfig=str(connection.kubeconfig), context=connection.context), configuration
+            )
+        if connection.endpoint:
+            configuration.host = connection.endpoint.rstrip("/")
+        if connection.ca_file:
+            configuration.ssl_ca_cert = str(connection.ca_file)
+        if connection.token:  # in place of the kubeconfig's user, whose certificate would otherwise win
+            configuration.cert_file = configuration.key_file = configuration.refresh_api_key_hook = None
+            configuration.api_key = {"authorization": f"Bearer {connection.token}"}
+        self._named_namespace = connection.namespace
+        self._api = Api(configuration, connection.namespace or namespace)
+
+    def submit(self, launch: Launch) -> str:
+        self._ensure_template(launch)
+        created = self._create(_WORKFLOW, argo.workflow(launch.pipeline, self._api.namespace, launch.form))
+        return str(created["metadata"]["name"])
+
+    def outcome(self, run: str) -> Outcome | None:
+        workflow = self._get(_WORKFLOW, run)
+        if not workflow:
+            return Outcome(3, "was deleted before it ended")
+        status = workflow.get("status", {})
+        return _outcome(status) if status.get("phase") in ("Succeeded", "Failed", "Error") else None
+
+    def schedule(self, launch: Launch, name: str, cron: str, timezone: str | None) -> str:
+        timezone = timezone or "UTC"
+        if timezone != "UTC" and timezone not in zoneinfo.available_timezones():
+            raise InputError(f'--timezone "{timezone}": is not a time zone; write one such as Europe/Paris')
+        self._ensure_template(launch)
+        recurring = argo.cron_workflow(launch.pipeline, self._api.namespace, launch.form, name, cron, timezone)
+        return f"{self._apply(_CRON_WORKFLOW, recurring)} the CronWorkflow {self._api.namespace}/{name}"
+
+    def _ensure_template(self, launch: Launch) -> None:
+        """Argo accepts a reference to a missing template, and fails only when the run is due."""
+        if not self._api.serves(_TEMPLATE):
+            raise CannotComplete("this cluster has no Argo Workflows; install it, or name another cluster")
+        if compiled := launch.compiled_file("argo"):
+            template: dict[str, Any] = compiled[1]
+            namespace = self._named_namespace or template["metadata"].get("namespace") or self._api.namespace
+            self._api.namespace = template["metadata"]["namespace"] = namespace
+            self._apply(_TEMPLATE, template)
+        elif not self._get(_TEMPLATE, NAMES[launch.pipeline]):
+            raise InputError(
+                f"there is no WorkflowTemplate {NAMES[launch.pipeline]} in the namespace {self._api.namespace}; "
+                "give --namespace, or --compiled with the folder that `compile` wrote"
+            )
+
+    def _get(self, kind: Kind, name: str) -> Object | None:
+        try:
+            return self._api.request("GET", self._api.path(kind, name))
+        except ApiError as error:
+            if error.status != 404:
+                raise
+        return None
+
+    def _create(self, kind: Kind, obj: Object) -> Object:
+        return self._api.request("POST", self._api.path(kind), obj, fieldValidation="Strict")
+
+    def _apply(self, kind: Kind, obj: Object) -> str:
+        """Replace the whole spec, and keep the status, by which Argo knows of a run under way."""
+        name = obj["metadata"]["name"]
+        if not (existing := self._get(kind, name)):
+            self._create(kind, obj)
+            return "Created"
+        self._api.request(
+            "PUT", self._api.path(kind, name), {**existing, "spec": obj["spec"]}, fieldValidation="Strict"
+        )
+        return "Updated"
+
+
+def _outcome(status: Object) -> Outcome:
+    outputs = {
+        parameter["name"]: parameter.get("value") for parameter in status.get("outputs", {}).get("parameters", [])
+    }
+    codes = {
+        node.get("templateName"): node.get("outputs", {}).get("exitCode") for node in status.get("nodes", {}).values()
+    }
+    verdict = outputs.get("verdict")
+    if status["phase"] == "Succeeded":
+        return Outcome(0, f"has the verdict {verdict}" if verdict else "succeeded")
+    if verdict and codes.get("gate") in ("1", "3"):
+        return Outcome(int(codes["gate"]), f"has the verdict {verdict}")
+    if "2" in (codes.get("plan"), codes.get("compare")):
+        return Outcome(2, "had bad input; the log of its first step says what")
+    return Outcome(3, f"broke off: {status.get('message') or 'see its logs'}")

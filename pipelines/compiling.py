@@ -1,0 +1,93 @@
+"""From an installation to the files that `compile` writes."""
+
+import math
+import re
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, get_args
+
+import yaml
+
+from nccl_sweep.components.kubeflow import components
+from nccl_sweep.components.launch.kinds import Object
+from nccl_sweep.components.model.config import LauncherName
+from nccl_sweep.components.model.errors import InputError
+from nccl_sweep.components.model.kubernetes import Image, Name, Namespace
+from nccl_sweep.components.model.loading import load_config, preset_names
+
+from . import argo, kubeflow
+from .installation import NAMES, Installation, checked_option, file_name
+from .rbac import install_objects
+
+_LEAST_DEFAULT_DEADLINE_S = 6 * 3600
+
+
+def installation(
+    source: str,
+    overrides: Sequence[str] = (),
+    *,
+    image: str | None = None,
+    pull_secret: str | None = None,
+    namespace: str = "kubeflow",
+    worker_namespaces: Sequence[str] = (),
+    launchers: Sequence[str] = (),
+    deadline_s: int | None = None,
+) -> Installation:
+    """The configuration's own launcher and namespace are always allowed, so that the form's defaults work."""
+    config = load_config(source, overrides)
+    choices = [name for name in get_args(LauncherName) if name != "local"]
+    for launcher in launchers:
+        if launcher not in choices:
+            raise InputError(
+                f'--launcher "{launcher}": is not a launcher for a cluster; choose from {", ".join(choices)}'
+            )
+    allowed = [name for name in (config.launcher, *launchers) if name != "local"] or ["job"]
+    workers = [checked_option("--worker-namespace", name, Namespace) for name in worker_namespaces]
+    workers += [config.kubernetes.namespace] if config.kubernetes.namespace else []
+    waits = config.kubernetes.waits
+    limits_s = math.ceil(waits.queue_s + 2 * waits.start_s + config.timeouts.run_s) + 3600
+    return Installation(
+        config=config,
+        config_name=_config_name(source, overrides),
+        image=checked_option("--image", image or f"localhost/nccl-sweep:{version('nccl-sweep')}", Image),
+        pull_secret=pull_secret and checked_option("--pull-secret", pull_secret, Name),
+        namespace=checked_option("--namespace", namespace, Namespace),
+        worker_namespaces=tuple(dict.fromkeys(workers or ["nccl-sweep"])),
+        launchers=tuple(dict.fromkeys(allowed)),
+        deadline_s=deadline_s or max(_LEAST_DEFAULT_DEADLINE_S, limits_s),
+    )
+
+
+def compiled_files(site: Installation, cron: str | None = None) -> dict[str, str]:
+    """By path within the output folder. `cron` has been checked."""
+    files = {"rbac.yaml": _to_yaml(*install_objects(site))}
+    for name in NAMES:
+        files[file_name("kubeflow", name)] = kubeflow.to_yaml(kubeflow.pipeline(site, name))
+        files[file_name("argo", name)] = _to_yaml(argo.workflow_template(site, name))
+    for name, component in components(site.image).items():
+        files[f"components/{name.replace('_', '-')}.yaml"] = kubeflow.to_yaml(component)
+    if cron:
+        files["argo-cron.yaml"] = _to_yaml(argo.cron_workflow("sweep", site.namespace, {}, NAMES["sweep"], cron, "UTC"))
+    return files
+
+
+def _config_name(source: str, overrides: Sequence[str]) -> str:
+    if source in preset_names() and not overrides and not Path(source).is_file():
+        return source
+    stem = re.sub(r"[^a-z0-9]+", "-", Path(source).name.partition(".")[0].lower())[:50].strip("-")
+    return f"nccl-sweep-{stem or 'site'}"
+
+
+class _Dumper(yaml.SafeDumper):
+    """Writes for people to read: no anchors, and a file within a file as a block."""
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
+        return super().represent_scalar(tag, value, "|" if "\n" in value else style)
+
+
+def _to_yaml(*objects: Object) -> str:
+    return yaml.dump_all(objects, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)

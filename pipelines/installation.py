@@ -1,0 +1,55 @@
+"""What is fixed when the pipelines are compiled, and what each task needs on either engine."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from nccl_sweep.components.form import FIELDS, FORMS
+from nccl_sweep.components.model.config import Config
+from nccl_sweep.components.model.errors import InputError
+
+SERVICE_ACCOUNT = "nccl-sweep"
+USER_ID = 65532  # as in containers/steps.Containerfile
+NAMES = {"sweep": "nccl-sweep", "preflight": "nccl-sweep-preflight", "compare": "nccl-sweep-compare"}
+DESCRIPTIONS = {
+    "sweep": "Check the GPU nodes, sweep their collectives, and report whether the result is good.",
+    "preflight": "Check the GPU nodes without taking a GPU.",
+    "compare": "Compare the latest runs of several clusters.",
+}
+CPU_REQUEST, MEMORY_REQUEST, MEMORY_LIMIT = "250m", "512Mi", "4Gi"
+_SHORT_TASK_S = 900
+
+USES_HISTORY = ("plan", "analyze", "compare")
+USES_NOTIFY_SECRET = ("notify", "cleanup")
+
+
+@dataclass(frozen=True)
+class Installation:
+    config: Config
+    config_name: str  # the form's default: a preset, or the ConfigMap that holds `config`
+    image: str
+    pull_secret: str | None
+    namespace: str  # of the pipeline's own pods
+    worker_namespaces: tuple[str, ...]  # the first is for configurations that name none
+    launchers: tuple[str, ...]
+    deadline_s: int
+
+    def defaults(self, pipeline: str) -> dict[str, str]:
+        return {name: FIELDS[name].default for name in FORMS[pipeline]} | {"config": self.config_name}
+
+    def task_deadline_s(self, task: str) -> int:
+        return self.deadline_s if task in ("preflight", "sweep") else _SHORT_TASK_S
+
+
+def file_name(engine: str, pipeline: str) -> str:
+    return f"{engine}.yaml" if pipeline == "sweep" else f"{engine}-{pipeline}.yaml"
+
+
+def checked_option(option: str, value: str, kind: Any) -> str:
+    """`kind` is one of the configuration's types of Kubernetes name."""
+    try:
+        TypeAdapter(kind).validate_python(value)
+    except ValidationError as invalid:
+        raise InputError(f'{option} "{value}": {invalid.errors()[0]["ctx"]["error"]}') from None
+    return value

@@ -1,0 +1,87 @@
+"""The three pipelines for Kubeflow, and each component on its own."""
+
+import inspect
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from kfp import compiler, dsl, kubernetes
+
+from nccl_sweep.components import pod
+from nccl_sweep.components.form import FIELDS
+from nccl_sweep.components.kubeflow import components
+from nccl_sweep.components.model.judging import CLAIM_MOUNT
+
+from . import installation as fixed
+from .installation import Installation
+
+Form = dict[str, Any]  # by field, the pipeline's parameter
+Start = Callable[..., Any]  # a component's name and its inputs, to its task
+
+
+def pipeline(site: Installation, name: str) -> Any:
+    """`name` is sweep, preflight or compare."""
+    by_name = components(site.image)
+
+    def start(component: str, **inputs: Any) -> Any:
+        return _configured(by_name[component](**inputs), component, site)
+
+    defaults = site.defaults(name)
+
+    def body(*values: Any) -> None:
+        form = dict(zip(defaults, values, strict=True))
+        if name == "compare":
+            start("compare", **form)
+        else:
+            _checks(site, name, form, start)
+
+    # kfp reads a pipeline's parameters from the signature, and their descriptions from the docstring.
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    parameters = [inspect.Parameter(field, kind, default=value, annotation=str) for field, value in defaults.items()]
+    body.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    described = "".join(f"\n    {field}: {FIELDS[field].description}" for field in defaults)
+    body.__doc__ = f"{fixed.DESCRIPTIONS[name]}\n\nArgs:{described}"
+    return dsl.pipeline(body, name=fixed.NAMES[name])
+
+
+def _checks(site: Installation, name: str, form: Form, start: Start) -> None:
+    run = {"run_id": dsl.PIPELINE_JOB_ID_PLACEHOLDER, "default_namespace": site.worker_namespaces[0]}
+    cleanup = start("cleanup", config=form["config"], cluster=form["cluster"], namespace=form["namespace"], **run)
+    with dsl.ExitHandler(cleanup, name="steps"):
+        plan = start("plan", pipeline=name, deadline_s=site.deadline_s, **form, **run).outputs["plan"]
+        record = start("preflight", plan=plan).outputs["record"]
+        if name == "sweep":
+            record = start("sweep", plan=plan, record_in=record).outputs["record"]
+            record = start("analyze", plan=plan, record_in=record).outputs["record"]
+        record = start("report", record_in=record).outputs["record"]
+        last = start("notify", plan=plan, record_in=record)
+        for gate in ("completion_gate", "gate"):
+            last = start(gate, record_in=record, fail_on=form["fail_on"]).after(last)
+
+
+def _configured(task: Any, component: str, site: Installation) -> Any:
+    # The switch at submission misses tasks inside an exit handler, and a cached check would be no check.
+    task.set_caching_options(False)
+    task.set_cpu_request(fixed.CPU_REQUEST).set_memory_request(fixed.MEMORY_REQUEST)
+    task.set_memory_limit(fixed.MEMORY_LIMIT)
+    # For each task: a server that does not know the pipeline-wide deadline would refuse the whole file over it.
+    kubernetes.set_timeout(task, site.task_deadline_s(component))
+    kubernetes.set_security_context(task, run_as_user=fixed.USER_ID, run_as_group=fixed.USER_ID, run_as_non_root=True)
+    if site.pull_secret:
+        kubernetes.set_image_pull_secrets(task, [site.pull_secret])
+    if component in fixed.USES_NOTIFY_SECRET:
+        kubernetes.use_secret_as_volume(task, site.config.notify.secret, pod.NOTIFY_MOUNT, optional=True)
+    history = site.config.history
+    if component in fixed.USES_HISTORY and history.secret:
+        kubernetes.use_secret_as_volume(task, history.secret, pod.HISTORY_MOUNT)
+    if component in fixed.USES_HISTORY and history.volume_claim:
+        kubernetes.mount_pvc(task, history.volume_claim, CLAIM_MOUNT)
+    return task
+
+
+def to_yaml(pipeline_or_component: Any) -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "spec.yaml")
+        compiler.Compiler().compile(pipeline_or_component, str(path))
+        return path.read_text()

@@ -1,0 +1,86 @@
+"""The install file: the account, the workers' namespaces, the rights, and the site's configuration."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+import yaml
+
+from nccl_sweep.components.launch.kinds import CONFIG_MAP, Object
+from nccl_sweep.components.launch.rights import Right, required_rights
+from nccl_sweep.components.model.loading import preset_names
+from nccl_sweep.components.pod import CONFIG_KEY
+
+from .installation import SERVICE_ACCOUNT, Installation
+
+_RBAC = "rbac.authorization.k8s.io"
+# Kubeflow runs on Argo, whose executor reports each task's outputs in this way.
+_ENGINE_RULES: list[Object] = [
+    {"apiGroups": ["argoproj.io"], "resources": ["workflowtaskresults"], "verbs": ["create", "patch"]},
+    # The form may name any site's configuration; Kubeflow's launcher reads its own settings from one too.
+    {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get"]},
+    # With which Kubeflow's launcher uploads artifacts.
+    {"apiGroups": [""], "resources": ["secrets"], "resourceNames": ["mlpipeline-minio-artifact"], "verbs": ["get"]},
+]
+
+
+def install_objects(site: Installation) -> list[Object]:
+    configs = [site.config.model_copy(update={"launcher": launcher}) for launcher in site.launchers]
+    rights = [right for config in configs for right in required_rights(config)]
+    own = f"{SERVICE_ACCOUNT}-{site.namespace}"  # so that two installations on one cluster keep apart
+    objects = [
+        _workers_namespace(site, name) for name in site.worker_namespaces if name not in (site.namespace, "default")
+    ]
+    objects.append(
+        {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": _metadata(SERVICE_ACCOUNT, site.namespace)}
+    )
+    objects += _granted(site, f"{SERVICE_ACCOUNT}-steps", site.namespace, _ENGINE_RULES)
+    for namespace in site.worker_namespaces:
+        objects += _granted(site, f"{own}-workers", namespace, _rules(r for r in rights if not r.cluster_wide))
+    objects += _granted(site, f"{own}-read", None, _rules(right for right in rights if right.cluster_wide))
+    if site.config.notify.label_nodes:
+        objects += _granted(site, f"{own}-label-nodes", None, _rules([Right("", "nodes", ("patch",))]))
+    if site.config_name not in preset_names():
+        objects.append(_config_map(site))
+    return objects
+
+
+def _workers_namespace(site: Installation, name: str) -> Object:
+    """Every fabric but TCP needs IPC_LOCK or host paths, which Pod Security's `baseline` refuses."""
+    settings = site.config.kubernetes
+    needs_host = site.config.fabric != "tcp" or settings.privileged or settings.host_network or settings.host_mounts
+    needs_host = needs_host or any("hostPath" in volume for volume in settings.volumes)
+    labels = {"labels": {"pod-security.kubernetes.io/enforce": "privileged"}} if needs_host else {}
+    return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, **labels}}
+
+
+def _rules(rights: Iterable[Right]) -> list[Object]:
+    verbs: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+    for right in rights:
+        verbs[right.group, right.resource].update(right.verbs)
+    return [
+        {"apiGroups": [group], "resources": [resource], "verbs": sorted(names)}
+        for (group, resource), names in sorted(verbs.items())
+    ]
+
+
+def _granted(site: Installation, name: str, namespace: str | None, rules: list[Object]) -> list[Object]:
+    kind = "Role" if namespace else "ClusterRole"
+    role = {"apiVersion": f"{_RBAC}/v1", "kind": kind, "metadata": _metadata(name, namespace), "rules": rules}
+    binding = {
+        "apiVersion": f"{_RBAC}/v1",
+        "kind": f"{kind}Binding",
+        "metadata": _metadata(name, namespace),
+        "roleRef": {"apiGroup": _RBAC, "kind": kind, "name": name},
+        "subjects": [{"kind": "ServiceAccount", "name": SERVICE_ACCOUNT, "namespace": site.namespace}],
+    }
+    return [role, binding]
+
+
+def _config_map(site: Installation) -> Object:
+    written = site.config.model_dump(mode="json", exclude_unset=True, exclude={"kubernetes": {"kubeconfig", "context"}})
+    text = yaml.safe_dump(written, sort_keys=False, allow_unicode=True)
+    return CONFIG_MAP.make(_metadata(site.config_name, site.namespace), data={CONFIG_KEY: text})
+
+
+def _metadata(name: str, namespace: str | None) -> Object:
+    return {"name": name, **({"namespace": namespace} if namespace else {})}
