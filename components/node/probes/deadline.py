@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
@@ -14,11 +14,16 @@ class Probes:
 
     def __init__(self, timeout_s: float) -> None:
         self._deadline = time.monotonic() + timeout_s
+        self._futures: list[Future[Any]] = []
         self.timed_out: list[str] = []
+
+    def running(self) -> bool:
+        return time.monotonic() < self._deadline and not all(future.done() for future in self._futures)
 
     def start(self, name: str, probe: Callable[[], T]) -> Callable[[], T | None]:
         """Gives a function that waits for the result, which is None if time runs out."""
         future: Future[T] = Future()
+        self._futures.append(future)
 
         def run() -> None:
             try:

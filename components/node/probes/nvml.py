@@ -72,6 +72,14 @@ class Device:
         return _integer(self.ask("TotalEccErrors", pynvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED, pynvml.NVML_VOLATILE_ECC))
 
     def clock_events(self) -> int | None:
+        """A healthy GPU shows hardware slowdown for a moment while it changes clocks, so that must show twice."""
+        events = self._clock_events()
+        if events and events & HARDWARE_SLOWDOWN:
+            time.sleep(0.2)
+            return events & (self._clock_events() or 0)
+        return events
+
+    def _clock_events(self) -> int | None:
         events = self.ask("CurrentClocksEventReasons")
         return _integer(self.ask("CurrentClocksThrottleReasons") if events is None else events)
 
@@ -84,10 +92,6 @@ class Device:
             ]
             counters[name] = sum(values) if values else None
         return {name: value for name, value in counters.items() if value is not None}
-
-    def pcie_gt_per_s(self) -> tuple[float | None, float | None]:
-        """Now, and the most that the GPU and its host allow."""
-        return _GT_PER_S.get(self.ask("CurrPcieLinkGeneration")), _GT_PER_S.get(self.ask("MaxPcieLinkGeneration"))
 
 
 @contextmanager
@@ -109,6 +113,16 @@ def read_gpus(nvml: ModuleType = pynvml) -> Reading:
         return Reading(error=None if error.value == pynvml.NVML_ERROR_LIBRARY_NOT_FOUND else str(error))
 
 
+def link_under_load(uuid: str | None, index: int, nvml: ModuleType = pynvml) -> dict[str, Any]:
+    """A busy GPU's PCIe speed, and the most that it and its host allow. An old torch knows no UUID, only the index."""
+    with suppress(pynvml.NVMLError), devices(nvml) as found:
+        for device in found:
+            if device.ask("UUID") == uuid if uuid else device.index == index:
+                now, best = (_GT_PER_S.get(device.ask(f"{which}PcieLinkGeneration")) for which in ("Curr", "Max"))
+                return {"speed_gt_per_s": now, "max_speed_gt_per_s": best}
+    return {}
+
+
 def _gpu(device: Device) -> Gpu:
     pci, mig, rows = device.ask("PciInfo"), device.ask("MigMode"), device.ask("RemappedRows")
     pending = rows[2] if rows else device.ask("RetiredPagesPendingStatus")
@@ -124,7 +138,7 @@ def _gpu(device: Device) -> Gpu:
         recovery=_RECOVERY.get(recovery[0], f"recovery action {recovery[0]}") if recovery else None,
         temperature_c=device.temperature_c(),
         slowdown_temperature_c=device.ask("TemperatureThreshold", pynvml.NVML_TEMPERATURE_THRESHOLD_SLOWDOWN) or None,
-        clock_events=_lasting_clock_events(device),
+        clock_events=device.clock_events(),
         ecc_uncorrected=device.ecc_uncorrected(),
         repair_pending=None if pending is None else bool(pending),
         repair_failed=bool(rows[3]) if rows else None,
@@ -138,15 +152,6 @@ def _gpu(device: Device) -> Gpu:
 
 def _integer(value: Any) -> int | None:
     return None if value is None else int(value)
-
-
-def _lasting_clock_events(device: Device) -> int | None:
-    """A healthy GPU shows hardware slowdown for a moment while it changes clocks."""
-    events = device.clock_events()
-    if events and events & HARDWARE_SLOWDOWN:
-        time.sleep(0.2)
-        return events & (device.clock_events() or 0)
-    return events
 
 
 def _fabric_state(device: Device) -> str | None:

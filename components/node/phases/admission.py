@@ -1,0 +1,123 @@
+"""Checking each node from inside the sweep's own pods: before the sweep, and for what changed during it."""
+
+import json
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ...core.codec import decode, encode
+from ...core.counters import Snapshot
+from ...core.facts import KernelEvent, NodeFacts
+from ...core.findings import Finding
+from ...core.software import Software
+from ...core.updates import Update
+from ...preflight.catalog import found
+from ...preflight.counters import check_growth
+from ...preflight.judge import judge_nodes, settle
+from ...preflight.kernel_log import check_kernel_log
+from ...preflight.subject import subjects
+from ..gang import Gang
+from ..host import Host
+from ..probes.gather import gather_facts
+from ..probes.kernel_log import read_kernel_events
+from ..probes.snapshot import take_snapshot
+from .exercise import exercise_gpus, reduce_inside_nodes
+
+_FIRST_SNAPSHOT = "counters.json"
+_GATHER_S = 200.0  # beyond the probes' own limits
+# A preflight pod may be given the rights for these, which the sweep's pods lack. Its word on them stands.
+_PREFLIGHT_SEES_BETTER = ("gpu-xid", "pcie-acs")
+_INSTANCE_TYPE = "node.kubernetes.io/instance-type"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Changes:
+    before: Snapshot
+    after: Snapshot
+    kernel_events: list[KernelEvent] | None
+
+
+async def admit(gang: Gang) -> None:
+    gang.announce("checking nodes")
+    # No rank has taken its GPU yet, so any process that NVML shows is someone else's.
+    answers = await gang.on_nodes(_look, timeout_s=_GATHER_S)
+    nodes = [node for node in gang.nodes if not node.lost]
+    for node in nodes:
+        facts = answers.get(node.name) or NodeFacts(node=node.name, timed_out=["its state"])
+        node.facts = replace(facts, node=node.name, machine_type=node.labels.get(_INSTANCE_TYPE) or facts.machine_type)
+    findings = judge_nodes(_facts(gang), gang.orders.policy) + _unused_gpus(gang)
+    withdrawn = []
+    if gang.orders.sections.get("launcher", "local") != "local":
+        withdrawn = _answered(gang, findings)
+        findings = [f for f in findings if f.status != "unknown" or f.code not in _PREFLIGHT_SEES_BETTER]
+    _exclude(gang, findings)
+    try:
+        if gang.backend == "nccl" and gang.orders.grid.engine == "torch":
+            for test in (exercise_gpus, reduce_inside_nodes):
+                results = settle(await test(gang), len(gang.nodes), gang.orders.policy)
+                _exclude(gang, results)
+                findings += results
+    finally:  # whatever stops the tests, what was read is kept
+        checked = [node.facts for node in nodes if node.facts]
+        swept = next(iter(_facts(gang) or checked), None)
+        software = Software(driver=swept.driver, gpu=swept.gpu_model) if swept and gang.backend == "nccl" else None
+        gang.publish(Update(facts=checked, findings=findings, withdrawn=withdrawn, software=software))
+
+
+async def judge_counters(gang: Gang) -> None:
+    nodes = [node for node in gang.nodes if node.facts and not node.lost]
+    changes = await gang.on_nodes(_changes, nodes=nodes, timeout_s=60)
+    findings = []
+    for subject in subjects([node.facts for node in nodes if node.facts], gang.orders.policy):
+        if change := changes.get(subject.facts.node):
+            new = [event for event in change.kernel_events or [] if event not in (subject.facts.kernel_events or [])]
+            logged = check_kernel_log(replace(subject, facts=replace(subject.facts, kernel_events=new)))
+            seen = [*check_growth(subject, change.before, change.after), *(f for f in logged if f.evidence)]
+            findings += [replace(finding, node=subject.facts.node) for finding in seen]
+    if findings:
+        gang.publish(Update(findings=settle(findings, len(nodes), gang.orders.policy)))
+
+
+def _facts(gang: Gang) -> list[NodeFacts]:
+    return [node.facts for node in gang.nodes if node.facts]
+
+
+def _exclude(gang: Gang, findings: list[Finding]) -> None:
+    failed = {finding.node for finding in findings if finding.status == "fail"}
+    for node in gang.nodes:
+        if node.name in failed:
+            gang.exclude(node)
+
+
+def _unused_gpus(gang: Gang) -> list[Finding]:
+    if gang.backend != "gloo" or gang.orders.grid.backend != "auto":
+        return []
+    message = "It has GPUs that torch cannot use, so the sweep ran gloo on CPUs; expected NCCL."
+    return gang.orders.policy.apply(
+        replace(found("gpu-unused", "warn", message), node=node.name)
+        for node in gang.nodes
+        if node.gpus or (node.facts and (node.facts.gpus or (node.facts.nvml_error and node.facts.gpu_count)))
+    )
+
+
+def _answered(gang: Gang, findings: list[Finding]) -> list[Finding]:
+    """What a preflight pod may have had to leave unknown, and these pods could see."""
+    blind = judge_nodes([NodeFacts(node="", in_sweep=False)], gang.orders.policy)
+    still = {(finding.node, finding.code) for finding in findings if finding.status == "unknown"}
+    return [
+        replace(finding, node=facts.node, fix=None)
+        for facts in _facts(gang)
+        for finding in blind
+        if finding.status == "unknown" and (facts.node, finding.code) not in still
+    ]
+
+
+def _look(host: Host) -> NodeFacts:
+    facts = gather_facts(host.name, Path("/"), host.environment, in_sweep=True)
+    (host.folder / _FIRST_SNAPSHOT).write_text(json.dumps(take_snapshot(), default=encode))
+    return facts
+
+
+def _changes(host: Host) -> Changes:
+    first = host.folder / _FIRST_SNAPSHOT
+    before = decode(Snapshot, json.loads(first.read_text())) if first.exists() else Snapshot()
+    return Changes(before=before, after=take_snapshot(), kernel_events=read_kernel_events(Path("/")))

@@ -1,0 +1,221 @@
+"""Checks of the fabric's ports: InfiniBand, RoCE, and what EFA has in common with them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ..core.fabric import RDMA_FABRICS, adapter_model
+from ..core.facts import Port
+from ..core.findings import Finding
+from ..core.selection import nccl_integer
+from .catalog import found, or_pass
+from .counters import saturation
+from .subject import Subject
+
+_NAMES: dict[str | None, str] = {"infiniband": "InfiniBand", "roce": "Ethernet (RoCE)", "efa": "EFA"}
+_MOUNT_SYS = "Mount the host's /sys, or point --root at a tree that has it."
+_NO_MANAGER = "The cable is live, but no subnet manager has configured the port. Check that one runs and reaches it."
+_DISABLED = "The port is disabled. Enable it on the adapter and on the switch, and check the cable."
+_STATE_FIXES: dict[str | None, str] = {"INIT": _NO_MANAGER, "ARMED": _NO_MANAGER, "Disabled": _DISABLED}
+_FULL_ROCE_MTU_BYTES = 4200  # 4096 bytes of payload and their headers
+
+
+def check_rdma(subject: Subject) -> Iterator[Finding]:
+    if subject.fabric not in RDMA_FABRICS:
+        return
+    active = [port for port in subject.ports if port.active]
+    plain = [*_states(subject), *_rates(subject, active), *_netdevs(active), *saturation(subject)]
+    if subject.bystander:
+        yield from map(_as_bystander, plain)
+        return
+    yield from _count(subject)
+    yield from plain
+    yield from _device_nodes(subject, active)
+    yield from _firmware(subject)
+    if subject.fabric == "infiniband":
+        yield from _subnet_manager(active)
+    if subject.fabric == "roce":
+        yield from _gids(subject, [port for port in active if port.accessible is not False])
+        yield from _mtus(subject, [port for port in active if port.mtu_bytes])
+
+
+def _as_bystander(finding: Finding) -> Finding:
+    if finding.status != "fail":
+        return finding
+    return replace(finding, status="warn", fix=f"{finding.fix} With `fabric: infiniband` this fails.")
+
+
+def _count(subject: Subject) -> Iterator[Finding]:
+    facts, ports, name = subject.facts, subject.ports, _NAMES[subject.fabric]
+    code = "efa-device-count" if subject.fabric == "efa" else "rdma-port-count"
+    expected = subject.expected.rdma_ports
+    missing = (1 if expected is None else expected) - len(ports)
+    if facts.ports is None:
+        yield found(code, "unknown", "/sys/class/infiniband could not be read.", fix=_MOUNT_SYS)
+    elif missing <= 0:
+        yield found(code, "pass", f"{name} ports found: {len(ports)}.")
+    elif not facts.in_sweep and missing <= _hidden(subject):
+        message = "Some adapters are on the PCI bus with no RDMA device in sight; other pods may hold them."
+        yield found(code, "unknown", message, fix="The sweep's own pods check the devices that they are given.")
+    else:
+        wanted = subject.wanted("rdma_ports") if expected else f"expected some with fabric {subject.fabric}"
+        evidence = [f"found {port.label}" for port in ports]
+        yield found(code, "fail", f"{name} ports found: {len(ports)}; {wanted}.", evidence=evidence)
+        yield from _link_layers(subject)
+
+
+def _hidden(subject: Subject) -> int:
+    """In exclusive mode, a device that a pod holds is listed in that pod's network namespace alone."""
+    seen = {port.pci_address for port in subject.facts.ports or []}
+    return sum(nic.address not in seen and not nic.lost for nic in subject.facts.pci_devices("nic"))
+
+
+def _link_layers(subject: Subject) -> Iterator[Finding]:
+    models = {adapter_model(port) for port in subject.ports}
+    other = {"infiniband": "roce", "roce": "infiniband"}.get(subject.fabric)
+    for port in subject.facts.ports or []:
+        if other and port.kind == other and (not models or adapter_model(port) in models):
+            message = f"Its link layer is {_NAMES[other]}; expected {_NAMES[subject.fabric]}."
+            yield found("rdma-link-layer", "fail", message, port.label)
+
+
+def _states(subject: Subject) -> Iterator[Finding]:
+    if subject.fabric == "efa" or not subject.ports:  # EFA's driver says ACTIVE whatever happens
+        return
+    findings = []
+    for port in subject.ports:
+        if port.state is None:
+            findings.append(
+                found("rdma-port-state", "unknown", "Its state could not be read.", port.label, fix=_MOUNT_SYS)
+            )
+        elif not port.active:
+            message = f"The port is {port.state} ({port.physical_state or 'physical state unknown'}); expected ACTIVE."
+            fix = _STATE_FIXES.get(port.state) or _STATE_FIXES.get(port.physical_state)
+            findings.append(found("rdma-port-state", "fail", message, port.label, fix=fix))
+    yield from or_pass("rdma-port-state", findings, "Every fabric port is ACTIVE.")
+
+
+def _rates(subject: Subject, active: list[Port]) -> Iterator[Finding]:
+    best: dict[object, float] = defaultdict(float)
+    for port in active:
+        best[adapter_model(port)] = max(best[adapter_model(port)], port.rate_gbit_per_s or 0)
+    findings = [finding for port in active if (finding := _rate(port, best[adapter_model(port)], subject))]
+    judged = {finding.device for finding in findings}
+    # NCCL takes every active InfiniBand port that it is not told to leave, and nobody cables one lane on purpose.
+    for port in subject.facts.ports or []:
+        narrow = port.kind == subject.fabric == "infiniband" and port.active and port.lanes == 1
+        if narrow and port.label not in judged and not (port in active and subject.expected.rdma_rate_gbit_per_s):
+            findings.append(
+                found("rdma-port-rate", "warn", "The link has come up on one lane; expected more.", port.label)
+            )
+    slowest = min((port.rate_gbit_per_s or 0 for port in active), default=0)
+    yield from or_pass("rdma-port-rate", findings, f"Active ports run at {slowest:g} Gb/s or more.") if active else ()
+
+
+def _rate(port: Port, best_gbit_per_s: float, subject: Subject) -> Finding | None:
+    rate, expected = port.rate_gbit_per_s, subject.expected.rdma_rate_gbit_per_s
+    if rate is None:
+        return found(
+            "rdma-port-rate", "unknown", "Its driver gives no rate.", port.label, fix="Ask ibstat on the host."
+        )
+    if rate >= (expected or best_gbit_per_s):
+        return None
+    if port.kind == "efa" and rate == 100:
+        fix = "Update the EFA driver to 2.13 or later."
+        return found("rdma-port-rate", "unknown", "An old EFA driver says 100 Gb/s of any device.", port.label, fix=fix)
+    others = f"expected {best_gbit_per_s:g} Gb/s, as on the node's other ports"
+    wanted = subject.wanted("rdma_rate_gbit_per_s", " Gb/s") if expected else others
+    return found("rdma-port-rate", "fail", f"The port runs at {rate:g} Gb/s; {wanted}.", port.label)
+
+
+def _netdevs(active: list[Port]) -> Iterator[Finding]:
+    """NCCL needs no IP over InfiniBand, and many sites leave it down everywhere."""
+    down = [port for port in active if port.netdev_up is False]
+    if len(down) < sum(bool(port.netdev_up) for port in active):
+        message = "The port is active but its interface {} is down; expected it up, like the others."
+        alarms = (found("rdma-netdev", "warn", message.format(port.netdev), port.label) for port in down)
+        yield from or_pass("rdma-netdev", alarms, "The fabric's interfaces are up.")
+
+
+def _device_nodes(subject: Subject, active: list[Port]) -> Iterator[Finding]:
+    if not subject.facts.in_sweep or not active:
+        return
+    closed, expected = [port for port in active if port.accessible is False], subject.expected.rdma_ports
+    for port in closed:
+        message = "Its device node in /dev/infiniband cannot be opened, so NCCL cannot use it."
+        yield found("rdma-device-node", "fail" if expected or closed == active else "warn", message, port.label)
+    if all(port.accessible for port in active):
+        yield found("rdma-device-node", "pass", "Every fabric port's device node opens.")
+    elif not closed:
+        fix = "Make /dev and /sys/class/infiniband_verbs readable, and check that ib_uverbs is loaded."
+        yield found("rdma-device-node", "unknown", "The ports' device nodes could not be found out.", fix=fix)
+
+
+def _firmware(subject: Subject) -> Iterator[Finding]:
+    ports, expected = [port for port in subject.ports if port.firmware], subject.expected.rdma_firmware
+    alarms = []
+    for port in ports:
+        alike = Counter(other.firmware for other in ports if adapter_model(other) == adapter_model(port))
+        usual = alike.most_common(1)[0][0]
+        if expected and port.firmware != expected:
+            message = f"Its firmware is {port.firmware}; {subject.wanted('rdma_firmware')}."
+            alarms.append(found("rdma-firmware", "fail", message, port.device))
+        elif not expected and port.firmware != usual:
+            message = f"Its firmware is {port.firmware}; expected {usual}, as on the node's other adapters."
+            alarms.append(found("rdma-firmware", "warn", message, port.device))
+    if ports:
+        yield from or_pass("rdma-firmware", alarms, "Adapters of one model have one firmware.")
+    elif expected and subject.ports:
+        yield found("rdma-firmware", "unknown", "The adapters' firmware could not be read.", fix=_MOUNT_SYS)
+
+
+def _subnet_manager(active: list[Port]) -> Iterator[Finding]:
+    if known := [port for port in active if port.sm_lid is not None]:
+        message = "The port is active, but its subnet manager's LID is 0; expected one to be known."
+        alarms = (found("rdma-subnet-manager", "warn", message, port.label) for port in known if not port.sm_lid)
+        yield from or_pass("rdma-subnet-manager", alarms, "Every active port knows a subnet manager.")
+    elif active:
+        yield found("rdma-subnet-manager", "unknown", "The ports' sm_lid could not be read.", fix=_MOUNT_SYS)
+
+
+def _gids(subject: Subject, ports: list[Port]) -> Iterator[Finding]:
+    """A GID shows only in the network namespace of its interface, which a preflight pod is not in."""
+    if not subject.facts.in_sweep or not ports:
+        return
+    if all(port.gids is None for port in ports):
+        yield found("roce-gid", "unknown", "The ports' GID tables could not be read.", fix=_MOUNT_SYS)
+        return
+    index = nccl_integer(subject.facts.settings.get("NCCL_IB_GID_INDEX", "-1"))
+    alarms = (finding for port in ports if port.gids is not None and (finding := _gid(port, port.gids, index)))
+    yield from or_pass("roce-gid", alarms, "Every fabric port has a RoCE v2 GID.")
+
+
+def _gid(port: Port, gids: dict[str, str], index: int) -> Finding | None:
+    usable = {gids.get(str(index))} if index >= 0 else set(gids.values())
+    evidence = [f"GID {slot}: {kind}" for slot, kind in gids.items()]
+    where = f"at NCCL_IB_GID_INDEX={index}" if index >= 0 else "in its table"
+    if "v2" in usable:
+        return None
+    if "unknown" in usable:
+        fix = "Run in the network namespace of the port's interface."
+        return found("roce-gid", "unknown", "The type of its GIDs could not be read.", port.label, fix=fix)
+    if "v2-link-local" in usable or (index >= 0 and "v1" in usable):
+        message = f"It has only a RoCE v1 or link-local GID {where}; expected RoCE v2, which can be routed."
+        return found("roce-gid", "warn", message, port.label, evidence=evidence)
+    return found("roce-gid", "fail", f"It has no RoCE v2 GID {where}; expected one.", port.label, evidence=evidence)
+
+
+def _mtus(subject: Subject, ports: list[Port]) -> Iterator[Finding]:
+    expected = subject.expected.rdma_mtu_bytes
+    least_bytes = expected or max([_FULL_ROCE_MTU_BYTES, *(port.mtu_bytes or 0 for port in ports)])
+    wanted = subject.wanted("rdma_mtu_bytes") if expected else f"expected {least_bytes}"
+    alarms = (
+        found("rdma-mtu", "fail" if expected else "warn", f"Its MTU is {port.mtu_bytes}; {wanted}.", port.label)
+        for port in ports
+        if (port.mtu_bytes or 0) < least_bytes
+    )
+    if ports:
+        yield from or_pass("rdma-mtu", alarms, f"The fabric's interfaces have an MTU of {least_bytes} or more.")
+    elif subject.ports and subject.facts.in_sweep:
+        fix = "Run in the network namespace of the ports' interfaces."
+        yield found("rdma-mtu", "unknown", "The ports' interfaces could not be read.", fix=fix)
