@@ -223,6 +223,7 @@ _FACTS: list[tuple[str, re.Pattern[str], _Note]] = [
             Scanner._gpudirect,
         ),
         (" nNodes ", r"nRanks \d+ nNodes (\d{1,7})\b", Scanner._node_count),
+        (" nNodes ", r"localRank \d+ MNNVL 1", _noting("mnnvl")),
         ("Init COMPLETE", "Init COMPLETE", Scanner._started),
         ("CCL version ", r"[NR]CCL version (?:: )?(\d{1,3}\.\d{1,3}\.\d{1,3})", _first("nccl")),
         (" set by environment to ", r"\b([A-Z]\w{1,80}) set by environment to (\S+)", Scanner._setting),

@@ -1,0 +1,59 @@
+"""The last phase of every launch: what the ranks' own logs say."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterator
+
+from ...core.log_scanner import scan_lines
+from ...core.log_summary import LogSummary
+from ...core.signatures import signature_code
+from ...core.sweep_diagnosis import Circumstances, diagnose_sweep
+from ..gang import Gang
+from ..host import Host
+from ..roster import Node
+
+_SCAN_S = 90.0
+_MAX_LINE_CHARACTERS = 1 << 20
+
+
+async def read_logs(gang: Gang) -> None:
+    scanned: dict[str, LogSummary] = {}
+
+    async def ask(node: Node) -> None:
+        scanned.update(await gang.on_nodes(scan_logs, nodes=[node], timeout_s=_SCAN_S))
+
+    try:
+        await asyncio.gather(*map(ask, gang.everyone))
+    finally:  # after an interrupt there are only seconds, and one silent node must not cost the others' answers
+        summary = LogSummary()
+        for node in gang.everyone:
+            summary.add(scanned.get(node.name, LogSummary()), as_host=node.name)
+        gang.publish(diagnose_sweep(summary, _circumstances(gang)))
+
+
+async def scan_logs(host: Host) -> LogSummary:
+    # In a thread, so that heartbeats go on.
+    return await asyncio.to_thread(scan_lines, _lines(host))
+
+
+def _lines(host: Host) -> Iterator[str]:
+    """A variant is the site's experiment, and may turn the fabric off on purpose."""
+    for path in [path for log in host.logs if log.variant is None for path in (log.nccl, log.output)]:
+        with contextlib.suppress(FileNotFoundError), path.open(encoding="utf-8", errors="replace") as file:
+            while line := file.readline(_MAX_LINE_CHARACTERS):
+                yield line.rstrip("\n")
+
+
+def _circumstances(gang: Gang) -> Circumstances:
+    cells = [m for section in gang.measurements.values() for m in section if not m.variant]
+    failed = [m for m in cells if m.status in ("timeout", "error")]
+    faults = {finding.code for finding in gang.findings if finding.status == "fail"}
+    return Circumstances(
+        fabric=gang.orders.fabric,
+        swept=[node.name for node in gang.nodes],
+        shared_gpu=gang.orders.grid.share_gpu,
+        broke=bool(failed) or not gang.complete or len(gang.nodes) < len(gang.everyone),
+        lost_a_rank=any(node.lost for node in gang.everyone) or bool(faults & {"rank-crashed", "rank-hung"}),
+        ran_out_of_memory=any(signature_code(m.reason or "") == "out-of-memory" for m in failed),
+        measured=any(m.status == "ok" for m in cells),
+    )
