@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ..core.losses import SCALING
 from ..core.sizes import format_size
 from ..model import assessment
 from ..model.record import Record
@@ -19,10 +20,11 @@ def results_section(group: Record) -> Section:
     judged = {
         label: found for label, c in zip(curve_labels(shown), shown, strict=True) if (found := assessed(group, c))
     }
-    blocks: list[Block] = [overview_table(group)] if len(by_collective(shown)) > 1 else []
+    blocks: list[Block] = [overview_table(group)] if shown else []
     if any(c.peak_busbw_gb_per_s for c in judged.values()):
         table = shapes_table("Curve", list(judged.items()))
-        blocks.append(Details("Plateau, latency floor and dips of each curve", [table], True) if blocks else table)
+        folded = Details("Plateau, latency floor and dips of each curve", [table], in_markdown=True)
+        blocks = [*blocks, folded] if len(by_collective(shown)) > 1 else [table]
     return Section("Results", [*blocks, *map(Note, sources(list(judged.values())))])
 
 
@@ -126,18 +128,14 @@ def _usual_charts(curve: Curve, judged: assessment.Curve, lost_sizes: set[int]) 
 
 
 def scaling_section(group: Record) -> Section:
-    smaller = curves(m for m in group.scaling_measurements if m.purpose == "scaling")
+    smaller = curves(m for m in group.scaling_measurements if m.purpose in (SCALING, None))
     families = [
         sorted([main, *alike], key=lambda curve: curve.first.node_count or 0)
         for main in curves(group.measurements)
-        if (alike := [curve for curve in smaller if _kind(curve) == _kind(main)])
+        if (alike := [curve for curve in smaller if curve.kind == main.kind])
     ]
     firsts = {family[0].first.collective: family for family in reversed(families)}
     return Section("Scaling", [block for family in reversed(firsts.values()) for block in _scaling_blocks(family)])
-
-
-def _kind(curve: Curve) -> tuple[object, ...]:
-    return curve.first.collective, curve.first.dtype, curve.first.in_place, curve.choice
 
 
 def _scaling_blocks(family: list[Curve]) -> Iterator[Block]:

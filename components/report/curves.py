@@ -27,6 +27,11 @@ class Curve:
         return choice_name(self.first.algorithm, self.first.protocol)
 
     @property
+    def kind(self) -> tuple[object, ...]:
+        """What it has in common with the same curve on other nodes, or under a variant."""
+        return self.first.collective, self.first.dtype, self.first.in_place, self.choice
+
+    @property
     def on_the_bus(self) -> bool:
         """One rank has no bus: its bus bandwidth is 0 by definition, and its algorithm bandwidth is shown instead."""
         return self.first.ranks != 1 and any(m.busbw_gb_per_s or not m.algbw_gb_per_s for m in self.cells[-1:])

@@ -71,7 +71,7 @@ def place(finding: Finding) -> str:
 
 def fold_findings(findings: Iterable[Finding]) -> list[Folded]:
     """Worst first, and otherwise in the order in which they were found, which puts a cause before its fallout."""
-    lines = []
+    lines: list[Folded] = []
     for of_a_code in _grouped(findings, lambda finding: (finding.status, finding.code)):
         groupings = (_grouped(of_a_code, likeness) for likeness in _LIKENESSES)
         lines += map(Folded, next(groups for groups in groupings if len(groups) <= _MOST_LINES_FOR_A_CODE))

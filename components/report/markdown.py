@@ -57,7 +57,7 @@ def _block(block: Block) -> Iterator[str]:
         case Table(rows=rows) if rows:
             yield from _table(block)
         case Findings(lines) if lines:
-            yield "\n".join(map(_finding, lines[:_MOST_ROWS]))
+            yield from map(_finding, lines[:_MOST_ROWS])
             yield from _left_out(len(lines))
         case Details(summary, blocks, in_markdown=True):
             yield f"### {_text(summary)}"

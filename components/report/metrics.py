@@ -22,6 +22,7 @@ METRICS = {
     "info": "How each group was measured. Always 1.",
     "peak_bus_bandwidth_bytes_per_second": "The highest bus bandwidth over sizes, types and placements.",
     "latency_seconds": "The shortest time of one operation over sizes, types and placements.",
+    "ceiling_ratio": "The headline bandwidth over the most that the hardware allows.",
     "duration_seconds": "How long the run took.",
     "last_completed_timestamp_seconds": "When the run ended. Absent if its verdict is incomplete.",
 }
@@ -69,6 +70,8 @@ def _samples(record: Record) -> Iterator[Sample]:
 def _group_samples(group: Record, labels: dict[str, object]) -> Iterator[Sample]:
     about = {"machine_type": group.site.machine_type, "nccl": group.software.nccl}
     yield "info", {**labels, **about, "shared_gpu": str(group.site.shared_gpu).lower()}, 1
+    if group.assessment and group.assessment.curves and (ceiling := group.assessment.curves[0].ceiling):
+        yield "ceiling_ratio", labels, ceiling.share
     by_choice: dict[tuple[str | None, str, str], list[tuple[float, float]]] = {}
     for curve in curves(group.measurements):
         figures = by_choice.setdefault((curve.first.collective, curve.first.algorithm, curve.first.protocol), [])

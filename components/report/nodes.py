@@ -109,7 +109,7 @@ def _without_blamed_blocks(group: Record) -> Iterator[Block]:
     whole = {_kind(m): m for m in group.measurements if m.usable}
     rows = []
     for m in group.scaling_measurements:
-        if m.purpose != "scaling" and m.usable and m.busbw_gb_per_s:
+        if m.purpose == "without-blamed" and m.usable and m.busbw_gb_per_s:
             before = whole[_kind(m)].busbw_gb_per_s if _kind(m) in whole else None
             gain = f"{m.busbw_gb_per_s / before - 1:+.0%}" if before else MISSING
             figures = [bandwidth(before), bandwidth(m.busbw_gb_per_s), gain]

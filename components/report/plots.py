@@ -87,7 +87,7 @@ def _draw_line(axes: Axes, line: Line, weight: float) -> None:
     spreads = [p.spread or (p.y, p.y) for p in line.points]
     if any(p.spread for p in line.points):
         lows, highs = zip(*spreads, strict=True)
-        axes.fill_between(xs, lows, highs, color=look.colour, alpha=0.14, linewidth=0)
+        axes.fill_between(xs, lows, highs, color=look.colour, alpha=0.11, linewidth=0)
     size = weight * (3.8 if len(xs) <= 60 else 1.5)
     solid = [index for index, p in enumerate(line.points) if p.mark != "unconfirmed"]
     axes.plot(
@@ -125,15 +125,18 @@ def _size_ticks(smallest: float, largest: float) -> list[int]:
 
 
 def _lay_y_axis(axes: Axes, chart: Chart) -> None:
-    # The spread is left out of the limits: one stalled sample must not flatten every curve.
-    ys = [p.y for line in chart.lines for p in line.points] + [level.at for level in chart.levels]
+    # The spread may widen the limits only so far: one stalled sample must not flatten every curve.
+    reach = 1.25 if chart.y_axis == "linear" else 4
+    points = [p for line in chart.lines for p in line.points]
+    ys = [min(max(y, p.y / reach), p.y * reach) for p in points for y in (p.y, *(p.spread or ()))]
+    ys += [level.at for level in chart.levels]
     if chart.y_axis == "linear":
-        axes.set_ylim(0, max(ys, default=0) * 1.12 or 1)
+        axes.set_ylim(0, max(ys, default=0) * 1.1 or 1)
         axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]))
         axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
     else:
         ys = [y for y in ys if y > 0] or [1]
-        margin = 1.5 if chart.y_axis == "time" else 1.2
+        margin = 1.4 if chart.y_axis == "time" else 1.1
         low, high = min(ys) / margin, max(ys) * margin
         ticks = _round_values(low, high)
         axes.set_yscale("log")

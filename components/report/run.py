@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ..model.record import Record
+from .advice import acceptance_section, soak_section, tuning_section, variants_section
 from .appendix import evidence_section, setup_section, workload_sections
 from .assessment import baseline_section, results_section, scaling_section
 from .document import Block, Details, Findings, Note, Page, Section
@@ -18,7 +19,7 @@ _MOST_OPEN_UNKNOWNS = 2
 
 
 def run_page(record: Record) -> Page:
-    sections = [_findings_section(record), *_group_sections(record)]
+    sections = [_findings_section(record), acceptance_section(record), *_group_sections(record)]
     for index, group in enumerate(record.other_groups, 1):
         sections += _other_group_sections(group, index)
     return Page(
@@ -52,14 +53,17 @@ def _group_sections(group: Record) -> Iterator[Section]:
     """What backs a failing finding comes before the curves."""
     codes = {finding.code for finding in group.findings if finding.status in ("fail", "warn")}
     backing = (
-        (nodes_section(group), bool(codes & {"slow-node", "slow-rail", "slow-link"})),
+        (nodes_section(group), any(code.startswith(("slow-", "dead-")) for code in codes)),
         (baseline_section(group), "regression" in codes),
     )
     yield from (section for section, urgent in backing if urgent)
     yield results_section(group)
+    yield tuning_section(group)
     yield from sweep_sections(group)
     yield from (section for section, urgent in backing if not urgent)
     yield scaling_section(group)
+    yield variants_section(group)
+    yield soak_section(group)
     yield from workload_sections(group)
     yield setup_section(group)
 

@@ -50,7 +50,9 @@ def _collective_blocks(group: Record, of_one: list[Curve]) -> Iterator[Block]:
         )
         if (winners := winners_table(rivals)).rows:
             blocks += [Heading(f"Fastest at each size ({name})"), winners]
-        yield from [Details(name, blocks)] if index and blocks else blocks
+        if index and blocks:
+            blocks = [Details(name, blocks)]
+        yield from blocks
     if ran := _what_ran_rows(of_one):
         table = Table(["Asked for", "NCCL's log shows"], ran)
         yield from (

@@ -80,7 +80,7 @@ def print_summary(record: Record, console: Console | None = None) -> None:
     _print_lines(console, fold_findings(all_findings(record)))
     for notice in notices(record):
         _print_block(console, notice)
-    for sentence in filter(None, [*judgement(record), scope(record)]):
+    for sentence in filter(None, [*judgement(record), record.tuning.summary if record.tuning else "", scope(record)]):
         _say(console, (sentence, "none"))
     _print_badge(console, Note(record.verdict.upper(), record.verdict), lead_sentence(record))
 
