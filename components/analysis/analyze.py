@@ -1,33 +1,205 @@
 """Analysis as the steps and the commands call it."""
 
-from collections.abc import Sequence
+import dataclasses
+import os
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
+from ..core.findings import Finding
 from ..core.reference import Reference
+from ..core.sizes import format_size
 from ..model.comparison import Comparison
 from ..model.config import Config
-from ..model.judging import History
+from ..model.errors import InputError
+from ..model.judging import CLAIM_MOUNT, History
 from ..model.record import Record
 from ..model.verdict import settle
+from .acceptance import accept
+from .baselines import Choice, Precedent
+from .compare import compare, latest_alike
+from .coverage import last_swept, stale_findings, stale_nodes
+from .history import Archive, clusters_in
+from .past import Past, pasts_of
+from .rating import rate_group
+from .reference import make_reference
+from .regressions import Rules, judge_losses
+from .standards import adopt, standards_of
+from .store import Store, StoreError
+from .tuning import advise
+from .wording import counted, listed
+
+# The findings that only analysis makes, and so replaces when it is run again.
+CODES = (
+    "regression", "transient-loss", "below-floor", "below-ceiling", "below-published", "bandwidth-dip", "stale-nodes",
+    "history-unavailable", "history-unreadable", "baseline-unused",
+)  # fmt: skip
 
 
 def prepare(config: Config, in_pipeline: bool = False) -> tuple[Reference, dict[str, datetime]]:
     """For `plan`: try the history, and give what the gang is to be judged against, and when each node was swept."""
-    return Reference(), {}
+    history = config.history
+    if in_pipeline and history.url and not history.in_bucket and not history.volume_claim:
+        raise InputError(
+            f'history.url: "{history.url}" is a folder in the step\'s pod, and would be lost with it; '
+            "set history.volume_claim, or use s3://bucket/prefix or gs://bucket/prefix"
+        )
+    precedent = Precedent()
+    if store := _open(history):
+        archive = Archive(store, config.cluster)
+        store.probe(archive.folder)
+        precedent = archive.precedent()
+    return make_reference(config, precedent), last_swept(precedent.runs)
 
 
 def analyze_and_save(record: Record, config: Config) -> Record:
     """For the `analyze` step: judge a run that has just ended against the history, and add it to the history."""
+    precedent, archive, notes = Precedent(), None, []
+    try:
+        if store := _open(config.history):
+            archive = Archive(store, config.cluster)
+            precedent = archive.precedent()
+            notes += _unreadable(archive.unreadable)
+    except StoreError as error:
+        notes.append(_unavailable(f"This run was not compared with earlier ones. {error}."))
+    # Only the torch engine measures a suspect again.
+    rules = Rules(min_loss=config.history.min_loss_percent / 100, must_confirm=record.engine != "nccl-tests")
+    _judge(record, _before(record, precedent), rules, notes)
+    try:
+        if archive:
+            archive.save(record)
+    except StoreError as error:
+        lost = _unavailable(f"This run was not added to the history. {error}.")
+        record.findings += standards_of(record).policy.apply([lost])
     return settle(record)
 
 
 def analyze(
-    record: Record, baselines: Sequence[Record] = (), config: Config | None = None, pinned: bool = False
+    record: Record,
+    baselines: Sequence[Record] = (),
+    config: Config | None = None,
+    pinned: bool = False,
+    unreadable: Sequence[str] = (),
 ) -> Record:
-    """Judge a record in place, after the fact. Without `config`, by the floors and expectations that it holds."""
-    return settle(record)
+    """Judge a record in place, after the fact, by its own floors and expectations and those that `config` sets.
+
+    Without baselines it is judged against the configuration's history, if there is one, and is not added to it.
+    """
+    history = config.history if config else History()
+    if config:
+        adopt(record, config)
+    if not baselines and not unreadable and config and (store := _open(history)):
+        archive = Archive(store, record.cluster or config.cluster)
+        precedent, notes = _before(record, archive.precedent(until=record.started_at)), _unreadable(archive.unreadable)
+    else:
+        precedent, notes = _named(record, baselines, pinned)
+        notes += _unreadable(unreadable)
+    return _judge(record, precedent, Rules(min_loss=history.min_loss_percent / 100, must_confirm=False), notes)
 
 
 def compare_clusters(history: History, clusters: Sequence[str]) -> Comparison:
     """The latest runs of the named clusters, or of all that the history holds."""
-    raise NotImplementedError
+    store = _open(history)
+    if store is None:
+        raise InputError("history.url: is not set, so there are no runs to compare; name the clusters' history")
+    known = [cluster for cluster in clusters_in(store) if cluster]
+    sides, unreadable = {}, []
+    for cluster in clusters or known:
+        archive = Archive(store, cluster)
+        sides[cluster] = latest_alike(archive.newest())
+        unreadable += archive.unreadable
+        if not sides[cluster] and clusters:
+            raise InputError(f'{store.url}: holds no measured run of "{cluster}"; it has {listed(known) or "none"}')
+    sides = {cluster: records for cluster, records in sides.items() if records}
+    if len(sides) < 2:
+        raise InputError(f"{store.url}: a comparison needs two clusters or more; it has {listed(known) or 'none'}")
+    comparison = compare(sides)
+    comparison.warnings += [f"Passed over: {message}." for message in dict.fromkeys(unreadable)]
+    return comparison
+
+
+def _open(history: History) -> Store | None:
+    if history.volume_claim and not os.path.ismount(CLAIM_MOUNT):
+        raise StoreError(
+            f'history.volume_claim: "{history.volume_claim}" is not mounted at {CLAIM_MOUNT}, as it is in the steps of '
+            "a pipeline compiled with it; elsewhere, set it to null and name a folder or a bucket in history.url"
+        )
+    location = history.location()
+    return Store(location, history.endpoint) if location else None
+
+
+def _before(record: Record, precedent: Precedent) -> Precedent:
+    """A run is never its own baseline, even when a step is tried again after saving it."""
+    runs = [
+        run
+        for run in precedent.runs
+        if (run.run_id, run.started_at) != (record.run_id, record.started_at)
+        and (run.run_id in precedent.choice.pinned or not record.started_at or run.moment <= record.started_at)
+    ]
+    return dataclasses.replace(precedent, runs=runs)
+
+
+def _named(record: Record, baselines: Sequence[Record], pinned: bool) -> tuple[Precedent, list[Finding]]:
+    """Runs that the user names need no cluster or date; where both sides have one, it counts."""
+    seen: dict[str, list[Record]] = {record.run_id: [record]}
+    runs: list[Past] = []
+    unused = []
+    for baseline in baselines:
+        namesakes = seen.setdefault(baseline.run_id, [])
+        if any((o.started_at, o.measurements) == (baseline.started_at, baseline.measurements) for o in namesakes):
+            continue
+        namesakes.append(baseline)
+        if record.cluster and baseline.cluster not in (None, record.cluster):
+            unused.append(f"{baseline.run_id} is of the cluster {baseline.cluster}")
+        elif not pinned and record.started_at and (baseline.started_at or record.started_at) > record.started_at:
+            unused.append(f"{baseline.run_id} is later than this run")
+        else:
+            runs += pasts_of(baseline)
+    runs = sorted(runs[::-1], key=lambda run: run.moment, reverse=True)  # of undated runs, the last is the latest
+    precedent = Precedent(runs=runs, choice=Choice(pinned=frozenset(run.run_id for run in runs if pinned)))
+    message = f"{counted(len(unused), 'run')} cannot be a baseline: {listed(unused, 3)}."
+    fix = "`nccl-sweep compare` sets any runs side by side."
+    return precedent, [Finding(code="baseline-unused", status="unknown", message=message, fix=fix)] if unused else []
+
+
+def _judge(record: Record, precedent: Precedent, rules: Rules, notes: list[Finding]) -> Record:
+    for group in record.groups():
+        standards = standards_of(group)
+        group.findings = [finding for finding in group.findings if finding.code not in CODES]
+        group.findings += _wrong_values(group)
+        group.assessment, found = rate_group(group, standards, rules.must_confirm)
+        losses = judge_losses(group, group.assessment, precedent, rules)
+        if record.started_at and precedent.runs:
+            runs = [*pasts_of(record), *precedent.runs]
+            group.assessment.stale_nodes = stale_nodes(group.selected_nodes, runs, record.started_at)
+        found += stale_findings(group.assessment.stale_nodes)
+        group.findings += standards.policy.apply(losses + found + (notes if group is record else []))
+    advise(record)
+    accept(record)
+    return settle(record)
+
+
+def _wrong_values(group: Record) -> Iterator[Finding]:
+    wrong = [m for section, m in group.all_measurements() if m.wrong and section != "variant_measurements"]
+    if wrong and not any(finding.code == "wrong-values" for finding in group.findings):
+        cells = listed(
+            dict.fromkeys(f"{m.collective or 'the collective'} of {format_size(m.size_bytes)}" for m in wrong)
+        )
+        yield Finding(
+            code="wrong-values",
+            status="fail",
+            message=f"{counted(sum(m.wrong or 0 for m in wrong), 'element')} came out wrong, in {cells}; none may.",
+            fix="Do not train on these nodes until the cause is found.",
+        )
+
+
+def _unavailable(message: str) -> Finding:
+    fix = "Mend the history. This run's record is whole: copy its run.json to the history's URL to add it."
+    return Finding(code="history-unavailable", status="warn", message=message, fix=fix)
+
+
+def _unreadable(messages: Sequence[str]) -> list[Finding]:
+    if not messages:
+        return []
+    message = f"{counted(len(messages), 'stored file')} could not be read, and counted for nothing: {messages[0]}"
+    fix = "Remove or restore them."
+    return [Finding(code="history-unreadable", status="warn", message=message, fix=fix, evidence=list(messages[:20]))]

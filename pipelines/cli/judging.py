@@ -1,5 +1,236 @@
 """Commands that judge and compare runs."""
 
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from nccl_sweep.components.model.errors import InputError
+
+from .options import JsonOption, SetOption
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+    from nccl_sweep.components.analysis.history import Archive
+    from nccl_sweep.components.model.record import Record
+    from nccl_sweep.components.report.document import Page
+
 commands = typer.Typer()
+baseline = typer.Typer(no_args_is_help=True, help="Pin a baseline, or accept a loss as the new normal.")
+commands.add_typer(baseline, name="baseline")
+
+_RUN = "A run record, a run's folder, or output of nccl-tests."
+_Out = Annotated[Path | None, typer.Option("--out", metavar="DIR", help="Write the report's files here.")]
+_Collective = Annotated[
+    str | None, typer.Option("--collective", metavar="C", help="The collective, for output that does not name it.")
+]
+_Url = Annotated[
+    str, typer.Argument(metavar="URL", help="The history: a folder, s3://bucket/prefix or gs://bucket/prefix.")
+]
+_Cluster = Annotated[str | None, typer.Option("--cluster", metavar="NAME", help="Needed if the history holds several.")]
+_Endpoint = Annotated[
+    str | None, typer.Option("--endpoint", metavar="URL", help="The address of an S3 server that is not Amazon's.")
+]
+
+
+@commands.command()
+def analyze(
+    run: Annotated[Path, typer.Argument(metavar="RUN", help=_RUN)],
+    baselines: Annotated[
+        list[Path] | None,
+        typer.Option("--baseline", metavar="RUN_OR_FOLDER", help="Earlier runs to judge it against. May be repeated."),
+    ] = None,
+    pinned: Annotated[bool, typer.Option("--pinned", help="Let a loss fail, however few the baselines.")] = False,
+    config: Annotated[
+        str | None,
+        typer.Option(
+            "--config", metavar="CONFIG", help="A file or a preset, for its machine, expect, floors, history."
+        ),
+    ] = None,
+    overrides: SetOption = None,
+    collective: _Collective = None,
+    out: _Out = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Judge a run, against earlier ones if given."""
+    from nccl_sweep.components.analysis.analyze import analyze as judge
+    from nccl_sweep.components.analysis.merging import as_one_run
+    from nccl_sweep.components.model.loading import load_config, parse_config
+    from nccl_sweep.components.model.record import write_record
+    from nccl_sweep.components.model.verdict import EXIT_STATUS
+    from nccl_sweep.components.readers.runs import RECORD_NAME, load_runs
+
+    if pinned and not baselines:
+        raise InputError("--pinned: there is no baseline to pin; add --baseline RUN")
+    settings = load_config(config, overrides or []) if config else parse_config("", "--set", overrides or [])
+    parts = load_runs(run, collective)
+    earlier, unreadable = _baselines(baselines or [], collective)
+    imported = {part.run_id for part in parts if part.source}  # the folder of baselines may hold this very file
+    earlier = [other for other in earlier if other.run_id not in imported]
+    record = judge(as_one_run(parts), earlier, settings, pinned, unreadable)
+    if out:
+        from nccl_sweep.components.report.files import write_report
+
+        write_record(record, out / RECORD_NAME)
+        write_report(record, out)
+    if as_json:
+        print(record.model_dump_json())
+    else:
+        from nccl_sweep.components.report.terminal import print_summary
+
+        print_summary(record)
+    raise typer.Exit(EXIT_STATUS[record.verdict])
+
+
+def _baselines(paths: list[Path], collective: str | None) -> tuple[list["Record"], list[str]]:
+    from nccl_sweep.components.readers.runs import load_baselines
+
+    loaded = [load_baselines(path, collective) for path in paths]
+    return [record for records, _ in loaded for record in records], [m for _, messages in loaded for m in messages]
+
+
+@commands.command()
+def compare(
+    runs: Annotated[
+        list[Path],
+        typer.Argument(metavar="RUN RUN...", help=f"{_RUN} A folder of them is one side. The first is the reference."),
+    ],
+    names: Annotated[
+        list[str] | None,
+        typer.Option("--name", metavar="NAME", help="Once for each RUN, in order. Runs of one name are repeats."),
+    ] = None,
+    collective: _Collective = None,
+    out: _Out = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Set clusters or configurations side by side."""
+    from nccl_sweep.components.analysis.compare import compare as side_by_side
+    from nccl_sweep.components.analysis.naming import side_names
+    from nccl_sweep.components.report.comparison import comparison_page
+
+    if names and len(names) != len(runs):
+        raise InputError(f"--name: is given {len(names)} times for {len(runs)} runs; give it once for each, in order")
+    if len(set(names) if names else runs) < 2:
+        raise InputError("compare: needs two sides or more; give another RUN, or judge one with `nccl-sweep analyze`")
+    loaded = [_baselines([path], collective) for path in runs]
+    for path, (records, unreadable) in zip(runs, loaded, strict=True):
+        if not records:
+            raise InputError(unreadable[0] if unreadable else f"{path}: holds no run; give a folder that has some")
+    sides: dict[str, list[Record]] = {}
+    for name, (records, _) in zip(names or side_names(runs, [records for records, _ in loaded]), loaded, strict=True):
+        sides.setdefault(name, []).extend(records)
+    comparison = side_by_side(sides)
+    comparison.warnings += [f"Passed over: {message}." for _, unreadable in loaded for message in unreadable]
+    _show("comparison", comparison, comparison_page(comparison), out, as_json)
+
+
+@commands.command()
+def history(
+    url: _Url, cluster: _Cluster = None, endpoint: _Endpoint = None, out: _Out = None, as_json: JsonOption = False
+) -> None:
+    """Show one cluster over time, and where it changed."""
+    from nccl_sweep.components.analysis.trend import trend_of
+    from nccl_sweep.components.report.history import history_page
+
+    trend = trend_of(_archive(url, cluster, endpoint))
+    if not trend.runs:
+        raise InputError("\n".join([f"{url}: holds no run that can be read", *trend.unreadable[:5]]))
+    _show("history", trend, history_page(trend), out, as_json)
+
+
+def _show(name: str, result: "BaseModel", page: "Page", out: Path | None, as_json: bool) -> None:
+    from nccl_sweep.components.model.files import write_text
+    from nccl_sweep.components.report.files import write_page
+    from nccl_sweep.components.report.terminal import print_page
+
+    if out:
+        write_text(out / f"{name}.json", result.model_dump_json() + "\n")
+        write_page(page, out, name)
+    if as_json:
+        print(result.model_dump_json())
+    else:
+        print_page(page)
+
+
+def _archive(url: str, cluster: str | None, endpoint: str | None, may_be_new: bool = False) -> "Archive":
+    from nccl_sweep.components.analysis.history import Archive, clusters_in
+    from nccl_sweep.components.analysis.store import Store
+
+    store = Store(url, endpoint)
+    if cluster and may_be_new:
+        return Archive(store, cluster)
+    known = clusters_in(store)
+    names = ", ".join(name or "(unnamed)" for name in known)
+    if not known:
+        raise InputError(f"{url}: holds no run; give the URL that is in the configuration's history.url")
+    if cluster and cluster not in known:
+        raise InputError(f'--cluster: "{cluster}" has no run in {url}; choose from {names}')
+    if not cluster and len(known) > 1:
+        raise InputError(f"{url}: holds several clusters; choose one with --cluster, from {names}")
+    return Archive(store, cluster or known[0])
+
+
+def _tell(words: str, archive: "Archive") -> None:
+    from nccl_sweep.components.report.words import printable
+
+    for message in dict.fromkeys(archive.unreadable):
+        print(f"nccl-sweep: passed over {printable(message)}", file=sys.stderr)
+    print(printable(words))
+
+
+@baseline.command()
+def pin(
+    url: _Url,
+    runs: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[RUN]...", help="Ids of stored runs, or files to add. By default the latest run."),
+    ] = None,
+    cluster: _Cluster = None,
+    endpoint: _Endpoint = None,
+    collective: _Collective = None,
+) -> None:
+    """Judge later runs against these, and no longer against the latest."""
+    from nccl_sweep.components.analysis import marking
+    from nccl_sweep.components.readers.runs import load_runs
+
+    paths = [run for run in runs or [] if Path(run).exists()]
+    records = [record for path in paths for record in load_runs(Path(path), collective)]
+    archive = _archive(url, cluster or (records[0].cluster if records else None), endpoint, may_be_new=bool(records))
+    _tell(marking.pin(archive, [run for run in runs or [] if run not in paths], records), archive)
+
+
+@baseline.command()
+def unpin(url: _Url, cluster: _Cluster = None, endpoint: _Endpoint = None) -> None:
+    """Go back to judging against the latest sound runs."""
+    from nccl_sweep.components.analysis import marking
+
+    archive = _archive(url, cluster, endpoint)
+    _tell(marking.unpin(archive), archive)
+
+
+@baseline.command()
+def accept(
+    url: _Url,
+    run_id: Annotated[
+        str | None,
+        typer.Argument(metavar="[RUN_ID]", help="The first run of the new normal. By default where the loss began."),
+    ] = None,
+    cluster: _Cluster = None,
+    endpoint: _Endpoint = None,
+) -> None:
+    """Make a lasting loss the new normal. This also ends a pin."""
+    from nccl_sweep.components.analysis import marking
+
+    archive = _archive(url, cluster, endpoint)
+    _tell(marking.accept_loss(archive, run_id), archive)
+
+
+@baseline.command()
+def show(url: _Url, cluster: _Cluster = None, endpoint: _Endpoint = None) -> None:
+    """Say what the next run will be judged against."""
+    from nccl_sweep.components.analysis import marking
+
+    archive = _archive(url, cluster, endpoint)
+    _tell(marking.describe(archive), archive)

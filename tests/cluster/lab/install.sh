@@ -20,11 +20,11 @@ if [ -n "$missing" ]; then
   DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends $missing 9>&-
 fi
 
-if ! (cd "$TOOLS/bin" && ls kube-apiserver kubelet kubectl etcd coredns argo) >/dev/null 2>&1; then
+if ! (cd "$TOOLS/bin" && ls kube-apiserver kubelet kubectl etcd coredns argo weed) >/dev/null 2>&1; then
   command -v micromamba >/dev/null || die "needs micromamba on PATH, to install Kubernetes from conda-forge"
   if [ -d "$TOOLS/conda-meta" ]; then action=install; else action=create; fi
   micromamba $action -q -y -p "$TOOLS" -c conda-forge \
-    kubernetes-{server,node,client}=$KUBERNETES etcd coredns argo-cli
+    kubernetes-{server,node,client}=$KUBERNETES etcd coredns argo-cli seaweedfs
 fi
 
 # buildah's mounts stay in a namespace of their own.

@@ -1,0 +1,91 @@
+"""What `baseline` does: pin runs, accept a loss, and say what the next run will be judged against."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from ..model.errors import InputError
+from ..model.record import Record
+from .baselines import BASELINE_RUNS
+from .history import Archive, Mark
+from .past import Past, pasts_of
+from .wording import counted, listed
+
+
+def pin(archive: Archive, run_ids: Sequence[str], records: Sequence[Record]) -> str:
+    """`run_ids` are in the history already; `records` are added to it. With neither, the latest run is pinned."""
+    runs = _measured(archive, required=not records)
+    chosen = [_find(archive, runs, run_id).run_id for run_id in run_ids]
+    for record in records:
+        name = record.source or record.run_id
+        if record.cluster not in (None, archive.cluster):
+            raise InputError(
+                f'{name}: is a run of "{record.cluster}", not "{archive.cluster}"; pin it for that cluster'
+            )
+        if not any(group.curves for group in pasts_of(record)):
+            raise InputError(f"{name}: measured nothing; pin a run that did")
+    for record in records:
+        for group in record.groups():
+            group.cluster = archive.cluster
+        archive.save(record)
+    chosen = list(dict.fromkeys(chosen + [record.run_id for record in records])) or [runs[0].run_id]
+    archive.mark(Mark(action="pin", run_ids=chosen))
+    return f"Pinned {listed(chosen)}. Runs of the same shape are judged against it until `baseline unpin` or `accept`."
+
+
+def unpin(archive: Archive) -> str:
+    if not archive.choice.pinned:
+        return "Nothing is pinned."
+    archive.mark(Mark(action="unpin"))
+    return "Unpinned. Runs are judged against the latest sound ones again."
+
+
+def accept_loss(archive: Archive, run_id: str | None) -> str:
+    """Without a run, from the first of the latest unbroken series of runs that had a loss."""
+    runs = _measured(archive, required=True)
+    first = _find(archive, runs, run_id) if run_id else _start_of_loss(archive, runs)
+    archive.mark(Mark(action="accept", accepted=(first.moment, runs[0].moment)))
+    count = len({run.run_id for run in runs if run.moment >= first.moment})
+    return f"Accepted. The baseline now begins with {first.run_id}, and holds {counted(count, 'run')}."
+
+
+def describe(archive: Archive) -> str:
+    precedent = archive.precedent()
+    lines = [f"Pinned: {', '.join(sorted(precedent.choice.pinned)) or 'nothing'}."]
+    if precedent.choice.accepted:
+        lines.append(f"Accepted: the runs from {precedent.choice.accepted[0]:%Y-%m-%d %H:%M %Z} on.")
+    latest = next((run for run in precedent.runs if run.curves), None)
+    behind = precedent.within(latest.setting).runs_of(next(iter(latest.curves))) if latest else []
+    names = f": {listed((run.run_id for run in behind), BASELINE_RUNS)}" if behind else ""
+    return "\n".join([*lines, f"A run like the latest is judged against {counted(len(behind), 'run')}{names}."])
+
+
+def _measured(archive: Archive, required: bool) -> list[Past]:
+    runs = [run for run in archive.precedent(everything=True).runs if run.curves]
+    if required and not runs:
+        raise InputError(f'{archive.store.url}: holds no measured run of "{archive.cluster}"; run a sweep first')
+    return runs
+
+
+def _find(archive: Archive, runs: Sequence[Past], run_id: str) -> Past:
+    for run in runs:
+        if run.run_id == run_id:
+            return run
+    latest = listed(dict.fromkeys(run.run_id for run in runs), 3) or "none"
+    raise InputError(
+        f'{archive.store.url}: has no measured run "{run_id}" of "{archive.cluster}"; the latest are {latest}'
+    )
+
+
+def _start_of_loss(archive: Archive, newest_first: Sequence[Past]) -> Past:
+    start = None
+    for _, same_run in groupby(newest_first, lambda run: run.run_id):
+        groups = list(same_run)
+        if not any(group.troubled for group in groups):
+            break
+        start = groups[0]
+    if start is None:
+        raise InputError(
+            f"{archive.store.url}: the latest run, {newest_first[0].run_id}, shows no loss to accept; "
+            "to start the baseline afresh all the same, name the run that it should begin with"
+        )
+    return start

@@ -1,0 +1,65 @@
+"""Figures and lists, as analysis writes them in sentences."""
+
+from collections.abc import Iterable, Sequence
+
+from ..core.series import Series
+from ..core.sizes import format_size
+
+
+def figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def rate(gb_per_s: float) -> str:
+    return f"{figure(gb_per_s)} GB/s"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Iterable[str], most: int = 8) -> str:
+    items = list(names)
+    return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
+
+
+def size_range(sizes_bytes: Sequence[int]) -> str:
+    first, last = format_size(min(sizes_bytes)), format_size(max(sizes_bytes))
+    return f"at {first}" if len(sizes_bytes) == 1 else f"from {first} to {last}"
+
+
+def scale(series: Series) -> str:
+    """`16 nodes`; the ranks where the nodes are not known; or nothing."""
+    if series.node_count:
+        return counted(series.node_count, "node")
+    return counted(series.ranks, "rank") if series.ranks else ""
+
+
+def label(series: Series, among: Iterable[Series] = ()) -> str:
+    """Its name, with whatever else sets it apart from the others of that name."""
+    namesakes = [other for other in among if other.name == series.name]
+    traits = {
+        "node_count": scale(series),
+        "dtype": series.dtype,
+        "in_place": "in place" if series.in_place else "out of place",
+        "timing": series.timing,
+        "variant": series.variant,
+    }
+    apart = [
+        words for name, words in traits.items() if any(getattr(o, name) != getattr(series, name) for o in namesakes)
+    ]
+    details = ", ".join(filter(None, [series.forced, *apart]))
+    return f"{series.collective or 'the unnamed collective'}{f' ({details})' if details else ''}"
+
+
+def prominence(series: Series) -> tuple[object, ...]:
+    """For sorting: what training depends on most, as NCCL runs it by itself, comes first."""
+    return (
+        series.variant is not None,
+        series.collective != "all_reduce",
+        series.algorithm != "default",
+        series.protocol != "default",
+        series.algorithm != "ring",
+        -(series.node_count or 0),
+        bool(series.in_place),  # nccl-tests prints out of place first, and that is the column that people quote
+    )

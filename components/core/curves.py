@@ -1,0 +1,54 @@
+"""The landmarks of one curve. None is an average over sizes, which depends on the sizes that were chosen."""
+
+import math
+from statistics import median
+
+from .series import Points
+
+_SMALL_BYTES = 4 << 10  # up to here the time is all latency
+_FLAT_GAIN = 0.07  # for each doubling of the size; by latency plus size over bandwidth, within about 7% of the limit
+_PAST_LATENCY_US = 1000  # curves also pause where NCCL changes protocol, at sizes that take far less than this
+_DIP = 0.25
+_DIP_FROM_BYTES = 64 << 10
+
+
+def bandwidths(points: Points) -> dict[int, float]:
+    """Bus bandwidth by size. It is 0 for one rank, and is printed as 0.00 for the smallest sizes."""
+    return {size: m.busbw_gb_per_s for size, m in points.items() if m.busbw_gb_per_s}
+
+
+def latency_floor_us(points: Points) -> float | None:
+    """The median of the smallest sizes, since the very first often pays for warming up."""
+    times = [m.time_us for size, m in points.items() if size <= _SMALL_BYTES and m.time_us]
+    return median(times[:5]) if times else None
+
+
+def plateau_gb_per_s(points: Points) -> float | None:
+    """None if the curve was still rising at its largest size."""
+    busbw = bandwidths(points)
+    largest = max(busbw, default=0)
+    smaller = [size for size in busbw if size <= 0.51 * largest]  # sizes are rounded to a multiple of the ranks
+    if not smaller or (points[largest].time_us or 0) < max(_PAST_LATENCY_US, 10 * (latency_floor_us(points) or 0)):
+        return None
+    before = max(busbw[size] for size in smaller)
+    if busbw[largest] > before * (1 + _FLAT_GAIN) ** math.log2(largest / smaller[-1]):
+        return None
+    top = list(busbw.values())[-3:]
+    return median(value for value in top if value >= 0.9 * max(top))
+
+
+def half_size_bytes(points: Points, plateau: float) -> int | None:
+    """None if the sweep began above it."""
+    busbw = bandwidths(points)
+    size = next(size for size, value in busbw.items() if value >= plateau / 2)
+    return size if size > min(busbw) else None
+
+
+def dips(points: Points) -> dict[int, float]:
+    """By size, how far it is under the best smaller size."""
+    found, best = {}, 0.0
+    for size, value in bandwidths(points).items():
+        if size >= _DIP_FROM_BYTES and value < (1 - _DIP) * best:
+            found[size] = 1 - value / best
+        best = max(best, value)
+    return found

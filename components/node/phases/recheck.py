@@ -1,0 +1,154 @@
+"""Measuring a suspected loss or a missed floor again, while the nodes are still held. Analysis draws the verdict."""
+
+import asyncio
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from ...core.ceiling import find_wire, read_fabric
+from ...core.floors import Reading, applies, read_again, read_floor
+from ...core.losses import CONFIRM, SCALING, Loss, best_repeats_us, fixed_shapes, shape_losses, sweep_losses
+from ...core.reference import Baseline, Setting, span_of
+from ...core.series import Points, Series, by_series, times_us
+from ...preflight.policy import find_machine
+from ..gang import Gang
+from ..roster import Node
+
+_ROUNDS = 2  # a suspect stands only if it is slow in the sweep and in both of these
+_MOST_LOSSES = 12  # one cause slows many curves, and the worst few prove it
+
+
+@dataclass(frozen=True)
+class _Suspect:
+    series: Series
+    sizes_bytes: list[int]
+    nodes: list[Node] | None  # None is the whole gang
+    stands: Callable[[Mapping[int, float]], bool | None]  # by the best times so far
+    words: str
+
+
+async def confirm_losses(gang: Gang) -> None:
+    setting = _setting(gang)
+    main = by_series(gang.backend, gang.orders.grid.engine, gang.measurements["measurements"])
+    suspects = [*_losses(gang, setting, main), *_missed_floors(gang, main)]
+    for _ in range(_ROUNDS):
+        suspects = [suspect for suspect in suspects if await _still_slow(gang, suspect)]
+    reasons = [
+        *(suspect.words for suspect in suspects),
+        *await _slow_shapes(gang, setting),
+        *_below_ceiling(gang, main),
+    ]
+    if reasons:
+        gang.trouble = gang.trouble or reasons[0]
+
+
+def _setting(gang: Gang) -> Setting:
+    """Without the machine type, which analysis may know by another name; a needless rerun costs only a moment."""
+    topology: dict[str, set[str]] = {}
+    for node in gang.nodes:
+        for label, value in node.labels.items():
+            topology.setdefault(label, set()).add(value)
+    shared_gpu = gang.backend == "nccl" and gang.orders.grid.share_gpu and sum(n.ranks for n in gang.nodes) > 1
+    return Setting(span=span_of(topology), shared_gpu=shared_gpu)
+
+
+def _machine_type(gang: Gang) -> str | None:
+    first = gang.nodes[0]
+    labelled = first.labels.get("node.kubernetes.io/instance-type")
+    return gang.orders.policy.machine or labelled or (first.facts.machine_type if first.facts else None)
+
+
+def _losses(gang: Gang, setting: Setting, main: Mapping[Series, Points]) -> Iterator[_Suspect]:
+    reference = gang.orders.reference
+    fitting = [b for b in reference.baselines if b.series in main and setting.admits(b.setting)]
+    own = [baseline for baseline in fitting if baseline.setting.machine_type == _machine_type(gang)]
+    by_setting: dict[Setting, list[tuple[Baseline, Mapping[int, float]]]] = {}
+    for baseline in own or fitting:
+        by_setting.setdefault(baseline.setting, []).append((baseline, times_us(main[baseline.series])))
+    for curves in by_setting.values():
+        for loss in sweep_losses(curves, reference.min_loss)[:_MOST_LOSSES]:
+            stands = partial(loss.persists, min_loss=reference.min_loss)
+            words = f"{loss.series.name} is {loss.fraction:.0%} under its baseline."
+            yield _Suspect(loss.series, loss.clearest_sizes(), None, stands, words)
+
+
+def _missed_floors(gang: Gang, main: Mapping[Series, Points]) -> Iterator[_Suspect]:
+    scaling = [m for m in gang.measurements["scaling_measurements"] if m.purpose == SCALING]
+    curves = {**by_series(gang.backend, gang.orders.grid.engine, scaling), **main}
+    machine = find_machine(gang.orders.policy.machines, _machine_type(gang))
+    for limit in gang.orders.reference.floors:
+        for series, points in curves.items():
+            if not applies(limit, series, machine.name if machine else _machine_type(gang)):
+                continue
+            reading = read_floor(limit, series, points) if series in main or limit.node_count else None
+            if reading and not reading.met:
+                names = points[reading.size_bytes].nodes
+                nodes = [node for node in gang.nodes if node.name in names] or None
+                stands = partial(_floor_stands, reading, points)
+                yield _Suspect(series, [reading.size_bytes], nodes, stands, f"{series.name} misses the site's floor.")
+
+
+def _floor_stands(reading: Reading, points: Points, best_us: Mapping[int, float]) -> bool | None:
+    return not read_again(reading, points, best_us[reading.size_bytes]).met if reading.size_bytes in best_us else None
+
+
+async def _still_slow(gang: Gang, suspect: _Suspect) -> bool:
+    gang.announce("measuring again")
+    cells = [suspect.series.cell(size) for size in suspect.sizes_bytes]
+    await gang.measure(cells, suspect.nodes, section="repeat_measurements", purpose=CONFIRM)
+    names = [node.name for node in suspect.nodes or gang.nodes]
+    return bool(suspect.stands(best_repeats_us(suspect.series, gang.measurements["repeat_measurements"], names)))
+
+
+async def _slow_shapes(gang: Gang, setting: Setting) -> list[str]:
+    reference = gang.orders.reference
+    shapes = [m for name in ("node_measurements", "pair_measurements") for m in fixed_shapes(gang.measurements[name])]
+    baselines = [baseline for baseline in reference.node_baselines if setting.admits(baseline.setting)]
+    losses = shape_losses(baselines, shapes, reference.min_loss)
+    slow = {name for loss in losses for name in loss.nodes}
+    by_name = {node.name: node for node in gang.nodes}
+    sound = [node for node in gang.nodes if node.name not in slow]
+    trials = [(loss, team) for loss in losses for team in _teams([by_name[name] for name in loss.nodes], sound)]
+    for _ in range(_ROUNDS):
+        trials = [trial for batch in _disjoint(trials) for trial in await _slow_trials(gang, batch)]
+    return [f"{' with '.join(node.name for node in team)} is under its own baseline." for _, team in trials]
+
+
+def _teams(suspects: list[Node], sound: list[Node]) -> Iterator[list[Node]]:
+    """Each node of a slow pair gets a sound partner, which tells the two apart. The partners take turns."""
+    if len(suspects) == 1 or not sound:
+        yield suspects
+        return
+    for suspect in suspects:
+        sound.append(sound.pop(0))
+        yield sorted([suspect, sound[-1]], key=lambda node: node.index)
+
+
+_Trial = tuple[Loss, list[Node]]
+
+
+def _disjoint(trials: Sequence[_Trial]) -> list[list[_Trial]]:
+    batches: list[tuple[set[Node], list[_Trial]]] = []
+    for trial in trials:
+        free = next((batch for batch in batches if batch[0].isdisjoint(trial[1])), None)
+        if free is None:
+            batches.append(free := (set(), []))
+        free[0].update(trial[1])
+        free[1].append(trial)
+    return [batch for _, batch in batches]
+
+
+async def _slow_trials(gang: Gang, batch: Sequence[_Trial]) -> list[_Trial]:
+    stands = (partial(loss.persists, min_loss=gang.orders.reference.min_loss) for loss, _ in batch)
+    suspects = [_Suspect(loss.series, loss.sizes_bytes, team, next(stands), "") for loss, team in batch]
+    slow = await asyncio.gather(*(_still_slow(gang, suspect) for suspect in suspects))
+    return [trial for trial, still in zip(batch, slow, strict=True) if still]
+
+
+def _below_ceiling(gang: Gang, main: Mapping[Series, Points]) -> Iterator[str]:
+    if gang.backend == "gloo" or gang.orders.grid.share_gpu:
+        return
+    wire = find_wire(gang.orders.policy, _machine_type(gang), [node.facts for node in gang.nodes if node.facts])
+    reading = read_fabric(wire, main) if wire else None
+    if reading and reading.outcome == "slow":
+        yield f"{reading.series.name} gets {reading.share:.0%} of the wire rate."

@@ -1,0 +1,51 @@
+"""Shapes that are the same every night, however many nodes are free; and the smaller node counts."""
+
+import asyncio
+from collections.abc import Sequence
+
+from ...core.cells import Cell, Section
+from ...core.collectives import round_size
+from ...core.grid import grid_cells, grid_sizes
+from ...core.losses import SCALING, SHAPES, fixed_shapes
+from ..gang import Gang
+from ..roster import Node
+
+_SHAPE_BYTES = 1 << 30  # near the plateau of the fastest fabrics, and still over in a moment
+
+
+async def measure_shapes(gang: Gang) -> None:
+    """After a hang the search tests nodes and pairs itself, with more patience than a hung shape would deserve."""
+    if len(gang.nodes) < 2 or any(m.status in ("timeout", "error") for m in gang.measurements["measurements"]):
+        return
+    measured = {m.nodes[0] for m in fixed_shapes(gang.measurements["node_measurements"])}
+    alone = [[node] for node in gang.nodes if node.ranks > 1 and node.name not in measured]
+    gang.announce("each node and pair")
+    await _measure_at_once(gang, alone, "default", "node_measurements")
+    # Ring, since on two nodes NCCL would choose an algorithm that hides a slow wire.
+    algorithm = "ring" if gang.backend == "nccl" else "default"
+    pairs = [gang.nodes[start : start + 2] for start in range(0, len(gang.nodes) - 1, 2)]
+    await _measure_at_once(gang, pairs, algorithm, "pair_measurements")
+    if len(gang.nodes) % 2:
+        await _measure_at_once(gang, [gang.nodes[-2:]], algorithm, "pair_measurements")
+    await _sweep_node_counts(gang)
+
+
+async def _measure_at_once(gang: Gang, teams: Sequence[Sequence[Node]], algorithm: str, section: Section) -> None:
+    grid = gang.orders.grid
+    largest = max([size for size in grid_sizes(grid, gang.backend) if size <= _SHAPE_BYTES] or [_SHAPE_BYTES])
+    if size := round_size("all_reduce", largest, "float32", 1):
+        cell = Cell(collective="all_reduce", size_bytes=size, algorithm=algorithm)
+        await asyncio.gather(*(gang.measure([cell], team, section=section, purpose=SHAPES) for team in teams))
+
+
+async def _sweep_node_counts(gang: Gang) -> None:
+    """One after another, so that they do not compete for the switches."""
+    asked = gang.orders.grid.node_counts
+    counts = [1 << power for power in range(1, len(gang.nodes).bit_length())] if asked == "doubling" else asked
+    counts = sorted({count for count in counts if count < len(gang.nodes)})
+    for done, count in enumerate(counts):
+        gang.announce("other node counts", done, len(counts))
+        nodes = gang.nodes[:count]
+        cells = grid_cells(gang.orders.grid, gang.backend, sum(node.ranks for node in nodes))
+        if len(await gang.measure(cells, nodes, section="scaling_measurements", purpose=SCALING)) < len(cells):
+            gang.complete = False
