@@ -27,7 +27,7 @@ from .troubles import refusal
 _NO_NODES = Finding(
     code="no-nodes",
     status="unknown",
-    message="No node was selected, so preflight had none to check. A pool that starts from zero is checked in the sweep.",
+    message="No node was selected, so preflight had none to check. Nodes that come later are checked in the sweep.",
     fix="Otherwise see kubernetes.node_selector, and whether the nodes advertise kubernetes.gpu_resource.",
 )
 

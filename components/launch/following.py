@@ -37,11 +37,11 @@ class Follower:
         self._suspended = False
         self._workload_trouble: Finding | None = None
         self._progress: Progress | None = None
-        self._running_at: float | None = None
+        self._deadline_set = False
         self._begun_at: float | None = None  # when the agents had met
         self._complete = False
         self._cells_broke = False
-        self._lost: list[Finding] = []  # as node 0 tells it
+        self._guesses: list[Finding] = []  # node 0 sees only that an agent fell silent, or that it is being ended
 
     def run(self, life: Lifetime) -> Smaller | None:
         self.scene.watch(self._streams)
@@ -90,7 +90,7 @@ class Follower:
             self._begun_at = self._begun_at or time.monotonic()
         self._complete = bool(update.complete)
         self._cells_broke |= any(m.status == "error" for cells in update.measurements.values() for m in cells)
-        self._lost += [finding for finding in update.findings if finding.code == "node-lost"]
+        self._guesses += [finding for finding in update.findings if finding.code in ("node-lost", "interrupted")]
         self._tell(update)
 
     def _log_ended(self) -> None:
@@ -111,22 +111,29 @@ class Follower:
         self._workload_trouble = self._workload_trouble or found
 
     def _reason_to_stop(self, life: Lifetime) -> Finding | Smaller | None:
-        reporter, now = self._reporter, time.monotonic()
+        reporter = self._reporter
         if stop := self._workload_trouble or (reporter and reporter.trouble) or self._too_many_troubles():
             return stop
         if reporter and self._reporter_over.is_set() and not self._log_open:
             return trouble("results-lost", "it ended without its last frame")
-        if self._running_at:
-            overdue = now - self._running_at > self._launch.run_s
-            return trouble("run-timeout", f"{self._launch.config.timeouts.run_s:g} s") if overdue else None
-        stop_waiting = None if self._begun_at else self.admission.review(reporter, self._suspended)
-        if self._begun_at or (self.admission.settled and reporter and reporter.started_at):
-            self._running_at = now
-            life.end_within(self._launch.run_s + _LAST_WORDS_S)
-        elif self.admission.progress != self._progress:
+        if self._begun_at:
+            return self._overdue(life, self._begun_at)
+        # Node 0 has its own limit on waiting for the others, and the workload's deadline stands behind that.
+        if self.admission.settled:
+            return None
+        stop_waiting = self.admission.review(reporter, self._suspended)
+        if self.admission.progress != self._progress:
             self._progress = self.admission.progress
             self._tell(Update(progress=self._progress))
         return stop_waiting
+
+    def _overdue(self, life: Lifetime, begun_at: float) -> Finding | None:
+        if not self._deadline_set:
+            self._deadline_set = True
+            life.end_within(self._launch.run_s)
+        if time.monotonic() - begun_at > self._launch.run_s:
+            return trouble("run-timeout", f"node 0 did not end after {self._launch.config.timeouts.run_s:g} s")
+        return None
 
     def _troubled(self) -> list[Pod]:
         return sorted((pod for pod in self.scene.pods.values() if pod.trouble), key=lambda pod: pod.troubled_at)
@@ -143,7 +150,7 @@ class Follower:
             self._wait(lambda: self._reader.ended or not self._log_open, _LAST_WORDS_S)
         if self._complete and not self._cells_broke:
             return
-        lost = {finding.node for finding in self._lost}
+        lost = {finding.node for finding in self._guesses}
         pods = [pod for pod in self.scene.pods.values() if pod.is_worker and pod.started_at]
         if self._cells_broke:  # a rank that was killed for memory shows only when its container has ended
             self._wait(lambda: all(pod.exited or pod.trouble for pod in pods), _KUBELET_S)
@@ -160,7 +167,7 @@ class Follower:
         if gap:
             findings.append(trouble("results-lost", "a frame is missing, so the record lacks what it held"))
         explained = {finding.node for finding in findings}
-        withdrawn = [finding for finding in self._lost if finding.node in explained]
+        withdrawn = [guess for guess in self._guesses if findings and guess.node in (None, *explained)]
         complete = self._complete and not gap
         pods = self._troubled() or ([self._reporter] if self._reporter and not complete else [])
         evidence = scene_evidence(self._api, self.scene, pods) if findings or not complete else []

@@ -9,8 +9,6 @@ from ..model.kubernetes import Kubernetes
 from .kinds import Object
 from .naming import LAUNCH_LABEL, RUN_LABEL, run_label
 
-GRACE_S = 30  # after the agents' own deadline, for them to report
-
 
 @dataclass(frozen=True, kw_only=True)
 class Hardware:
@@ -49,14 +47,16 @@ class Launch:
 
     @property
     def run_s(self) -> int:
-        return math.ceil(self.config.timeouts.run_s + GRACE_S)
+        """From when the agents have met: their own limit, and time to report after it."""
+        limit_s = self.config.timeouts.run_s
+        return math.ceil(limit_s + min(max(limit_s / 20, 15), 300))
 
     @property
     def deadline_s(self) -> int:
         """For the workload. Kubernetes counts the time that pods are Pending, though not that in Kueue."""
         waits = self.settings.waits
         pending_s = waits.queue_s if self.needs_new_nodes or self.settings.gang_scheduler else waits.schedule_s
-        return math.ceil(pending_s + waits.start_s + self.run_s)
+        return math.ceil(pending_s + waits.start_s + self.config.timeouts.straggler_s + self.run_s)
 
     def metadata(self, suffix: str = "") -> Object:
         labels = {"app.kubernetes.io/managed-by": "nccl-sweep"} | self.settings.labels | self.own_labels

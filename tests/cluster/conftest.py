@@ -12,6 +12,7 @@ from tests.cluster.crds import Crds
 from tests.cluster.machines import Lab
 from tests.cluster.operators.running import stand_in
 from tests.cluster.proxy import ApiProxy
+from tests.cluster.runs import Runs
 from tests.cluster.waiting import turn_at
 
 KUBECONFIG = os.environ.get("NCCL_SWEEP_TEST_KUBECONFIG")
@@ -126,3 +127,8 @@ def operator(cluster, crds, request):
             stack.enter_context(stand_in(cluster, crds, launcher, namespace))
 
         yield start
+
+
+@pytest.fixture
+def runs(cluster, namespace, tmp_path):
+    return Runs(cluster, namespace, tmp_path / "results")
