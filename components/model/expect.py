@@ -12,6 +12,12 @@ from ..preflight.catalog import CHECKS
 from ..preflight.policy import Expected, Machine, Policy, Severity, find_machine
 from .section import Section
 
+# The analysis' own findings, which `checks` governs too.
+JUDGEMENTS = (
+    "regression", "below-floor", "below-ceiling", "below-published", "bandwidth-dip", "stale-nodes",
+    "history-unavailable", "history-unreadable",
+)  # fmt: skip
+
 
 @functools.cache
 def machine_table() -> list[Machine]:
@@ -35,9 +41,10 @@ def _machine_name(value: str) -> str:
 
 
 def _check_code(code: str) -> str:
-    if code in CHECKS:
+    codes = (*CHECKS, *JUDGEMENTS)
+    if code in codes:
         return code
-    close = difflib.get_close_matches(code, CHECKS, n=1)
+    close = difflib.get_close_matches(code, codes, n=1)
     raise ValueError("is not a check; " + (f"did you mean {close[0]}?" if close else "docs/checks.md lists them"))
 
 
