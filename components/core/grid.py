@@ -22,6 +22,7 @@ class Grid:
     collectives: list[str]
     algorithms: list[str]
     protocols: list[str]
+    combinations: list[str]
     dtypes: list[str]
     placements: list[str]
     min_bytes: int
@@ -33,6 +34,11 @@ class Grid:
     depth: DepthName
     timing: Literal["graph", "eager"]
     cell_timeout_s: float
+
+    def choices(self) -> list[tuple[str, str]]:
+        """Each algorithm and protocol to ask for."""
+        listed = [(algorithm, protocol) for algorithm, _, protocol in (c.partition("/") for c in self.combinations)]
+        return [(a, p or "default") for a, p in listed] or list(product(self.algorithms, self.protocols))
 
     def ranks_on_node(self, gpus: int, node_count: int) -> int:
         return self.ranks_per_node or gpus or (2 if node_count == 1 else 1)
@@ -49,7 +55,7 @@ def grid_sizes(grid: Grid, backend: Backend) -> list[int]:
 def grid_cells(grid: Grid, backend: Backend, ranks: int) -> list[Cell]:
     """Every cell, those of one algorithm and protocol together, since they share a communicator."""
     has_choices = backend == "nccl" and ranks > 1  # on one rank NCCL only copies
-    choices = list(product(grid.algorithms, grid.protocols)) if has_choices else [("default", "default")]
+    choices = grid.choices() if has_choices else [("default", "default")]
     cells = [
         Cell(collective=name, size_bytes=size, dtype=dtype, in_place=in_place, algorithm=algorithm, protocol=protocol)
         for (algorithm, protocol), name, dtype in product(choices, grid.collectives, grid.dtypes)

@@ -12,16 +12,20 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Depth:
     error: float  # stop when the standard error of the mean is this share of it,
-    budget_s: float  # or when the timed operations have taken this long,
-    min_samples: int  # but never before this many samples
+    budget_s: float  # or when the timed operations have taken this long;
+    min_samples: int  # never before this many samples,
+    slow_samples: int  # and an unstable cell gets this many, however long they take
 
 
-DEPTHS = {"quick": Depth(0.03, 0.02, 3), "standard": Depth(0.01, 0.1, 5), "thorough": Depth(0.003, 1.0, 20)}
+DEPTHS = {
+    "quick": Depth(0.05, 0.005, 3, 3),
+    "standard": Depth(0.02, 0.01, 3, 5),
+    "thorough": Depth(0.003, 0.5, 20, 50),
+}
 
-# Starting a batch costs a few microseconds, which a batch of this length hides.
-_BATCH_US = 1000.0
-_MAX_BATCH = 64
-_MAX_ROUND = 200
+# Starting a batch costs some microseconds, which a batch of this length hides.
+_BATCH_US = 1500.0
+_MAX_BATCH = 64  # enough for messages of a mebibyte to outrun a GPU's cache
 
 
 def batch_size(time_us: float) -> int:
@@ -30,15 +34,19 @@ def batch_size(time_us: float) -> int:
 
 def samples_wanted(depth: Depth, times_us: Sequence[float], batch: int) -> int:
     """How many more samples to take; 0 when the estimate is stable or the budget is spent."""
-    if len(times_us) < depth.min_samples:
-        return depth.min_samples - len(times_us)
-    mean = statistics.fmean(times_us)
+    taken, mean = len(times_us), statistics.fmean(times_us)
     needed = math.ceil((statistics.stdev(times_us) / mean / depth.error) ** 2)
-    affordable = int(depth.budget_s * 1e6 / (mean * batch))
-    # At most doubling: one early outlier makes `needed` far larger than it turns out to be.
-    return max(0, min(needed - len(times_us), affordable - len(times_us), len(times_us), _MAX_ROUND))
+    affordable = max(depth.slow_samples, int(depth.budget_s * 1e6 / (mean * batch)))
+    # At most trebling: one early outlier makes `needed` far larger than it turns out to be.
+    return max(0, min(needed, affordable, 3 * taken) - taken)
+
+
+def needs_lining_up(batch_us: float, node_count: int) -> bool:
+    """Ranks get an order at different moments. A batch far longer than that skew needs no untimed one before it."""
+    skew_us = 100 + 50 * node_count
+    return batch_us < 20 * skew_us
 
 
 def cell_cost_s(depth: Depth, size_bytes: int, algbw_gb_per_s: float) -> float:
-    """Roughly how long a cell takes: a part of its budget, its samples, and two untimed operations."""
-    return 0.01 + depth.budget_s / 4 + (depth.min_samples + 2) * size_bytes / (algbw_gb_per_s * 1e9)
+    """Roughly how long a cell takes: its orders, a part of its budget, its samples and the run that is checked."""
+    return 0.01 + depth.budget_s / 2 + (depth.min_samples + 1) * size_bytes / (algbw_gb_per_s * 1e9)

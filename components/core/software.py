@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 _COMMUNICATION = re.compile(r"(NCCL|RCCL|TORCH_NCCL|GLOO|FI|OFI_NCCL|UCX|RDMAV|SHARP|CUDA_DEVICE|OMPI_MCA)_\w+")
+# Vendors' images set the first to a version that torch may not load; the second differs from run to run.
+_NOT_SETTINGS = ("NCCL_VERSION", "NCCL_DEBUG_FILE")
 _SECRET = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|(?<!P)KEY|AUTH|WEBHOOK|^NCCL_SWEEP_", re.IGNORECASE)
 
 
@@ -34,7 +36,7 @@ def communication_settings(environment: Mapping[str, str]) -> dict[str, str]:
     return {
         name: value
         for name, value in sorted(environment.items())
-        if _COMMUNICATION.fullmatch(name) and not _SECRET.search(name)
+        if _COMMUNICATION.fullmatch(name) and not _SECRET.search(name) and name not in _NOT_SETTINGS
     }
 
 

@@ -32,7 +32,7 @@ def new_record(plan: Plan) -> Record:
         complete=False,
         site=Site(launcher=config.launcher, fabric=config.fabric, machine_type=config.machine),
         software=Software(nccl_sweep=version("nccl-sweep"), settings=communication_settings(config.env)),
-        config=config.model_dump(mode="json", include=_RECORDED_SECTIONS),
+        config=config.model_dump(mode="json", include=_RECORDED_SECTIONS) | {"tuning": config.tuning.recorded()},
     )
 
 

@@ -1,13 +1,23 @@
 """The `sweep` section of the configuration."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from ..core.cells import Backend, Engine
 from ..core.collectives import COLLECTIVES, Algorithm, Collective, Dtype, Protocol, nccl_has, round_size
 from ..core.grid import DepthName, Grid, grid_sizes
 from .section import Section, Size, Words
+
+
+def _combination(text: str) -> str:
+    algorithm, _, protocol = text.partition("/")
+    if algorithm not in get_args(Algorithm) or protocol not in ("", *get_args(Protocol)):
+        raise ValueError(
+            f"is not ALGORITHM/PROTOCOL; choose from {', '.join(get_args(Algorithm))}, "
+            f"and from {', '.join(get_args(Protocol))}"
+        )
+    return text
 
 
 class Sweep(Section):
@@ -21,6 +31,8 @@ class Sweep(Section):
     """`default` is NCCL's own choice. Combinations that NCCL does not have are left out."""
     protocols: Annotated[list[Protocol], Words, Field(min_length=1)] = ["default"]
     """Forcing `ll128` skips NCCL's safety check, and can corrupt data on some hardware."""
+    combinations: Annotated[list[Annotated[str, AfterValidator(_combination)]], Words] = []
+    """Only these, instead of every algorithm by every protocol: `[default, ring/simple, tree/ll]`."""
     dtypes: Annotated[list[Dtype], Words, Field(min_length=1)] = ["float32"]
     """The element types."""
     placements: Annotated[list[Literal["out_of_place", "in_place"]], Words, Field(min_length=1)] = [
@@ -51,14 +63,14 @@ class Sweep(Section):
     def _has_cells(self) -> Self:
         if self.max_bytes and self.min_bytes > self.max_bytes:
             raise ValueError(f"min_bytes ({self.min_bytes}) is above max_bytes ({self.max_bytes}); swap them")
-        largest = grid_sizes(self.grid(), "gloo" if self.backend == "gloo" else "nccl")[-1]
-        for name in self.collectives:
-            if not any(nccl_has(name, a, p) for a in self.algorithms for p in self.protocols):
-                choices = ", ".join(("default", *COLLECTIVES[name].algorithms))
-                raise ValueError(
-                    f"NCCL has no {name} with algorithms {', '.join(self.algorithms)} and protocols "
-                    f"{', '.join(self.protocols)}; add `default` to both (the algorithms of {name} are {choices})"
-                )
+        grid = self.grid()
+        largest = grid_sizes(grid, "gloo" if self.backend == "gloo" else "nccl")[-1]
+        if not any(nccl_has(name, *choice) for name in self.collectives for choice in grid.choices()):
+            name, asked = self.collectives[0], ", ".join(map("/".join, grid.choices()))
+            raise ValueError(
+                f"NCCL has no {' or '.join(self.collectives)} as {asked}; add `default` to algorithms and protocols "
+                f"(the algorithms of {name} are {', '.join(('default', *COLLECTIVES[name].algorithms))})"
+            )
         if not any(round_size(name, largest, dtype, 1) for name in self.collectives for dtype in self.dtypes):
             raise ValueError(f"every size up to {largest} bytes rounds down to nothing; raise max_bytes")
         return self

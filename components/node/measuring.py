@@ -9,7 +9,7 @@ from typing import Any
 from ..core.cells import Backend, Cell, CellStatus, Measurement, Timing
 from ..core.codec import decode, encode
 from ..core.collectives import bandwidths_gb_per_s, footprint_bytes
-from ..core.pacing import DEPTHS, Depth, batch_size, samples_wanted
+from ..core.pacing import DEPTHS, Depth, batch_size, needs_lining_up, samples_wanted
 from ..core.signatures import signature_code
 from ..core.sizes import format_size
 from ..core.tuning_log import Choice, choice_environment, too_old_for, with_choice
@@ -20,8 +20,6 @@ _REFUSALS = {
     "unsupported-algorithm": "NCCL has no such algorithm and protocol for this collective on this hardware",
     "setting-forbidden": "the site's configuration checker forbids this setting",
 }
-# Ranks drift apart by this little while they check a result; a batch far longer needs no second lining up.
-_LINE_UP_BELOW_US = 10_000.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +45,7 @@ class Measurer:
         self._team, self._method = team, method
         self._room_bytes: int | None = None  # None while there are no ranks
         self._arena_bytes = 0
+        self._node_count = len({member.node for member in team.members})
         self._joined: tuple[str, str] | None = None
         self._refused: dict[Cell, str] = {}  # by series
         self._last: dict[Cell, tuple[int, float]] = {}  # by series: size and time
@@ -87,39 +86,40 @@ class Measurer:
         return await self._measure(cell)
 
     async def _measure(self, cell: Cell) -> Outcome:
-        depth = DEPTHS[self._method.depth]
-        guess_us = self._extrapolate(cell)
-        first_us = statistics.fmean(
-            await self._call("cell:begin", guess_us or 0, cell=cell, arena_bytes=self._arena_bytes)
+        depth, guess_us = DEPTHS[self._method.depth], self._extrapolate(cell)
+        # NCCL connects, or refuses, in a first operation, and neither should happen while a graph is captured.
+        try_first = guess_us is None or self._method.timing == "graph"
+        tried_us = await self._call(
+            "cell:begin", guess_us or 0, cell=cell, arena_bytes=self._arena_bytes, run=try_first
         )
-        # The first operation may include connecting, so it is only an upper bound.
-        time_us = min(first_us, guess_us or first_us)
-        batch, replies = await self._sample_anew(time_us, depth)
+        time_us = guess_us or statistics.fmean(tried_us)  # either is an upper bound
+        replies = await self._check_and_sample(time_us, depth)
         wrong = [reply["wrong"] for reply in replies]
-        time_us = statistics.median(_over_ranks([reply["times_us"] for reply in replies]))
-        if batch_size(time_us) > 2 * batch and replies[0]["batch"] == batch:
-            batch, replies = await self._sample_anew(time_us, depth)
+        batch, time_us = batch_size(time_us), statistics.median(_over_ranks([reply["times_us"] for reply in replies]))
+        if batch_size(time_us) > 2 * batch:
+            replies = await self._check_and_sample(time_us, depth)
             wrong = [max(count, reply["wrong"]) for count, reply in zip(wrong, replies, strict=True)]
         batch, times_us = replies[0]["batch"], [reply["times_us"] for reply in replies]
         while more := samples_wanted(depth, _over_ranks(times_us), batch):
-            added = await self._call("cell:sample", time_us * batch * (more + 1), samples=more)
+            line_up = needs_lining_up(time_us * batch, self._node_count)
+            added = await self._call("cell:sample", time_us * batch * (more + 1), samples=more, line_up=line_up)
             times_us = [old + new for old, new in zip(times_us, added, strict=True)]
-        measurement = self._with_figures(cell, times_us, batch, sum(wrong))
         self._last[_series(cell)] = cell.size_bytes, statistics.median(_over_ranks(times_us))
+        measurement = self._with_figures(cell, times_us, batch, sum(wrong))
         return Outcome(
             with_choice(measurement, decode(list[Choice], replies[0]["choices"])),
             wrong=[(member, count) for member, count in zip(self._team.members, wrong, strict=True) if count],
         )
 
-    async def _sample_anew(self, time_us: float, depth: Depth) -> tuple[int, list[Any]]:
+    async def _check_and_sample(self, time_us: float, depth: Depth) -> list[Any]:
         batch = batch_size(time_us)
-        return batch, await self._call(
+        return await self._call(
             "cell:check_and_sample",
             time_us * batch * (depth.min_samples + 2),
             timing=self._method.timing,
             batch=batch,
             samples=depth.min_samples,
-            line_up=time_us * batch < _LINE_UP_BELOW_US,
+            line_up=needs_lining_up(time_us * batch, 1),  # the run that is checked has lined up all but the check
         )
 
     async def _call(self, function: str, expected_us: float, **arguments: Any) -> list[Any]:
@@ -150,13 +150,12 @@ class Measurer:
             await self._team.leave(self._method.timeout_s)
 
     def _without_figures(self, cell: Cell, status: CellStatus, reason: str | None) -> Measurement:
-        members = self._team.members
         return Measurement(
             **encode(cell),
             status=status,
             reason=reason,
-            ranks=len(members),
-            node_count=len({member.node for member in members}),
+            ranks=len(self._team.members),
+            node_count=self._node_count,
             variant=self._method.variant,
         )
 

@@ -75,12 +75,14 @@ def _aligned(size_bytes: int) -> int:
     return -(-size_bytes // _ALIGNMENT) * _ALIGNMENT
 
 
-def begin(rank: Rank, cell: dict[str, Any], arena_bytes: int) -> float:
-    """One plain operation, in which NCCL connects what it needs or refuses. Gives its time in microseconds."""
+def begin(rank: Rank, cell: dict[str, Any], arena_bytes: int, run: bool) -> float | None:
+    """Lay out the cell's buffers. With `run`, also do one plain operation, and give its time in microseconds."""
     rank.held.pop("slots", None)
     asked = Cell(**cell)
     place = Place(dist.get_rank(), dist.get_world_size(), getattr(torch, asked.dtype), rank.device)
     slots = rank.held["slots"] = Slots(asked, place, rank.arena(arena_bytes + 2 * _ALIGNMENT))
+    if not run:
+        return None
     operation = slots.operations(1)
     rank.synchronize()
     rank.arrived, started = True, time.perf_counter()
@@ -110,8 +112,8 @@ def check_and_sample(rank: Rank, timing: str, batch: int, samples: int, line_up:
     }
 
 
-def sample(rank: Rank, samples: int) -> list[float]:
+def sample(rank: Rank, samples: int, line_up: bool) -> list[float]:
     slots: Slots = rank.held["slots"]
     assert slots.timer
     rank.arrived = True
-    return [time_us / slots.batch for time_us in slots.timer.time_us(samples, line_up=True)]
+    return [time_us / slots.batch for time_us in slots.timer.time_us(samples, line_up)]
