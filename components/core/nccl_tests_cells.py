@@ -1,12 +1,11 @@
-"""From the rows that nccl-tests printed to measurements, with the figures as printed, and to findings."""
-
-from collections.abc import Sequence
+"""From the rows that nccl-tests printed to measurements, with the figures as printed."""
 
 from .cells import Measurement, Timing
-from .findings import Finding
 from .nccl_tests_output import Run
 from .nccl_tests_rows import TYPES, Figures, Row
-from .sizes import format_size
+
+WITHOUT_MPI = "nccl-tests-without-mpi"
+WITHOUT_MPI_FIX = "Build nccl-tests with `make MPI=1`, against the same MPI as the mpirun that starts it."
 
 
 def row_measurements(run: Run, row: Row, collective: str | None) -> list[Measurement]:
@@ -29,27 +28,6 @@ def row_measurements(run: Run, row: Row, collective: str | None) -> list[Measure
         )
         for in_place, figures in row.figures.items()
     ]
-
-
-def wrong_values(measurements: Sequence[Measurement]) -> Finding:
-    wrong = [m for m in measurements if m.wrong]
-    sizes = ", ".join(format_size(size) for size in sorted({m.size_bytes for m in wrong})[:12])
-    seen = f"{sum(m.wrong or 0 for m in wrong):,} wrong elements at {sizes}" if wrong else "values out of bounds"
-    return Finding(
-        code="wrong-values",
-        status="fail",
-        message=f"nccl-tests found {seen}; every element should be right.",
-        fix="Do not train on this setup. Run it again with default settings, then on halves of the nodes.",
-    )
-
-
-def without_mpi(seen: str) -> Finding:
-    return Finding(
-        code="nccl-tests-without-mpi",
-        status="fail",
-        message=f"{seen}: each process ran alone, so its OK says nothing about the network.",
-        fix="Build nccl-tests with `make MPI=1`, against the same MPI as the mpirun that starts it.",
-    )
 
 
 def _timing(run: Run) -> Timing | None:

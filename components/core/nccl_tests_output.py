@@ -57,7 +57,6 @@ class Run:
     out_of_bounds: int | None = None
     average_busbw_gb_per_s: float | None = None
     label: str | None = None  # of the process that printed it
-    overlapping: bool = False  # it began before the last one had printed a row
     footers: int = 0
     failures: list[str] = field(default_factory=list)
     stage: int = 0  # how far its opening lines have come; an earlier one begins the next run
@@ -97,6 +96,8 @@ class OutputParser:
             del self._by_label[run.label]
 
     def feed(self, line: str) -> None:
+        if " NCCL INFO " in line and line.partition(":")[0] in self._hosts:
+            return  # nearly all of a large log
         line, label = _unwrap(line[:_MAX_LINE])
         own = self._without_debug_text(line)
         if not own:
@@ -133,7 +134,7 @@ class OutputParser:
             run = self.latest
         if run is None or run.stage > stage or (run.stage == stage and not repeats):
             hint = self._mentioned.pop() if len(self._mentioned) == 1 else None
-            run = Run(hint=hint, overlapping=bool(run and not run.rows and not run.failures))
+            run = Run(hint=hint)
             self._mentioned.clear()
             self.runs.append(run)
         run.stage, run.label, self.latest = stage, label or run.label, run

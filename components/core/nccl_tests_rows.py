@@ -109,8 +109,9 @@ def add_figures(row: Row, text: str, layout: Layout | None, *, continued: bool =
     pattern = _WITH_SIDE_WORK if known.side_work else _PLAIN
     absent = None if continued else _ABSENT.match(text)
     position = absent.end() if absent else 0
-    while True not in row.figures and (match := (pattern.search if continued else pattern.match)(text, position)):
-        if continued and not known.cpu_time and not _adds_up(row, match[1], known.time_unit_us, match[2]):
+    while True not in row.figures and (match := pattern.search(text, position)):
+        follows_directly = not continued and match.start() == position
+        if not follows_directly and not known.cpu_time and not _adds_up(row, match[1], known.time_unit_us, match[2]):
             return
         spread = _PER_ITERATION.match(text, match.end())
         if spread and not (known.per_iteration if layout else _is_spread(spread[0])):

@@ -8,7 +8,7 @@ from datetime import datetime
 from ..core.cells import Backend, Engine, Measurement
 from ..core.findings import Finding
 from ..core.log_scanner import quote
-from ..core.nccl_tests_cells import row_measurements, without_mpi, wrong_values
+from ..core.nccl_tests_cells import WITHOUT_MPI, WITHOUT_MPI_FIX, row_measurements
 from ..core.nccl_tests_output import Device, Run
 from ..core.nccl_tests_rows import Row
 from ..core.sizes import format_size
@@ -34,6 +34,8 @@ def to_record(run: Run, around: Circumstances, source: str, place: int, collecti
     """`place` counts the file's runs. `collective` is the user's word for a run that leaves it open."""
     ranks, nodes = _shape(run.devices)
     possible = possible_collectives(run, ranks)
+    if not possible and (on_more_ranks := possible_collectives(run, None)):
+        ranks, nodes, possible = None, [], on_more_ranks  # a paste that kept only the first of its Rank lines
     name = run.program or next((name for name in (collective, run.hint) if name in possible), None)
     if name is None and len(possible) <= 1:
         name = possible[0] if possible else collective or run.hint
@@ -103,7 +105,7 @@ def _variant(row: Row, groups: int) -> str | None:
 def _faults(run: Run, measurements: list[Measurement]) -> list[Finding]:
     findings = []
     if run.out_of_bounds or any(m.wrong for m in measurements):
-        findings.append(wrong_values(measurements))
+        findings.append(_wrong_values(measurements))
     if run.failures:
         where = f"at {format_size(run.open_row.size_bytes)}" if run.open_row else f"after {len(run.rows)} rows"
         lines = [quote(line) for line in run.failures]
@@ -114,13 +116,26 @@ def _faults(run: Run, measurements: list[Measurement]) -> list[Finding]:
         message = f"The output ends after {len(run.rows)} rows, without the closing lines of nccl-tests."
         fix = "If this is a fragment, its rows can be used as they are. Otherwise the run hung or was killed."
         findings.append(Finding(code="output-cut-short", status="unknown", message=message, fix=fix))
-    if run.overlapping and run.footers > 1:
-        findings.append(without_mpi("Several processes each printed a table of their own, and their rows are mixed"))
+    if run.footers > 1 and len(run.rows) >= 2 * len({row.size_bytes for row in run.rows}):
+        message = "Several processes each ran alone, and their rows are mixed. They say nothing about the network."
+        findings.append(Finding(code=WITHOUT_MPI, status="warn", message=message, fix=WITHOUT_MPI_FIX))
     if run.unread_rows:
         message = f"{run.unread_rows} rows are left out: their figures are missing, or do not fit their size."
         fix = "Keep other output out of the table, with NCCL_DEBUG_FILE and mpirun --tag-output or srun --label."
         findings.append(Finding(code="rows-unreadable", status="warn", message=message, fix=fix))
     return findings
+
+
+def _wrong_values(measurements: list[Measurement]) -> Finding:
+    wrong = [m for m in measurements if m.wrong]
+    sizes = ", ".join(format_size(size) for size in sorted({m.size_bytes for m in wrong})[:12])
+    seen = f"{sum(m.wrong or 0 for m in wrong):,} wrong elements at {sizes}" if wrong else "values out of bounds"
+    return Finding(
+        code="wrong-values",
+        status="fail",
+        message=f"nccl-tests found {seen}; none is allowed.",
+        fix="Do not train on this setup. Run it again with default settings, then on halves of the nodes.",
+    )
 
 
 def _unnamed(possible: list[str]) -> Finding:

@@ -103,6 +103,8 @@ def _from_json(data: bytes, source: str, collective: str | None) -> list[Record]
         value = pydantic_core.from_json(data, allow_partial=not listed)
     except ValueError as error:
         raise InputError(f"{source}: is not valid JSON: {error}; give the file as it was written") from None
+    if listed and b'"busBw"' in data:
+        raise InputError(f"{source}: is rccl-tests' own JSON, which is not read; give the text that the run printed")
     if listed:  # what `import --json` prints
         return [parse_record(pydantic_core.to_json(item), f"{source}: item {n}") for n, item in enumerate(value, 1)]
     if not {"args", "results"} & value.keys():

@@ -108,10 +108,23 @@ def test_a_refused_algorithm_is_a_failed_run_without_rows(shared):
     assert "invalid usage" in record.findings[0].message
 
 
+def printed(m):
+    return (
+        m.collective,
+        m.size_bytes,
+        m.dtype,
+        m.in_place,
+        m.algorithm,
+        m.protocol,
+        m.time_us,
+        m.busbw_gb_per_s,
+        m.wrong,
+    )
+
+
 def test_every_sample_survives_the_table(samples, read):
     for name, records in samples.items():
         for record in filter(lambda record: record.measurements, records):
             [again] = read(nccl_tests_table(record))
-            assert again.measurements == record.measurements or not record.nodes, name
-            assert [m.time_us for m in again.measurements] == [m.time_us for m in record.measurements], name
+            assert list(map(printed, again.measurements)) == list(map(printed, record.measurements)), name
             assert (again.nodes, again.verdict) == (record.nodes, record.verdict), name

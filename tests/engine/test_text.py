@@ -24,8 +24,8 @@ def test_a_plain_run(read):
     ("header", "line", "cells"),
     [
         pytest.param(
-            "#      bytes             N    type      op     time  algbw  busbw      res     time  algbw  busbw      res",
-            "    33554432       8388608   float     sum    4.000   8.39  12.58    2e-07    5.000   6.71  10.07    2e-07",
+            "#  bytes  N    type      op     time  algbw  busbw      res     time  algbw  busbw      res",
+            "  33554432  8388608   float     sum    4.000   8.39  12.58    2e-07    5.000   6.71  10.07    2e-07",
             [(False, 4000, 12.58, 0), (True, 5000, 10.07, 0)],
             id="milliseconds",
         ),
@@ -62,7 +62,8 @@ def test_a_plain_run(read):
         ),
         pytest.param(
             "",
-            "| 17179869184 | 4294967296 | float | sum | -1 | 1.6e+07 | 1.05 | 1.58 | 0 | 1.7e+07 | 1.02 | 1.53 | 1.04858e+06 |",
+            "| 17179869184 | 4294967296 | float | sum | -1 | 1.6e+07 | 1.05 | 1.58 | 0 "
+            "| 1.7e+07 | 1.02 | 1.53 | 1.04858e+06 |",
             [(False, 1.6e7, 1.58, 0), (True, 1.7e7, 1.53, 1048580)],
             id="markdown-and-exponents",
         ),
@@ -110,6 +111,11 @@ def test_the_users_word_names_only_what_is_open(read):
         read(run(), "broadcast")
     with pytest.raises(InputError, match='"allreduce" is not a collective; choose from all_reduce'):
         read(run(), "allreduce")
+
+
+def test_rank_lines_that_the_figures_contradict_are_not_believed(read):
+    [record] = read(run("a"))
+    assert (record.ranks, record.nodes, record.measurements[0].collective) == (None, [], "all_reduce")
 
 
 def test_cycles_stay_in_one_record(read):
@@ -160,6 +166,12 @@ def test_numbers_of_other_lines_do_not_complete_a_row(read):
     [record] = read([*opening(), preamble(1 << 20), "load 1.00 5.00 15.00 3", row(2 << 20), *FOOTER])
     assert {m.size_bytes for m in record.measurements} == {2 << 20}
     assert codes(record) == ["rows-unreadable"]
+
+
+def test_a_build_that_marks_each_print_with_its_place(read):
+    parts = [preamble(1 << 20), figures(1 << 20, 50), figures(1 << 20, 60)]
+    [record] = read([*opening(), "".join(f"BenchTime(), common.cu:561, {part}" for part in parts), *FOOTER])
+    assert [m.time_us for m in record.measurements] == [50, 60]
 
 
 def test_a_host_name_that_begins_with_digits_does_not_join_a_count(read):

@@ -1,0 +1,1 @@
+"""The nccl-tests engine: ready binaries, started by mpirun through the agents."""

@@ -1,0 +1,199 @@
+"""Taking one team through a list of cells with nccl-tests: one mpirun for each series, and another after a failure."""
+
+import asyncio
+import dataclasses
+import shlex
+from collections.abc import AsyncIterator, Callable
+
+from ...core.cells import Cell, CellStatus, Measurement
+from ...core.codec import encode
+from ...core.collectives import round_size
+from ...core.findings import Evidence
+from ...core.grid import grid_sizes
+from ...core.log_scanner import quote
+from ...core.nccl_tests_cells import WITHOUT_MPI, WITHOUT_MPI_FIX, row_measurements
+from ...core.nccl_tests_output import Run
+from ...core.nccl_tests_rows import Row
+from ...core.orders import Orders
+from ...core.signatures import BY_CODE, REFUSALS, signature_code
+from ...core.sizes import format_size
+from ...core.software import Software
+from ...core.tuning_log import choice_environment, too_old_for, with_choice
+from ...core.updates import Update
+from ..measuring import MAX_FAILURES_IN_A_ROW, Method, Outcome
+from ..rank_process import Answer
+from ..roster import Node
+from ..team import Team, TeamFailure
+from .commands import ITERATIONS, Stretch, next_stretch, program_command
+from .daemon import read_choices
+from .job import CannotStart, Job
+from .transcript import Transcript
+
+_EXIT_S = 30.0  # after its closing lines; a program that hangs on the way out has measured all the same
+
+
+class NcclTestsMeasurer:
+    """`publish` gets the raw output and the versions."""
+
+    def __init__(
+        self, team: Team, method: Method, orders: Orders, head: Node, publish: Callable[[Update], None] | None
+    ) -> None:
+        self._members, self._method, self._orders, self._head, self._publish = (
+            team.members,
+            method,
+            orders,
+            head,
+            publish,
+        )
+        self._local_ranks: dict[Node, list[int]] = {}
+        for member in team.members:
+            self._local_ranks.setdefault(member.node, []).append(member.local_rank)
+        self._pending: list[Cell] = []
+        self._failures = 0
+
+    async def run(self, cells: list[Cell]) -> AsyncIterator[Outcome]:
+        """One outcome for each cell, a size's placements together, unless so many starts fail that it is no use."""
+        grid, self._pending = self._orders.grid, list(cells)
+        while self._pending and self._failures < MAX_FAILURES_IN_A_ROW:
+            stretch = next_stretch(self._pending, grid_sizes(grid, "nccl"), grid.step_factor, len(self._members))
+            async for outcome in self._launch(stretch):
+                yield outcome
+
+    async def _launch(self, stretch: Stretch) -> AsyncIterator[Outcome]:
+        method, first, left = self._method, stretch.cells[0], list(stretch.cells)
+        options = self._orders.sections["nccl_tests"]["options"]
+        program = program_command(stretch, method.depth, method.timing == "graph", options)
+        asked = choice_environment(first.algorithm, first.protocol)
+        job, transcript = (
+            Job(self._orders, self._head, self._local_ranks),
+            Transcript(stretch, ITERATIONS[method.depth][0]),
+        )
+        try:
+            async with job.running(program, method.variant, method.variables | asked):
+                async for row in self._rows(job, transcript):
+                    for outcome in await self._measured(job, transcript.run, row, left):
+                        yield outcome
+        finally:
+            self._keep(program, asked, transcript)
+        for outcome in self._unmeasured(job, transcript, left):
+            yield outcome
+
+    async def _rows(self, job: Job, transcript: Transcript) -> AsyncIterator[Row]:
+        """Until mpirun ends, or has made no progress for too long. Other output, however much, is not progress."""
+        clock, progress, deadline = asyncio.get_running_loop().time, None, 0.0
+        while True:
+            run = transcript.run
+            if progress != (progress := (bool(run.devices), len(run.rows), run.finished)):
+                wait_s = self._method.timeout_s + transcript.allowance_s()
+                deadline = clock() + (min(wait_s, _EXIT_S) if run.finished else wait_s)
+            try:
+                line = await job.next_line(deadline - clock()) if clock() < deadline else None
+            except asyncio.TimeoutError:
+                return
+            if line is None:
+                return
+            rows = transcript.feed(line)
+            self._check_one_communicator(transcript)
+            for row in rows:
+                yield row
+
+    def _check_one_communicator(self, transcript: Transcript) -> None:
+        run, ranks = transcript.run, len(self._members)
+        if ranks > 1 and (len(transcript.runs) > 1 or (run.layout and len(run.devices) == 1)):
+            message = f"Each of the {ranks} processes ran alone, so its OK would say nothing about the network."
+            raise CannotStart(message, WITHOUT_MPI_FIX, WITHOUT_MPI)
+
+    async def _measured(self, job: Job, run: Run, row: Row, left: list[Cell]) -> list[Outcome]:
+        if not left:
+            return []
+        ranks, first = len(self._members), self._members[0]
+        # Older releases round a rank's part to whole elements, not to 16 bytes. The size is kept as printed.
+        size_bytes = round_size(left[0].collective, row.size_bytes, left[0].dtype, ranks)
+        cells = {cell.in_place: cell for cell in left if cell.size_bytes == size_bytes}
+        logged_bytes = [row.size_bytes, row.size_bytes // ranks]
+        choices = await first.node.call(read_choices, job.name, first.local_rank, logged_bytes)
+        outcomes = []
+        for printed in row_measurements(run, row, left[0].collective):
+            if (cell := cells.get(bool(printed.in_place))) is None:
+                continue
+            left.remove(cell)
+            self._failures = 0
+            if reason := too_old_for(cell.algorithm, run.library):
+                outcomes.append(self._give_up(cell, "unsupported", reason))
+            elif ranks == 1 and (cell.in_place or cell.collective == "sendrecv"):
+                outcomes.append(self._give_up(cell, "skipped", "on one rank it moves no data"))
+            else:
+                self._pending.remove(cell)
+                outcomes.append(Outcome(with_choice(self._placed(printed, cell), choices)))
+        return outcomes
+
+    def _unmeasured(self, job: Job, transcript: Transcript, left: list[Cell]) -> list[Outcome]:
+        run = transcript.run
+        if not left:
+            return []
+        if run.finished:
+            if run.reduced_max_bytes is None:
+                message = f"nccl-tests ended without a readable row for {format_size(left[0].size_bytes)}."
+                raise CannotStart(message, "See its output in the evidence, and nccl_tests.options.", "rows-unreadable")
+            reason = f"nccl-tests found GPU memory for {format_size(run.reduced_max_bytes)} at most"
+            return [self._give_up(cell, "skipped", reason) for cell in left]
+        code = signature_code("\n".join([*job.complaints, transcript.text()]))
+        if code in REFUSALS:
+            return [self._give_up(cell, "unsupported", BY_CODE[code].meaning) for cell in left]
+        if not run.devices and not job.complaints:
+            raise _did_not_start(job, transcript)
+        self._failures += 1
+        failure, reason = self._failure(job, transcript)
+        status: CellStatus = "timeout" if failure.timed_out else "error"
+        cells = [cell for cell in left if cell.size_bytes == left[0].size_bytes]
+        first, *others = (self._give_up(cell, status, reason) for cell in cells)
+        return [dataclasses.replace(first, failure=failure), *others]
+
+    def _failure(self, job: Job, transcript: Transcript) -> tuple[TeamFailure, str]:
+        run, answers = transcript.run, [Answer(state="waiting") for _ in self._members]
+        signalled = transcript.signalled_rank()
+        if signalled and signalled[0] < len(answers):
+            rank, error = signalled[0], f"was ended by a signal ({signalled[1]})"
+            answers[rank], reason = Answer(state="exited", error=error), f"rank {rank} {error}"
+        elif run.failures or job.ended:
+            reason = quote(run.failures[0]) if run.failures else f"mpirun stopped: {transcript.remarks()}"
+            answers = [Answer(state="raised", error=reason) for _ in answers]
+        else:
+            reason = f"nccl-tests printed no row for over {self._method.timeout_s:g} s"
+        if not run.rows:
+            reason += "; this was before its first row, and its warm-up goes through every size"
+        return TeamFailure(self._members, answers), reason
+
+    def _give_up(self, cell: Cell, status: CellStatus, reason: str) -> Outcome:
+        self._pending.remove(cell)
+        return Outcome(self._placed(Measurement(**encode(cell), status=status, reason=reason), cell))
+
+    def _placed(self, measurement: Measurement, cell: Cell) -> Measurement:
+        return dataclasses.replace(
+            measurement,
+            algorithm=cell.algorithm,
+            protocol=cell.protocol,
+            ranks=len(self._members),
+            node_count=len(self._local_ranks),
+            variant=self._method.variant,
+        )
+
+    def _keep(self, program: list[str], asked: dict[str, str], transcript: Transcript) -> None:
+        if self._publish is None:
+            return
+        run, command = transcript.run, shlex.join([*(f"{name}={value}" for name, value in asked.items()), *program])
+        gpu = next((device.gpu for device in run.devices.values()), None)
+        evidence = Evidence(name=quote(command), text=f"$ {quote(command)}\n{transcript.text()}")
+        self._publish(Update(evidence=[evidence], software=Software(nccl=run.library, nccl_tests=run.version, gpu=gpu)))
+
+
+def _did_not_start(job: Job, transcript: Transcript) -> CannotStart:
+    words = transcript.remarks()
+    if "USAGE" in words or "invalid option" in words:
+        fix = "Check nccl_tests.options. Releases before 2021 have no -G, and need sweep.timing: eager."
+    elif job.ended:
+        fix = "Check that the image's Open MPI and nccl-tests run by hand, and see nccl_tests.mpirun_options."
+    else:
+        fix = "Open MPI needs any TCP port between the nodes; check network policies and firewalls."
+    how = "did not start" if job.ended else "did not start in time"
+    return CannotStart(f"nccl-tests {how}" + (f": {words}" if words else "."), fix)

@@ -1,0 +1,74 @@
+#!/usr/bin/env python3
+"""Stands in for nccl-tests where there is no GPU: a real MPI program that prints what the real one printed.
+
+../recorded holds nccl-tests 2.19.6 on two ranks that shared one H200 (-b 1K -e 1M -f 4), each with rank 0's debug
+log, less its repeated lines and tuning tables. REPLAY_FAULT is `hang SIZE`, `crash SIZE`, `wrong SIZE`, `memory SIZE`
+or `alone`. Each rank leaves its arguments and environment in the folder REPLAY_REPORTS.
+"""
+
+import ctypes
+import json
+import os
+import signal
+import sys
+from pathlib import Path
+
+RECORDED = Path(__file__).resolve().parent.parent / "recorded"
+
+
+class World:
+    def __init__(self):
+        self.library = ctypes.CDLL("libmpi.so.40", ctypes.RTLD_GLOBAL)
+        self.handle = ctypes.byref(ctypes.c_char.in_dll(self.library, "ompi_mpi_comm_world"))
+        self.library.MPI_Init(None, None)
+
+    def barrier(self):
+        self.library.MPI_Barrier(self.handle)
+
+
+def main():
+    options = dict(zip(sys.argv[1::2], sys.argv[2::2], strict=True))
+    rank = int(os.environ["OMPI_COMM_WORLD_RANK"])
+    fault, _, fault_size = os.environ.get("REPLAY_FAULT", "").partition(" ")
+    algorithm = os.environ.get("NCCL_ALGO", "ring").lower().replace("ring", "default")  # which is what NCCL chose
+    name = f"{Path(sys.argv[0]).name.removesuffix('_perf')}-{algorithm}"
+    lines = (RECORDED / f"{name}.txt").read_text().splitlines()
+    Path(os.environ["NCCL_DEBUG_FILE"]).write_text((RECORDED / f"{name}.nccl").read_text())
+    if folder := os.environ.get("REPLAY_REPORTS"):
+        ours = {
+            key: value for key, value in os.environ.items() if key.startswith(("NCCL", "OMPI_COMM", "NODE", "TEST"))
+        }
+        report = {"arguments": sys.argv[1:], "environment": ours}
+        (Path(folder) / f"{os.getpid()}.json").write_text(json.dumps(report))
+    if fault == "alone":
+        print(*(line for line in lines if "Rank  1" not in line), sep="\n")
+        return 0
+    world = World()
+    for line in lines:
+        if line.startswith("----"):  # mpirun's own words follow
+            break
+        first = "".join(line.split()[:1])
+        if first.isdigit():
+            if not int(options["-b"]) <= int(first) <= int(options["-e"]):
+                continue
+            if fault == "memory" and int(first) > int(fault_size):
+                continue
+            if first == fault_size:
+                line = misbehave(fault, rank, line)
+            world.barrier()
+        elif fault == "memory" and "out-of-place" in line:
+            line = f"# Reducing maxBytes to {fault_size} due to memory limitation\n{line}"
+        if rank == 0:
+            print(line, flush=True)
+    world.library.MPI_Finalize()
+    return 3 if any("Test NCCL failure" in line for line in lines) else 0
+
+
+def misbehave(fault, rank, line):
+    if rank == 1 and fault in ("hang", "crash"):
+        os.kill(os.getpid(), signal.SIGSTOP if fault == "hang" else signal.SIGKILL)
+    return line.rstrip()[:-1] + "5" if fault == "wrong" else line
+
+
+if __name__ == "__main__":
+    sys.exit(main())
