@@ -46,7 +46,7 @@ def adapter_model(port: Port) -> tuple[str | None, str]:
 
 
 def _without_spare_functions(ports: list[Port]) -> list[Port]:
-    """A host lists every SR-IOV function, most of them idle and down. A pod that was given some uses those."""
+    """A pod that was given SR-IOV functions, and not their adapters, uses the functions."""
     physical = [port for port in ports if not port.virtual]
     given = [port for port in ports if port.virtual and port.accessible]
     if given and not any(port.accessible for port in physical):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ..core.facts import PciDevice, PciLink
 from ..core.findings import Finding, FindingStatus
 from .catalog import found, or_pass
-from .subject import Subject
+from .subject import Subject, held_elsewhere
 
 
 class _Measure(NamedTuple):
@@ -31,7 +31,7 @@ def check_pcie(subject: Subject) -> Iterator[Finding]:
         yield from _links(nics, _SPEED, subject)
     if len(gpus + nics) > 1:
         yield from _acs(gpus + nics, subject)
-    if gpus and nics:
+    if gpus and nics and not held_elsewhere(subject.facts):
         yield from _distances(gpus, nics, subject)
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ..core.findings import Finding
 from .catalog import found
-from .subject import Subject, majority
+from .subject import Subject, held_elsewhere, majority
 
 Trait = Callable[[Subject], str | None]
 
@@ -24,7 +24,9 @@ _TRAITS: dict[str, Trait] = {
     "kernel": lambda s: s.facts.host.kernel,
     "GPU model": lambda s: s.facts.gpu_model,
     "VBIOS": lambda s: _listed(gpu.vbios for gpu in s.facts.gpus or []),
-    "adapter firmware": lambda s: _listed(port.firmware for port in s.ports if s.on_rdma),
+    "adapter firmware": lambda s: _listed(
+        port.firmware for port in s.ports if s.on_rdma and not held_elsewhere(s.facts)
+    ),
     # A node that has too few has failed already.
     "number of GPUs": lambda s: _count(
         len(s.facts.gpus) if s.facts.gpus and s.facts.in_sweep else s.facts.gpu_count,

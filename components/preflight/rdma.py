@@ -10,7 +10,7 @@ from ..core.findings import Finding
 from ..core.selection import nccl_integer
 from .catalog import found, or_pass
 from .counters import saturation
-from .subject import Subject
+from .subject import Subject, held_elsewhere
 
 _NAMES: dict[str | None, str] = {"infiniband": "InfiniBand", "roce": "Ethernet (RoCE)", "efa": "EFA"}
 _MOUNT_SYS = "Mount the host's /sys, or point --root at a tree that has it."
@@ -54,7 +54,7 @@ def _count(subject: Subject) -> Iterator[Finding]:
         yield found(code, "unknown", "/sys/class/infiniband could not be read.", fix=_MOUNT_SYS)
     elif missing <= 0:
         yield found(code, "pass", f"{name} ports found: {len(ports)}.")
-    elif not facts.in_sweep and missing <= _hidden(subject):
+    elif missing <= held_elsewhere(facts):
         message = "Some adapters are on the PCI bus with no RDMA device in sight; other pods may hold them."
         yield found(code, "unknown", message, fix="The sweep's own pods check the devices that they are given.")
     else:
@@ -62,12 +62,6 @@ def _count(subject: Subject) -> Iterator[Finding]:
         evidence = [f"found {port.label}" for port in ports]
         yield found(code, "fail", f"{name} ports found: {len(ports)}; {wanted}.", evidence=evidence)
         yield from _link_layers(subject)
-
-
-def _hidden(subject: Subject) -> int:
-    """In exclusive mode, a device that a pod holds is listed in that pod's network namespace alone."""
-    seen = {port.pci_address for port in subject.facts.ports or []}
-    return sum(nic.address not in seen and not nic.lost for nic in subject.facts.pci_devices("nic"))
 
 
 def _link_layers(subject: Subject) -> Iterator[Finding]:

@@ -8,7 +8,7 @@ from ..core.facts import NodeFacts
 from ..core.findings import Finding
 from ..core.selection import parse_selection
 from .catalog import found
-from .subject import Subject
+from .subject import Subject, held_elsewhere
 from .variables import judge_variables
 
 _HCA, _IFNAME = "NCCL_IB_HCA", "NCCL_SOCKET_IFNAME"
@@ -37,7 +37,7 @@ def _hca(subject: Subject, value: str) -> Iterator[Finding]:
         replace(facts, settings={}), subject.fabric, expected.rdma_ports, expected.rdma_rate_gbit_per_s
     )
     fabric = [port for port in unguided if port.active and port.accessible is not False]
-    if not fabric or (not facts.in_sweep and not selected):  # a preflight pod may not see the devices that are meant
+    if not fabric or held_elsewhere(facts):  # a preflight pod may not see the devices that are meant
         return
     fix = f"Write {_HCA}=={','.join(port.label for port in fabric)}, or remove the variable."
     slowest = min(port.rate_gbit_per_s or 0 for port in fabric)

@@ -41,6 +41,12 @@ def majority(values: Iterable[T | None]) -> T | None:
     return next((value for value, n in known.most_common(1) if known.total() >= 3 and 2 * n > known.total()), None)
 
 
+def held_elsewhere(facts: NodeFacts) -> int:
+    """Adapters that a preflight pod finds on the bus alone: in exclusive mode, only the pod that holds one lists it."""
+    seen = {port.pci_address for port in facts.ports or []}
+    return 0 if facts.in_sweep else sum(nic.address not in seen and not nic.lost for nic in facts.pci_devices("nic"))
+
+
 def subjects(nodes: list[NodeFacts], policy: Policy) -> list[Subject]:
     alone = [_subject(facts, policy, Expected()) for facts in nodes]
     kinds = defaultdict(list)
@@ -55,7 +61,8 @@ def _kind(facts: NodeFacts) -> tuple[str | None, ...]:
 
 
 def _usual(peers: list[Subject]) -> Expected:
-    on_rdma = [[port for port in s.ports if port.active] for s in peers if s.on_rdma and s.facts.ports is not None]
+    whole = [s for s in peers if s.on_rdma and s.facts.ports is not None and not held_elsewhere(s.facts)]
+    on_rdma = [[port for port in s.ports if port.active] for s in whole]
     return Expected(
         gpus=majority(s.facts.gpu_count for s in peers) or None,
         nvlinks=majority(gpu.nvlinks for s in peers for gpu in s.facts.gpus or []) or None,
@@ -81,6 +88,11 @@ def _subject(facts: NodeFacts, policy: Policy, usual: Expected) -> Subject:
                 values[name], origins[name] = value, origin
     expected = Expected(**values)
     ports = fabric_ports(facts, fabric, expected.rdma_ports, expected.rdma_rate_gbit_per_s)
+    if hidden := held_elsewhere(facts):
+        # The fabric's ports may be the hidden ones, and the faulty ones in sight have no part in it.
+        least = expected.rdma_rate_gbit_per_s or max((port.rate_gbit_per_s or 0 for port in ports), default=0)
+        sound = [port for port in ports if port.active and (port.rate_gbit_per_s or 0) >= least]
+        ports = sound if len(sound) + hidden >= (expected.rdma_ports or len(ports)) else ports
     return Subject(facts=facts, fabric=fabric, bystander=bystander, expected=expected, origins=origins, ports=ports)
 
 

@@ -52,7 +52,8 @@ def read_kernel_events(root: Path) -> list[KernelEvent] | None:
             return _events(_records(path), time.monotonic())
         uptime = read_match(root / "proc/uptime", r"^([0-9]+)")
         with path.open(encoding="utf-8-sig", errors="replace") as file:
-            return _events(file, float(uptime or 0))
+            # UTF-16 or gzip would match nothing, and so pass.
+            return None if b"\0" in file.buffer.peek(64)[:64] else _events(file, float(uptime or 0))
     except OSError:
         return None
 

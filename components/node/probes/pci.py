@@ -21,7 +21,8 @@ _ACS_REDIRECTS = 0x04 | 0x08  # of requests and of completions; source validatio
 
 def read_pci(root: Path) -> list[PciDevice] | None:
     folders = [folder for folder in entries(root / "sys/bus/pci/devices") if exists(folder / "vendor")]
-    devices = [_device(folder.resolve(), kind) for folder in folders if (kind := kind_of(folder))]
+    physical = [folder for folder in folders if not exists(folder / "physfn")]  # a virtual function has no link
+    devices = [_device(folder.resolve(), kind) for folder in physical if (kind := kind_of(folder))]
     return sorted(devices, key=lambda device: device.address) if folders else None
 
 
@@ -43,7 +44,7 @@ def _device(folder: Path, kind: PciKind) -> PciDevice:
         address=folder.name,
         kind=kind,
         device_id=read(folder / "device"),
-        lost=_config(folder, 4) == b"\xff" * 4 and not exists(folder / "physfn"),  # a virtual function reads so too
+        lost=_config(folder, 4) == b"\xff" * 4,
         numa_node=None if numa_node == -1 else numa_node,
         root_port=bridges[-1].name if bridges else None,
         links=[_link(folder), *uplinks],

@@ -31,7 +31,9 @@ def read_ports(root: Path, *, in_sweep: bool) -> list[Port] | None:
         and any(entries(root / folder) for folder in ("sys/class/net", "sys/bus/pci/devices"))
     )
     device_nodes = _device_nodes(root) if in_sweep else {}
-    return [_port(folder, device_nodes, in_sweep) for folder in port_folders(root)] if readable else None
+    ports = [_port(folder, device_nodes, in_sweep) for folder in port_folders(root)]
+    # A host lists every SR-IOV function, most of them idle and down.
+    return ([port for port in ports if not port.virtual or port.accessible] or ports) if readable else None
 
 
 def read_counters(folder: Path) -> dict[str, int]:

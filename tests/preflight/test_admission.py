@@ -1,0 +1,168 @@
+"""Admission: with real agents on CPUs, and its active tests with a stand-in for a gang that has GPUs."""
+
+import asyncio
+import json
+from collections import Counter
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
+
+import pytest
+
+from nccl_sweep.components.core.cells import Measurement
+from nccl_sweep.components.core.counters import Snapshot
+from nccl_sweep.components.core.facts import Gpu, KernelEvent, NodeFacts
+from nccl_sweep.components.node.phases.admission import Changes, admit, judge_counters
+from nccl_sweep.components.node.rank_process import Answer
+from tests.preflight.trees import healthy, judge, policy
+
+SOUND = {
+    "matmul_tflop_per_s": 700,
+    "copy_gb_per_s": 50,
+    "wrong_rows": 0,
+    "speed_gt_per_s": 32,
+    "max_speed_gt_per_s": 32,
+    "nccl": "2.28.9",
+}
+
+
+@dataclass(eq=False)
+class Node:
+    name: str
+    labels: dict
+    facts: NodeFacts | None = None
+    ranks: int = 4
+    gpus: int = 4
+    lost: bool = False
+
+
+class Gang:
+    """Three nodes. `faults` lists what rank 1 of node b reports in its first test, its second, and so on."""
+
+    def __init__(self, facts, faults=(), busbw=(), backend="nccl", share_gpu=False, launcher="local"):
+        self.nodes = [Node(name, {}) for name in "abc"]
+        self.answers = {node.name: facts for node in self.nodes}
+        self.backend, self.updates, self.tests = backend, [], Counter()
+        self._faults, self._busbw = iter(faults), iter(busbw)
+        grid = SimpleNamespace(engine="torch", backend="auto", share_gpu=share_gpu, cell_timeout_s=1)
+        self.orders = SimpleNamespace(grid=grid, policy=policy("infiniband"), sections={"launcher": launcher})
+
+    def announce(self, phase):
+        pass
+
+    def publish(self, update):
+        self.updates.append(update)
+
+    def exclude(self, node):
+        self.nodes = [other for other in self.nodes if other is not node]
+
+    async def on_nodes(self, function, **options):
+        return self.answers
+
+    async def on_ranks(self, function, nodes, only, **options):
+        (node,) = nodes
+        self.tests[node.name] += 1
+        fault = next(self._faults, {}) if node.name == "b" else {}
+        answers = [Answer(state="done", value=SOUND if only in (None, rank) else None) for rank in range(4)]
+        if only in (None, 1):
+            answers[1] = fault if isinstance(fault, Answer) else Answer(state="done", value=SOUND | fault)
+        return {node.name: answers}
+
+    async def measure(self, cells, nodes, **options):
+        busbw = next(self._busbw, 360) if nodes[0].name == "b" else 360
+        status = "ok" if busbw else "timeout"
+        return [Measurement(collective="all_reduce", size_bytes=1, status=status, time_us=1, busbw_gb_per_s=busbw)]
+
+    def alarms(self):
+        findings = [finding for update in self.updates for finding in update.findings]
+        return {(f.node, f.code, f.status, f.device) for f in findings if f.status in ("warn", "fail")}
+
+
+@pytest.fixture(scope="module")
+def facts(tmp_path_factory):
+    gpus = [Gpu(index=index, name="H100", pci_address=f"0000:{index + 1}3:00.0") for index in range(4)]
+    return replace(healthy(tmp_path_factory.mktemp("node")).facts(), gpus=gpus)
+
+
+def admitted(facts, **options):
+    gang = Gang(facts, **options)
+    asyncio.run(admit(gang))
+    return gang
+
+
+def test_sound_nodes_are_tested_once_and_admitted(facts):
+    gang = admitted(facts)
+    (update,) = gang.updates
+    assert (gang.alarms(), gang.tests, len(gang.nodes)) == (set(), Counter("abc"), 3)
+    passes = {finding.code for finding in update.findings if finding.status == "pass"}
+    assert passes >= {"gpu-matmul", "gpu-copy", "node-all-reduce", "pcie-speed"}
+    assert [(f.node, f.nccl, f.gpus[3].matmul_tflop_per_s) for f in update.facts] == [(n, "2.28.9", 700) for n in "abc"]
+    assert update.software.driver == "550.90.07"
+
+
+CRASH = Answer(state="exited", error="was killed")
+
+
+@pytest.mark.parametrize(
+    ("fault", "code", "status", "device"),
+    [
+        ({"matmul_tflop_per_s": 400}, "gpu-matmul", "fail", "gpu1"),
+        ({"matmul_tflop_per_s": 560}, "gpu-matmul", "warn", "gpu1"),
+        ({"copy_gb_per_s": 12}, "gpu-copy", "fail", "gpu1"),
+        ({"speed_gt_per_s": 16}, "pcie-speed", "fail", "0000:23:00.0"),
+        (CRASH, "gpu-matmul", "fail", None),
+    ],
+)
+def test_a_gpu_is_blamed_only_when_it_is_slow_twice(facts, fault, code, status, device):
+    assert admitted(facts, faults=[fault]).alarms() == set()
+    gang = admitted(facts, faults=[fault, fault])
+    assert gang.alarms() == {("b", code, status, device)}
+    assert [node.name for node in gang.nodes] == list("ac" if status == "fail" else "abc")
+
+
+def test_one_wrong_product_is_enough(facts):
+    assert admitted(facts, faults=[{"wrong_rows": 1}]).alarms() == {("b", "gpu-matmul", "fail", "gpu1")}
+
+
+@pytest.mark.parametrize("busbw", [100, None])
+def test_a_node_is_blamed_only_when_its_all_reduce_is_slow_or_hangs_twice(facts, busbw):
+    assert admitted(facts, busbw=[busbw]).alarms() == set()
+    assert admitted(facts, busbw=[busbw, busbw]).alarms() == {("b", "node-all-reduce", "fail", None)}
+
+
+def test_shared_gpus_are_not_compared(facts):
+    findings = admitted(facts, share_gpu=True, busbw=[1, 1]).updates[0].findings
+    tests = {f.code: f.status for f in findings if f.code in ("gpu-matmul", "gpu-copy", "node-all-reduce")}
+    assert tests == {"gpu-matmul": "unknown", "gpu-copy": "unknown"}
+
+
+def test_gloo_on_nodes_with_gpus_is_a_finding(facts):
+    gang = admitted(facts, backend="gloo")
+    assert (gang.alarms(), gang.tests) == ({(name, "gpu-unused", "warn", None) for name in "abc"}, Counter())
+
+
+def test_what_the_preflight_pod_could_not_see_is_withdrawn(facts):
+    (update,) = admitted(replace(facts, kernel_events=None), launcher="job").updates
+    in_pod = judge(replace(facts, gpus=None, kernel_events=None, in_sweep=False), "infiniband")
+    withdrawn = {(finding.node, finding.code, finding.message) for finding in update.withdrawn}
+    left = {f.code for f in in_pod if f.status == "unknown" and (f.node, f.code, f.message) not in withdrawn}
+    assert left == {"gpu-xid"}
+
+
+def test_what_happened_during_the_sweep_is_judged_at_its_end(facts):
+    gang = admitted(facts)
+    counters = {port.label: {"link_downed": 0} for port in facts.ports}
+    quiet = Changes(before=Snapshot(counters=counters), after=Snapshot(counters=counters), kernel_events=[])
+    xid = KernelEvent(kind="xid", code=79, device="0000:13:00.0", line="fell")
+    flapped = Snapshot(counters=counters | {"mlx5_2": {"link_downed": 1}})
+    gang.answers = {"a": quiet, "b": replace(quiet, after=flapped), "c": replace(quiet, kernel_events=[xid])}
+    asyncio.run(judge_counters(gang))
+    assert gang.alarms() == {("b", "rdma-counters", "fail", "mlx5_2"), ("c", "gpu-xid", "fail", "0000:13:00.0")}
+
+
+def test_a_real_agent_publishes_its_facts(cli, tmp_path):
+    settings = ["sweep.backend=gloo", "sweep.ranks_per_node=1", "sweep.max_bytes=8", "env.NCCL_IB_TIMOUT=22"]
+    cli("run", "--out", tmp_path, *(f"--set={setting}" for setting in settings))
+    record = json.loads((tmp_path / "run.json").read_text())
+    assert [facts["settings"]["NCCL_IB_TIMOUT"] for facts in record["facts"]] == ["22"]
+    assert [f["device"] for f in record["findings"] if f["code"] == "setting-misspelt"] == ["NCCL_IB_TIMOUT"]
+    assert "step-failed" not in {finding["code"] for finding in record["findings"]}
