@@ -76,13 +76,17 @@ def baseline_section(group: Record) -> Section:
 
 
 def _baseline_blocks(group: Record, judged: assessment.Assessment) -> Iterator[Block]:
-    if judged.baseline_runs:
-        yield Note(judged.baseline_summary)
     compared = [(c, found) for c in curves(group.measurements) if (found := assessed(group, c)) and found.usual]
     lost = {regression.series for regression in judged.regressions}
-    for curve, found in ([pair for pair in compared if pair[1].series in lost] or compared[:1])[:_MOST_CHARTS]:
-        sizes = {size for r in judged.regressions if r.series == found.series for size in r.sizes_bytes}
-        yield _usual_charts(curve, found, sizes)
+    charts = [
+        _usual_charts(
+            curve, found, {size for r in judged.regressions if r.series == found.series for size in r.sizes_bytes}
+        )
+        for curve, found in ([pair for pair in compared if pair[1].series in lost] or compared[:1])[:_MOST_CHARTS]
+    ]
+    yield from charts[:1]
+    if charts[1:]:
+        yield Details(f"{count(len(charts) - 1, 'more curve')} with a loss", charts[1:])
     if judged.regressions:
         again = {True: "still there", False: "gone", None: "not measured"}
         rows = [
@@ -123,7 +127,7 @@ def _usual_charts(curve: Curve, judged: assessment.Curve, lost_sizes: set[int]) 
             ),
             Chart(title="Speed against the usual", y_label="Ratio", y_axis="ratio", lines=lines([1.0] * len(usual))),
         ],
-        "Shaded: twice the noise between runs." + " Rings mark the sizes of a loss." * bool(lost_sizes),
+        "Shaded: twice the noise between runs." + " Red circles mark the sizes of a loss." * bool(lost_sizes),
     )
 
 

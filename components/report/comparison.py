@@ -9,9 +9,21 @@ from ..model.comparison import Comparison, Panel, Scaling
 from .assessment import shapes_table, sources
 from .document import Block, Chart, Charts, Details, Entry, Line, Note, Page, Point, Rule, Section, Table, Tile
 from .headline import SHARED_GPU
-from .words import MISSING, bandwidth, collective_name, count, duration, listing, percent, shorten, size_range
+from .words import (
+    MISSING,
+    bandwidth,
+    collective_name,
+    count,
+    duration,
+    first_sentence,
+    listing,
+    percent,
+    shorten,
+    size_range,
+)
 
 _MOST_TILES = 6
+_MOST_ONE_SIDED_ROWS = 4
 
 
 def comparison_page(comparison: Comparison) -> Page:
@@ -26,14 +38,15 @@ def comparison_page(comparison: Comparison) -> Page:
     # When the sides are one cluster at several node counts, that is the story.
     scaling_first = any(line.label not in {side.name for side in sides} for line in comparison.scaling)
     sharing = [side.name for side in sides if side.shared_gpu]
+    lead, rest = first_sentence(comparison.conclusion)
+    methods = (line.curve.series for panel in comparison.panels for line in panel.lines)
     return Page(
-        title=" against ".join(side.name for side in sides)
-        if len(sides) == 2
-        else listing(side.name for side in sides),
+        title=_title([side.name for side in sides]),
         badge=Note("Comparison"),
-        lead=comparison.conclusion,
+        lead=lead,
+        remarks=[rest] if rest else [],
         context=[
-            *dict.fromkeys(side.backend or "backend unknown" for side in sides),
+            *dict.fromkeys(f"{s.backend or 'backend unknown'}, {s.engine or 'unknown'} engine" for s in methods),
             count(sum(len(side.run_ids) for side in sides), "run"),
         ],
         notices=[
@@ -48,6 +61,11 @@ def comparison_page(comparison: Comparison) -> Page:
         ],
         sections=[*([scaling, *panels] if scaling_first else [*panels, scaling]), _differences_section(comparison)],
     )
+
+
+def _title(names: list[str]) -> str:
+    title = " against ".join(names) if len(names) == 2 else ", ".join(names)
+    return title if len(title) <= 70 else f"{shorten(names[0], 50)} and {count(len(names) - 1, 'other')}"
 
 
 def _tile(line: compared.Line) -> Tile:
@@ -68,7 +86,9 @@ def _panel_blocks(panel: Panel, styles: dict[str, int]) -> Iterator[Block]:
     if (ranges := _ranges_table(panel)).rows:
         yield ranges
     if any(line.curve.peak_busbw_gb_per_s for line in panel.lines):
-        yield shapes_table("Side", [(f"{line.label} ({count(line.runs, 'run')})", line.curve) for line in panel.lines])
+        yield shapes_table(
+            "Side", [(line.label + f", {line.runs} runs" * (line.runs > 1), line.curve) for line in panel.lines]
+        )
     yield from map(Note, sources([line.curve for line in panel.lines]))
     yield Details("Every size", [_sizes_table(panel)])
 
@@ -79,11 +99,14 @@ def _panel_charts(panel: Panel, styles: dict[str, int]) -> Iterator[Chart]:
 
     if not panel.lines:
         return
-    speeds = [[Point(p.size_bytes, p.busbw_gb_per_s) for p in ln.points if p.busbw_gb_per_s] for ln in panel.lines]
+    speeds = [
+        [Point(p.size_bytes, p.busbw_gb_per_s or 0) for p in ln.points] if ln.curve.peak_busbw_gb_per_s else []
+        for ln in panel.lines
+    ]
     yield Chart(title="Bus bandwidth, higher is better", y_label="GB/s", lines=lines(speeds))
     yield Chart(
-        title=f"Speed against {panel.lines[0].label}, above 1× is faster",
-        y_label="Ratio",
+        title=f"Speed against {panel.lines[0].label}",
+        y_label="Ratio, above 1× is faster",
         y_axis="ratio",
         lines=lines([[Point(r.size_bytes, r.ratio, (r.low, r.high)) for r in ln.ratios] for ln in panel.lines]),
         levels=[Rule("", 1.0)],
@@ -109,12 +132,12 @@ def _ranges_table(panel: Panel) -> Table:
         ranges: dict[str, list[str]] = {"faster": [], "slower": [], "level": []}
         for standing, neighbours in groupby(line.ratios, _standing):
             alike = list(neighbours)
-            most = f" (up to {max(max(r.ratio, 1 / r.ratio) for r in alike):.3g}×)" if standing != "level" else ""
+            most = f" (up to {max(max(r.ratio, 1 / r.ratio) for r in alike):.1f}×)" if standing != "level" else ""
             ranges[standing].append(size_range([r.size_bytes for r in alike]) + most)
         if line.ratios:
             rows.append([line.label, *("; ".join(spans) or MISSING for spans in ranges.values())])
     reference = panel.lines[0].label if panel.lines else ""
-    return Table([f"Against {reference}", "Faster at", "Slower at", "Too close to call at"], rows)
+    return Table([f"Against {reference}", "Faster at", "Slower at", "Too close to call at"], rows).trimmed()
 
 
 def _sizes_table(panel: Panel) -> Table:
@@ -175,4 +198,12 @@ def _differences_section(comparison: Comparison) -> Section:
         [d.what, *(shorten(value, 200) if value else MISSING for value in d.values)] for d in comparison.differences
     ]
     table = Table(["What", *(side.name for side in comparison.sides)], rows, f"{MISSING} is not set, or not known.")
-    return Section("What differs", [table if rows else Note("Nothing that the runs record.")])
+    if not rows:
+        return Section("What differs", [Note("Nothing that the runs record.")])
+    silent = [
+        side.name for i, side in enumerate(comparison.sides) if not any(d.values[i] for d in comparison.differences)
+    ]
+    if len(comparison.sides) - len(silent) > 1 or len(rows) <= _MOST_ONE_SIDED_ROWS:
+        return Section("What differs", [table])
+    note = Note(f"Cannot be told: none of these versions and settings is recorded for {listing(silent)}.")
+    return Section("What differs", [note, Details("What is recorded", [table], in_markdown=True)])

@@ -11,7 +11,7 @@ from .words import MISSING
 Tone = Literal["pass", "warn", "fail", "incomplete", "unknown", "plain"]
 Axis = Literal["size", "nodes", "runs"]
 
-_FIGURE = re.compile(r"[-+−±]?[\d.,]+ ?(%|×|\S{1,6})?")
+_FIGURE = re.compile(r"[-+−±]?[\d.,]+(%| [^\s\d]{1,4})?|not reached|failed")
 
 
 @dataclass(frozen=True)
@@ -50,10 +50,8 @@ class Table:
 
     def numeric(self) -> list[bool]:
         """For each column, whether it holds figures alone, which line up on the right."""
-        return [
-            all((text := entry_text(row[i])) in ("", MISSING) or _FIGURE.fullmatch(text) for row in self.rows)
-            for i in range(len(self.columns))
-        ]
+        columns = ({entry_text(row[i]) for row in self.rows} - {"", MISSING} for i in range(len(self.columns)))
+        return [bool(index and texts) and all(map(_FIGURE.fullmatch, texts)) for index, texts in enumerate(columns)]
 
 
 @dataclass(frozen=True)
@@ -68,7 +66,8 @@ class Point:
 class Line:
     label: str
     points: Sequence[Point]
-    style: int = 0  # the same number gives the same colour, dashes and marker
+    style: int = 0  # the same number gives the same colour, marker and dashes
+    dashes: int | None = None  # set where they say something of their own
 
 
 @dataclass(frozen=True)

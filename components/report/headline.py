@@ -11,7 +11,7 @@ from ..model.record import Record
 from .curves import leading_curves
 from .document import Note
 from .folding import Folded, fold_findings
-from .words import bandwidth, collective_name, count, listing, moment, one_line, shorten
+from .words import bandwidth, collective_name, count, first_sentence, moment, one_line, shorten
 
 SHARED_GPU = (
     "The ranks shared one GPU and talked through sockets. This exercises NCCL, and says nothing about any fabric."
@@ -69,9 +69,9 @@ def lead_sentence(record: Record) -> str:
 
 
 def _said(line: Folded) -> str:
-    message = shorten(one_line(line.members[0].message), 300)
+    message = shorten(first_sentence(one_line(line.members[0].message))[0], 300)
     where = count(len(line.nodes), "node") if len(line.nodes) > 3 else shorten(line.where, 120)
-    return (f"{where}{', such as this' if line.varied else ''}: " if where else "") + message.rstrip(".") + "."
+    return (f"{where}{', for example' if line.varied else ''}: " if where else "") + message.rstrip(".") + "."
 
 
 def _broken_cells(record: Record) -> str:
@@ -94,7 +94,7 @@ def method(record: Record) -> str:
 
 def shape(record: Record) -> str:
     ranks = count(record.ranks, "rank") if record.ranks else "rank count unknown"
-    if record.site.shared_gpu:
+    if record.site.shared_gpu and len(record.nodes) <= 1:
         return f"{ranks} sharing one GPU"
     return f"{ranks} on {count(len(record.nodes), 'node')}" if record.nodes else ranks
 
@@ -171,6 +171,6 @@ def headline_text(record: Record) -> str:
         " ".join(judgement(record)) or _bandwidth_sentence(record),
         scope(record),
         *(notice.text for notice in notices(record)),
-        listing(context(record), 10),
+        " · ".join(context(record)),
     ]
     return "\n".join(one_line(line) for line in lines if line)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from ..model.trend import NodeTrend, Shift, Trend, TrendLine, TrendRun
 from .document import Block, Chart, Charts, Details, Entry, Line, Note, Page, Point, Rule, Section, Table, Tile
-from .words import MISSING, bandwidth, count, duration, listing, moment
+from .words import MISSING, bandwidth, count, duration, first_sentence, listing, moment
 
 _MOST_CHARTS = 8
 _MOST_ROWS = 15
@@ -15,6 +15,7 @@ _FIGURES: dict[str, Callable[[float], str]] = {"busbw_gb_per_s": bandwidth, "tim
 
 def history_page(trend: Trend) -> Page:
     runs = trend.runs
+    lead, rest = first_sentence(trend.summary)
     lines = [line for line in trend.lines if line.points]
     sections = [
         Section("Where it changed", [_shifts_table(lines)] if any(line.shifts for line in lines) else []),
@@ -28,7 +29,8 @@ def history_page(trend: Trend) -> Page:
     return Page(
         title=trend.cluster or "unnamed cluster",
         badge=Note("History"),
-        lead=trend.summary,
+        lead=lead,
+        remarks=[rest] if rest else [],
         context=[
             count(len(runs), "run"),
             *([f"{moment(runs[0].started_at)} to {moment(runs[-1].started_at)}"] if runs else []),
@@ -70,7 +72,9 @@ def _trend_blocks(lines: list[TrendLine], runs: list[TrendRun]) -> Iterator[Bloc
             [line.label, f"{len(line.points):,}", *(_FIGURES[line.metric](line.points[i].value) for i in (0, -1))]
             for line in lines
         ]
-        yield Table(["What", "Runs", "First", "Latest"], rows, "In the charts, a ring marks a run with a regression.")
+        yield Table(
+            ["What", "Runs", "First", "Latest"], rows, "In the charts, a red circle marks a run with a regression."
+        )
 
 
 def _chart(line: TrendLine, runs: list[TrendRun]) -> Chart:

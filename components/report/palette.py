@@ -18,6 +18,8 @@ _MARKERS = (
     ("D", "M0-5l5 5-5 5-5-5z"),
     ("v", "M0 4.5l4.5-8h-9z"),
     (">", "M4.5 0l-8 4.5v-9z"),
+    ("<", "M-4.5 0l8 4.5v-9z"),
+    ("P", "M-1.5-4.5h3v3h3v3h-3v3h-3v-3h-3v-3h3z"),
 )
 
 SIGNS = {"pass": "✓", "warn": "!", "fail": "✕", "incomplete": "…", "unknown": "?", "plain": ""}
@@ -47,9 +49,10 @@ BANDS = (
 )
 
 
-def style(index: int) -> Style:
-    """The three lists have no common factor, so no two of the first 210 styles are alike."""
-    return Style(_COLOURS[index % len(_COLOURS)], _DASHES[index % len(_DASHES)], *_MARKERS[index % len(_MARKERS)])
+def style(line: Line) -> Style:
+    dashes = line.style if line.dashes is None else line.dashes
+    colour, marker = _COLOURS[line.style % len(_COLOURS)], _MARKERS[line.style % len(_MARKERS)]
+    return Style(colour, _DASHES[dashes % len(_DASHES)], *marker)
 
 
 def band(share: float) -> Band:

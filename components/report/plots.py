@@ -46,13 +46,13 @@ _ID_OR_REFERENCE = re.compile(r'(\bid="|href="#|url\(#)')
 _LONG_DECIMAL = re.compile(r"(\.\d\d)\d+")
 
 
-def figure_svg(shown: Chart | HeatMap, prefix: str) -> str:
+def figure_svg(shown: Chart | HeatMap, prefix: str, narrow: bool = False) -> str:
     """Every id starts with `prefix`, since all the figures of a page share one set of ids."""
     text = io.StringIO()
     with matplotlib.style.context(["default", _SETTINGS]), warnings.catch_warnings():
         # The browser draws the text, with fonts of its own.
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = _chart(shown) if isinstance(shown, Chart) else _heat_map(shown)
+        figure = _chart(shown, narrow) if isinstance(shown, Chart) else _heat_map(shown)
         figure.savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     width, height = figure.get_size_inches() * 72
     # matplotlib's own style sheet is left behind: it would apply to the whole page.
@@ -66,28 +66,35 @@ def _tidied(tag: str, prefix: str) -> str:
     return _ID_OR_REFERENCE.sub(rf"\g<1>{prefix}-", _LONG_DECIMAL.sub(r"\1", " ".join(tag.split())))
 
 
-def _chart(chart: Chart) -> Figure:
-    wide = chart.x_axis == "runs"
-    figure = Figure(figsize=(12, 3.2) if wide else (6, 3.4))
-    axes = figure.add_axes((0.06, 0.15, 0.92, 0.82) if wide else (0.12, 0.14, 0.85, 0.83))
-    for index, line in enumerate(chart.lines):
-        # NCCL's default lies exactly under one of the forced choices, and must show around it.
-        _draw_line(axes, line, weight=1.5 if index == 0 and len(chart.lines) > 1 and line.style == 0 else 1.0)
-    _lay_x_axis(axes, chart)
+def _chart(chart: Chart, narrow: bool) -> Figure:
+    """Margins are fixed, since fitting them to the labels takes matplotlib as long again as the drawing."""
+    width_in, height_in = (12, 2.8) if chart.x_axis == "runs" else (4, 3.2) if narrow else (6, 3.4)
+    left, bottom = 0.72 / width_in, 0.48 / height_in
+    figure = Figure(figsize=(width_in, height_in))
+    axes = figure.add_axes((left, bottom, 1 - left - 0.24 / width_in, 0.97 - bottom))
+    axes.set_xlabel(_X_LABELS[chart.x_axis], va="bottom")
+    axes.set_ylabel(chart.y_label, va="top")
+    axes.xaxis.set_label_coords((1 + left) / 2, 0.01, figure.transFigure)
+    axes.yaxis.set_label_coords(0.005, (1 + bottom) / 2, figure.transFigure)
+    for line in chart.lines:
+        _draw_line(axes, line, len(chart.lines))
+    _lay_x_axis(axes, chart, most_ticks=6 if narrow else 8)
     _lay_y_axis(axes, chart)
     _draw_rules(axes, chart)
     axes.grid(True)
     return figure
 
 
-def _draw_line(axes: Axes, line: Line, weight: float) -> None:
-    look = style(line.style)
+def _draw_line(axes: Axes, line: Line, line_count: int) -> None:
+    # NCCL's default lies exactly under one of the forced choices, and must show around it.
+    weight = 1.6 if line.label.startswith("default") else 1.0
+    look = style(line)
     dashes = (0, look.dashes) if look.dashes else "-"
     xs, ys = [p.x for p in line.points], [p.y for p in line.points]
     spreads = [p.spread or (p.y, p.y) for p in line.points]
     if any(p.spread for p in line.points):
         lows, highs = zip(*spreads, strict=True)
-        axes.fill_between(xs, lows, highs, color=look.colour, alpha=0.11, linewidth=0)
+        axes.fill_between(xs, lows, highs, color=look.colour, alpha=0.16 / math.sqrt(line_count), linewidth=0)
     size = weight * (3.8 if len(xs) <= 60 else 1.5)
     solid = [index for index, p in enumerate(line.points) if p.mark != "unconfirmed"]
     axes.plot(
@@ -101,7 +108,7 @@ def _draw_line(axes: Axes, line: Line, weight: float) -> None:
             axes.plot(*zip(*marked, strict=True), linestyle="", marker=marker, ms=size + extra, mfc=face, mec=edge)
 
 
-def _lay_x_axis(axes: Axes, chart: Chart) -> None:
+def _lay_x_axis(axes: Axes, chart: Chart, most_ticks: int) -> None:
     xs = sorted({p.x for line in chart.lines for p in line.points}) or [1]
     if chart.x_axis == "runs":
         ticks = list(range(0, len(chart.x_labels), math.ceil(len(chart.x_labels) / 9) or 1))
@@ -110,18 +117,19 @@ def _lay_x_axis(axes: Axes, chart: Chart) -> None:
     else:
         axes.set_xscale("log", base=2)
         axes.set_xlim(xs[0] / 1.3, xs[-1] * 1.3)
-        ticks = _size_ticks(xs[0], xs[-1]) if chart.x_axis == "size" else [int(x) for x in xs]
+        ticks = _size_ticks(xs[0], xs[-1], most_ticks) if chart.x_axis == "size" else [int(x) for x in xs]
         axes.set_xticks(ticks, [format_size(tick) if chart.x_axis == "size" else f"{tick:,}" for tick in ticks])
     axes.xaxis.set_minor_locator(NullLocator())
-    axes.set_xlabel(_X_LABELS[chart.x_axis])
-    axes.xaxis.set_label_coords(0.5, -0.11)
 
 
-def _size_ticks(smallest: float, largest: float) -> list[int]:
-    """Steps that divide ten, so that 1 KiB, 1 MiB and 1 GiB are among the ticks."""
+def _size_ticks(smallest: float, largest: float, most: int) -> list[int]:
+    """1 KiB, 1 MiB and 1 GiB are among them, and so are the two ends where there is room."""
     low, high = math.ceil(math.log2(smallest / 1.05)), math.floor(math.log2(largest * 1.05))
-    step = next((step for step in (1, 2, 5) if high - low < 8 * step), 10)
-    return [1 << power for power in range(low, high + 1) if power % step == 0] or [int(largest)]
+    step = next((step for step in (1, 2, 5) if high - low < most * step), 10)
+    powers = {power for power in range(low, high + 1) if power % step == 0}
+    room = (high - low) / (most + 2)
+    powers |= {end for end in (low, high) if low <= high and all(abs(end - power) >= room for power in powers)}
+    return [1 << power for power in sorted(powers)] or [int(largest)]
 
 
 def _lay_y_axis(axes: Axes, chart: Chart) -> None:
@@ -144,8 +152,6 @@ def _lay_y_axis(axes: Axes, chart: Chart) -> None:
         labels = [_round_time(tick) if chart.y_axis == "time" else f"{tick:g}×" for tick in ticks]
         axes.set_yticks(ticks, labels)
         axes.yaxis.set_minor_locator(NullLocator())
-    axes.set_ylabel(chart.y_label)
-    axes.yaxis.set_label_coords(-0.045 if chart.x_axis == "runs" else -0.11, 0.5)
 
 
 def _round_values(low: float, high: float) -> list[float]:

@@ -51,7 +51,7 @@ def _collective_blocks(group: Record, of_one: list[Curve]) -> Iterator[Block]:
         if (winners := winners_table(rivals)).rows:
             blocks += [Heading(f"Fastest at each size ({name})"), winners]
         if index and blocks:
-            blocks = [Details(name, blocks)]
+            blocks = [Details(f"The same for {name}", blocks)]
         yield from blocks
     if ran := _what_ran_rows(of_one):
         table = Table(["Asked for", "NCCL's log shows"], ran)
@@ -62,7 +62,7 @@ def _collective_blocks(group: Record, of_one: list[Curve]) -> Iterator[Block]:
 
 
 def _charts(group: Record, shown: list[Curve], subtitle: str = "") -> Charts:
-    labelled = list(enumerate(zip(shown, curve_labels(shown), strict=True)))
+    labelled = list(zip(shown, curve_labels(shown), _looks(shown), strict=True))
     cells = [m for curve in shown for m in curve.cells]
     suffix = f" ({subtitle})" if subtitle else ""
     remarks = {
@@ -76,18 +76,27 @@ def _charts(group: Record, shown: list[Curve], subtitle: str = "") -> Charts:
             Chart(
                 title=f"{shown[0].measure.capitalize()}{suffix}, higher is better",
                 y_label="GB/s",
-                lines=[Line(label, curve.bandwidth_points(), style) for style, (curve, label) in labelled],
+                lines=[Line(label, curve.bandwidth_points(), *look) for curve, label, look in labelled],
                 levels=_levels(group, shown),
             ),
             Chart(
                 title=f"Latency{suffix}, lower is better",
                 y_label="Time of one operation",
                 y_axis="time",
-                lines=[Line(label, curve.time_points(), style) for style, (curve, label) in labelled],
+                lines=[Line(label, curve.time_points(), *look) for curve, label, look in labelled],
             ),
         ],
         " ".join(remark for remark, applies in remarks.items() if applies),
     )
+
+
+def _looks(shown: list[Curve]) -> list[tuple[int, int | None]]:
+    """Where both vary, the colour and marker are the algorithm's and the dashes are the protocol's."""
+    algorithms = list(dict.fromkeys(curve.first.algorithm for curve in shown))
+    protocols = list(dict.fromkeys(curve.first.protocol for curve in shown))
+    if len(algorithms) > 1 and len(protocols) > 1 and len({curve.choice for curve in shown}) == len(shown):
+        return [(algorithms.index(c.first.algorithm), protocols.index(c.first.protocol)) for c in shown]
+    return [(index, None) for index in range(len(shown))]
 
 
 def _levels(group: Record, shown: list[Curve]) -> list[Rule]:

@@ -22,6 +22,12 @@ def one_line(text: str) -> str:
     return printable(" ".join(text.split()))
 
 
+def first_sentence(text: str) -> tuple[str, str]:
+    """And the rest."""
+    first, *rest = re.split(r"(?<=\.) ", text, maxsplit=1)
+    return first, "".join(rest)
+
+
 def shorten(text: str, characters: int) -> str:
     return text if len(text) <= characters else text[: characters - 1] + "…"
 
