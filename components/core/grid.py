@@ -68,6 +68,6 @@ def grid_cells(grid: Grid, backend: Backend, ranks: int) -> list[Cell]:
 
 
 def _placements(grid: Grid, collective: str) -> list[bool]:
-    offered = COLLECTIVES[collective].in_place
+    offered = COLLECTIVES[collective].in_place if grid.engine == "torch" else (False, True)
     wanted = [in_place for in_place in offered if ("in_place" if in_place else "out_of_place") in grid.placements]
     return wanted or list(offered)

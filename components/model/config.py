@@ -113,13 +113,11 @@ class Config(Section):
     def _can_search(self) -> Self:
         if self.profile == "acceptance" and self.locate == "never":
             raise ValueError("profile: acceptance always searches for slow nodes; remove locate: never")
-        asked = {
-            "locate: always": self.locate == "always",
-            "profile: acceptance": self.profile == "acceptance",
-            "tuning.variants": self.tuning.variants,
-            "sweep.node_counts": self.sweep.node_counts,
-            "training": self.training is not None,
-        }
+        return self
+
+    @model_validator(mode="after")
+    def _engine_suffices(self) -> Self:
+        asked = {"sweep.backend: gloo": self.sweep.backend == "gloo", "training": self.training is not None}
         if self.sweep.engine != "torch" and (needs := [key for key, value in asked.items() if value]):
             raise ValueError(f"{needs[0]} needs sweep.engine: torch, and this is {self.sweep.engine}; remove one")
         return self

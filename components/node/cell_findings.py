@@ -14,7 +14,7 @@ _CULPRITS = {
 def cell_findings(outcome: Outcome, in_main_sweep: bool) -> list[Finding]:
     """Other phases expect cells to fail without a culprit, and draw their own conclusions."""
     m, failure = outcome.measurement, outcome.failure
-    if outcome.wrong:
+    if m.wrong:
         return [_wrong_values(outcome)]
     if failure is None:
         return []

@@ -14,6 +14,7 @@ from ..core.software import Software
 from ..core.updates import Progress, Update
 from .cell_findings import cell_findings
 from .measuring import Measurer, Method
+from .mpi.measuring import NcclTestsMeasurer
 from .rank_process import Answer
 from .roster import Node, NodeLost
 from .team import Team, TeamFailure
@@ -86,7 +87,13 @@ class Gang:
         )
         names = [] if nodes is None else [node.name for node in nodes]
         results = []
-        async for outcome in Measurer(self.team(nodes, rail), method).run(list(cells)):
+        team, keep_output = self.team(nodes, rail), self.publish if section == "measurements" else None
+        measurer = (
+            Measurer(team, method)
+            if grid.engine == "torch"
+            else NcclTestsMeasurer(team, method, self.orders, self.everyone[0], keep_output)
+        )
+        async for outcome in measurer.run(list(cells)):
             result = dataclasses.replace(outcome.measurement, nodes=names, rail=rail, purpose=purpose)
             findings = cell_findings(outcome, in_main_sweep=section == "measurements")
             if section or findings:

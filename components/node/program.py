@@ -27,7 +27,17 @@ _PHASES: dict[str, tuple[Phase, ...]] = {
         workloads.train,
         workloads.run_command,
     ),
-    "nccl-tests": (muster.muster, admission.admit, nccl_tests.sweep, workloads.run_command),
+    "nccl-tests": (
+        muster.muster,
+        admission.admit,
+        nccl_tests.sweep,
+        shapes.measure_shapes,
+        recheck.confirm_losses,
+        locate.locate,
+        soak.soak,
+        tuning.tune,
+        workloads.run_command,
+    ),
 }
 # These run however the rest ended, since that is when they matter most.
 _CLOSING: tuple[Phase, ...] = (admission.judge_counters, logs.read_logs)
