@@ -33,7 +33,7 @@ def fabric_ports(
     other_models = [port for port in sound if port not in main]
     if count:
         chosen = (good + suspects + other_models)[:count]
-    elif facts.gpu_count and facts.gpu_count > 1 and len(good) >= facts.gpu_count:
+    elif good and facts.gpu_count and facts.gpu_count > 1 and len(good) % facts.gpu_count == 0:
         chosen = good
     else:
         chosen = good + [port for port in suspects if not _spare_socket(port, good)] + other_models

@@ -30,7 +30,8 @@ GROUPS: dict[str, dict[str, Check]] = {
         ),
         "gpu-driver": Check(
             "NVML, /sys/module/nvidia",
-            "Fails below `expect.min_driver`, or when NVML does not start on a node that has GPUs.",
+            "Fails below `expect.min_driver`. When NVML does not start on a node with GPUs, warns, or fails if GPUs "
+            "or RDMA are expected.",
             "Install the right driver, and reboot so that the kernel module matches its libraries.",
         ),
         "gpu-health": Check(
@@ -153,7 +154,7 @@ GROUPS: dict[str, dict[str, Check]] = {
         ),
         "rdma-device-node": Check(
             "/dev/infiniband",
-            "Fails when fewer device nodes open than ports are expected, or none does. Covers EFA too.",
+            "Fails when an expected port's device node does not open, or none does; otherwise warns. Covers EFA too.",
             "Ask for the RDMA or EFA devices in the pod's resources, or load ib_uverbs on the host.",
         ),
         "roce-gid": Check(
@@ -233,13 +234,14 @@ GROUPS: dict[str, dict[str, Check]] = {
     "Host": {
         "pcie-width": Check(
             "`current_link_width`",
-            "For GPUs, fabric adapters and the switches above them. Fails on a link narrower than both its ends "
-            "allow, or than its twins' links. Warns where the slot's own limit is hidden.",
+            "For GPUs and fabric adapters. Fails on a link narrower than both its ends allow, or than the links of "
+            "like devices. Warns of a switch above them, on a workstation, or where the slot's limit is hidden.",
             _SLOT,
         ),
         "pcie-speed": Check(
             "`current_link_speed`, NVML",
-            "As for width. A GPU is judged only during the copy test, since an idle one slows its link.",
+            "Warns below what both ends allow, and fails if like devices run faster. "
+            "A GPU is judged only during the copy test, since an idle one slows its link.",
             _SLOT,
         ),
         "pcie-acs": Check(

@@ -34,7 +34,7 @@ def check_kernel_log(subject: Subject) -> Iterator[Finding]:
     facts = subject.facts
     if facts.kernel_events is None:
         if facts.gpu_count != 0:
-            fix = "Mount the host's /dev/kmsg in a privileged container, or run as root (CAP_SYSLOG)."
+            fix = "Make /dev/kmsg readable: as root, with CAP_SYSLOG, or in a pod with kubernetes.privileged."
             yield found("gpu-xid", "unknown", "The kernel log could not be read for Xid and SXid errors.", fix=fix)
         return
     findings = [finding for event in facts.kernel_events if (finding := _JUDGES[event.kind](event, subject))]

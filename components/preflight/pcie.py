@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..core.facts import PciDevice, PciLink
+from ..core.facts import PciDevice, PciLink, Port
 from ..core.findings import Finding, FindingStatus
 from .catalog import found, or_pass
 from .subject import Subject, held_elsewhere
@@ -21,7 +21,7 @@ _SPEED = _Measure("pcie-speed", "speed_gt_per_s", "max_speed_gt_per_s", "{:g} GT
 
 
 def check_pcie(subject: Subject) -> Iterator[Finding]:
-    gpus, nics = _gpus(subject), _nics(subject)
+    gpus, nics = _gpus(subject), _nics(subject, subject.ports)
     if gpus or nics:
         yield from _links(gpus + nics, _WIDTH, subject)
     elif subject.facts.pci is None and (subject.facts.gpus or subject.ports):
@@ -32,7 +32,7 @@ def check_pcie(subject: Subject) -> Iterator[Finding]:
     if len(gpus + nics) > 1:
         yield from _acs(gpus + nics, subject)
     if gpus and nics and not held_elsewhere(subject.facts):
-        yield from _distances(gpus, nics, subject)
+        yield from _distances(gpus, _nics(subject, subject.ports + subject.ports_without_settings()), subject)
 
 
 def check_loaded_links(subject: Subject) -> Iterator[Finding]:
@@ -49,8 +49,8 @@ def _gpus(subject: Subject) -> list[PciDevice]:
     return [device for device in devices if device.address in given] or devices
 
 
-def _nics(subject: Subject) -> list[PciDevice]:
-    addresses = {port.pci_address for port in subject.ports} if subject.on_rdma else set()
+def _nics(subject: Subject, ports: list[Port]) -> list[PciDevice]:
+    addresses = {port.pci_address for port in ports} if subject.on_rdma else set()
     return [device for device in subject.facts.pci or [] if device.address in addresses]
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..core.fabric import fabric_ports
 from ..core.facts import NodeFacts
 from ..core.findings import Finding
 from ..core.selection import parse_selection
+from ..core.software import communication_settings
 from .catalog import found
 from .subject import Subject, held_elsewhere
 from .variables import judge_variables
@@ -29,17 +29,24 @@ def check_settings(subject: Subject) -> Iterator[Finding]:
         yield _ifname(facts, facts.settings[_IFNAME])
 
 
+def check_rank_settings(subject: Subject, rank_env: list[dict[str, str]]) -> Iterator[Finding]:
+    """Giving one rank a part of the fabric is what `rank_env` is for, so only selecting none of it counts."""
+    for rank, variables in enumerate(rank_env):
+        facts = replace(subject.facts, settings=communication_settings(variables))
+        for finding in check_settings(replace(subject, facts=facts)):
+            if finding.status == "fail" or (finding.status == "warn" and finding.device != _HCA):
+                yield replace(finding, node=facts.node, device=f"{finding.device} of local rank {rank}")
+
+
 def _hca(subject: Subject, value: str) -> Iterator[Finding]:
-    facts, expected, selection = subject.facts, subject.expected, parse_selection(_HCA, value)
+    facts, selection = subject.facts, parse_selection(_HCA, value)
     active = [port for port in facts.ports or [] if port.active and port.kind in ("infiniband", "roce")]
     selected = [port for port in active if selection.selects(port.device, port.port) and port.accessible is not False]
-    unguided = fabric_ports(
-        replace(facts, settings={}), subject.fabric, expected.rdma_ports, expected.rdma_rate_gbit_per_s
-    )
+    unguided = subject.ports_without_settings()
     fabric = [port for port in unguided if port.active and port.accessible is not False]
     if not fabric or held_elsewhere(facts):  # a preflight pod may not see the devices that are meant
         return
-    fix = f"Write {_HCA}=={','.join(port.label for port in fabric)}, or remove the variable."
+    fix = f"Write {_HCA}=={','.join(port.label for port in unguided)}, or remove the variable."
     slowest = min(port.rate_gbit_per_s or 0 for port in fabric)
     # A port of the same kind and rate may be the site's own choice, and only the site knows its cabling.
     wrong = [port for port in selected if port.kind != subject.fabric or (port.rate_gbit_per_s or slowest) < slowest]

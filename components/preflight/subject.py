@@ -29,6 +29,11 @@ class Subject:
     def on_rdma(self) -> bool:
         return self.fabric in RDMA_FABRICS and not self.bystander
 
+    def ports_without_settings(self) -> list[Port]:
+        """The fabric's ports as the hardware alone suggests them, whatever NCCL_IB_HCA says."""
+        facts, expected = replace(self.facts, settings={}), self.expected
+        return fabric_ports(facts, self.fabric, expected.rdma_ports, expected.rdma_rate_gbit_per_s)
+
     def wanted(self, name: str, unit: str = "") -> str:
         """For a message: `expected 400 Gb/s (from `expect`)`."""
         value = getattr(self.expected, name)

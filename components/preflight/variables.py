@@ -67,6 +67,7 @@ def judge_variables(settings: Mapping[str, str], fabric: str | None = None) -> l
 
 @functools.lru_cache(maxsize=1024)
 def _misspelt(name: str) -> tuple[Finding, ...]:
+    fix: str | None
     if name.startswith("RDMAV_") and name != "RDMAV_FORK_SAFE" and _closest(name, ["RDMAV_FORK_SAFE"]):
         fix = "Remove it. Do not correct it to RDMAV_FORK_SAFE, which is harmful on EFA."
         return (found("setting-misspelt", "warn", f"Nothing reads {name}, so it has no effect.", name, fix=fix),)

@@ -38,13 +38,15 @@ class Node:
 class Gang:
     """Three nodes. `faults` lists what rank 1 of node b reports in its first test, its second, and so on."""
 
-    def __init__(self, facts, faults=(), busbw=(), backend="nccl", share_gpu=False, launcher="local"):
+    def __init__(self, facts, faults=(), busbw=(), backend="nccl", share_gpu=False, launcher="local", rank_env=()):
         self.nodes = [Node(name, {}) for name in "abc"]
         self.answers = {node.name: facts for node in self.nodes}
         self.backend, self.updates, self.tests = backend, [], Counter()
         self._faults, self._busbw = iter(faults), iter(busbw)
         grid = SimpleNamespace(engine="torch", backend="auto", share_gpu=share_gpu, cell_timeout_s=1)
-        self.orders = SimpleNamespace(grid=grid, policy=policy("infiniband"), sections={"launcher": launcher})
+        self.orders = SimpleNamespace(
+            grid=grid, policy=policy("infiniband"), sections={"launcher": launcher}, rank_env=rank_env
+        )
 
     def announce(self, phase):
         pass
@@ -135,6 +137,11 @@ def test_shared_gpus_are_not_compared(facts):
     assert tests == {"gpu-matmul": "unknown", "gpu-copy": "unknown"}
 
 
+def test_a_ranks_own_adapter_must_exist(facts):
+    gang = admitted(facts, rank_env=[{"NCCL_IB_HCA": "=mlx5_1"}, {"NCCL_IB_HCA": "=mlx5_7"}])
+    assert (gang.alarms(), len(gang.nodes)) == ({(None, "nccl-ib-hca", "fail", "NCCL_IB_HCA of local rank 1")}, 3)
+
+
 def test_gloo_on_nodes_with_gpus_is_a_finding(facts):
     gang = admitted(facts, backend="gloo")
     assert (gang.alarms(), gang.tests) == ({(name, "gpu-unused", "warn", None) for name in "abc"}, Counter())
@@ -160,7 +167,7 @@ def test_what_happened_during_the_sweep_is_judged_at_its_end(facts):
 
 
 def test_a_real_agent_publishes_its_facts(cli, tmp_path):
-    settings = ["sweep.backend=gloo", "sweep.ranks_per_node=1", "sweep.max_bytes=8", "env.NCCL_IB_TIMOUT=22"]
+    settings = ["sweep.backend=gloo", "sweep.ranks_per_node=1", "sweep.max_bytes=16", "env.NCCL_IB_TIMOUT=22"]
     cli("run", "--out", tmp_path, *(f"--set={setting}" for setting in settings))
     record = json.loads((tmp_path / "run.json").read_text())
     assert [facts["settings"]["NCCL_IB_TIMOUT"] for facts in record["facts"]] == ["22"]

@@ -196,6 +196,20 @@ def test_a_prefix_that_takes_in_the_front_end_warns(tmp_path):
     assert "NCCL_IB_HCA==mlx5_1,mlx5_2,mlx5_3,mlx5_4" in finding.fix
 
 
+def test_a_faulty_port_is_found_where_gpus_have_two_each(tmp_path):
+    tree = healthy(tmp_path)
+    for switch in range(1, 5):
+        tree.adapter(f"ibp{switch}", switch, 2)
+    tree.port("ibp3", **DOWN)
+    assert alarms(judge(tree.facts(), "infiniband")) == {("rdma-port-state", "fail", "ibp3")}
+
+
+def test_a_narrow_selection_is_one_finding(tmp_path):
+    tree = healthy(tmp_path)
+    tree.environment[HCA] = "=mlx5_1"
+    assert alarms(judge(tree.facts(), "infiniband")) == {("nccl-ib-hca", "warn", HCA)}
+
+
 def test_a_gid_index_is_checked_against_the_table(tmp_path):
     tree = healthy(tmp_path, "roce")
     for index, status in (("3", "pass"), ("0", "warn"), ("4", "fail")):

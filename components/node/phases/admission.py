@@ -14,6 +14,7 @@ from ...preflight.catalog import found
 from ...preflight.counters import check_growth
 from ...preflight.judge import judge_nodes, settle
 from ...preflight.kernel_log import check_kernel_log
+from ...preflight.settings import check_rank_settings
 from ...preflight.subject import subjects
 from ..gang import Gang
 from ..host import Host
@@ -44,7 +45,7 @@ async def admit(gang: Gang) -> None:
     for node in nodes:
         facts = answers.get(node.name) or NodeFacts(node=node.name, timed_out=["its state"])
         node.facts = replace(facts, node=node.name, machine_type=node.labels.get(_INSTANCE_TYPE) or facts.machine_type)
-    findings = judge_nodes(_facts(gang), gang.orders.policy) + _unused_gpus(gang)
+    findings = judge_nodes(_facts(gang), gang.orders.policy) + _rank_settings(gang) + _unused_gpus(gang)
     withdrawn = []
     if gang.orders.sections.get("launcher", "local") != "local":
         withdrawn = _answered(gang, findings)
@@ -86,6 +87,12 @@ def _exclude(gang: Gang, findings: list[Finding]) -> None:
     for node in gang.nodes:
         if node.name in failed:
             gang.exclude(node)
+
+
+def _rank_settings(gang: Gang) -> list[Finding]:
+    policy, rank_env = gang.orders.policy, gang.orders.rank_env
+    judged = subjects(_facts(gang), policy) if rank_env else []
+    return settle((finding for one in judged for finding in check_rank_settings(one, rank_env)), len(judged), policy)
 
 
 def _unused_gpus(gang: Gang) -> list[Finding]:

@@ -188,7 +188,7 @@ def _bandwidths(gang: Gang, runs: dict[Node, list[Measurement]]) -> list[Speed]:
     return [
         Speed(
             node=node.name,
-            kind=_kind(gang, node, node.facts and node.facts.gpu_model),
+            kind=_kind(gang, node, node.facts.gpu_model if node.facts else None),
             value=max(values),
             confirmed=len(values) > 1,
         )

@@ -17,7 +17,7 @@ from .sysfs import is_live, read
 
 
 def gather_facts(
-    node: str, root: Path, environment: Mapping[str, str], *, in_sweep: bool, timeout_s: float = 60
+    node: str, root: Path, environment: Mapping[str, str], *, in_sweep: bool, timeout_s: float = 45
 ) -> NodeFacts:
     """`root` holds sys/, proc/ and dev/. `in_sweep` is false in a preflight pod, which is given no devices.
 

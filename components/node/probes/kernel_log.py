@@ -1,5 +1,6 @@
 """Recent GPU and fabric events in the kernel log: /dev/kmsg itself, or a saved log in its place."""
 
+import io
 import os
 import re
 import time
@@ -51,9 +52,10 @@ def read_kernel_events(root: Path) -> list[KernelEvent] | None:
         if path.is_char_device():
             return _events(_records(path), time.monotonic())
         uptime = read_match(root / "proc/uptime", r"^([0-9]+)")
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
+        with path.open("rb") as file:
+            text = io.TextIOWrapper(file, encoding="utf-8-sig", errors="replace")
             # UTF-16 or gzip would match nothing, and so pass.
-            return None if b"\0" in file.buffer.peek(64)[:64] else _events(file, float(uptime or 0))
+            return None if b"\0" in file.peek(64)[:64] else _events(text, float(uptime or 0))
     except OSError:
         return None
 
