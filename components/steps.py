@@ -65,6 +65,8 @@ def sweep(
     planned = read_plan(plan_path)
     with _recording("sweep", Recorder(read_record(record_in), record_out, on_progress)) as recorder:
         record = recorder.record
+        # Without a warning, an incomplete preflight only had no node to look at, as in a pool that scales from zero.
+        preflight_broke = not record.complete and any(f.status == "warn" and not f.node for f in record.findings)
         record.complete, record.engine, record.finished_at = False, planned.config.sweep.engine, None
         recorder.save()
         if any(finding.code == _INTERRUPTED for finding in record.findings):
@@ -75,6 +77,7 @@ def sweep(
             from .launch import cluster
 
             cluster.sweep(planned, recorder)
+        record.complete &= not preflight_broke
 
 
 def analyze(plan_path: Path, record_in: Path, record_out: Path) -> None:

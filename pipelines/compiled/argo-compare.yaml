@@ -1,0 +1,82 @@
+apiVersion: argoproj.io/v1alpha1
+kind: WorkflowTemplate
+metadata:
+  annotations:
+    workflows.argoproj.io/description: Compare the latest runs of several clusters.
+  name: nccl-sweep-compare
+  namespace: kubeflow
+spec:
+  activeDeadlineSeconds: 21600
+  arguments:
+    parameters:
+    - description: A preset's name, or the name of a ConfigMap with a config.yaml in the pipeline's namespace.
+      name: config
+      value: tcp-job
+    - description: The clusters to compare, by their names in the history, with commas between them.
+      name: clusters
+      value: ''
+    - description: 'Where runs are kept, such as s3://bucket/nccl. Empty: as the configuration says.'
+      name: history
+      value: ''
+  entrypoint: main
+  podMetadata:
+    labels:
+      sidecar.istio.io/inject: 'false'
+  securityContext:
+    fsGroup: 65532
+    runAsGroup: 65532
+    runAsNonRoot: true
+    runAsUser: 65532
+    seccompProfile:
+      type: RuntimeDefault
+  serviceAccountName: nccl-sweep
+  templates:
+  - dag:
+      tasks:
+      - name: compare
+        template: compare
+    name: main
+  - activeDeadlineSeconds: 900
+    container:
+      args:
+      - config={{workflow.parameters.config}}
+      - clusters={{workflow.parameters.clusters}}
+      - history={{workflow.parameters.history}}
+      command:
+      - python3
+      - -m
+      - nccl_sweep.pipelines.argo_task
+      - compare
+      image: localhost/nccl-sweep:0.1.0
+      resources:
+        limits:
+          memory: 4Gi
+        requests:
+          cpu: 250m
+          memory: 512Mi
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities:
+          drop:
+          - ALL
+      volumeMounts:
+      - mountPath: /work/out
+        name: out
+    name: compare
+    outputs:
+      artifacts:
+      - archive:
+          none: {}
+        name: report
+        path: /work/out/comparison.html
+      - archive:
+          none: {}
+        name: summary
+        path: /work/out/comparison.md
+      - archive:
+          none: {}
+        name: comparison
+        path: /work/out/comparison.json
+  volumes:
+  - emptyDir: {}
+    name: out

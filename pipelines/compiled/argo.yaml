@@ -1,0 +1,445 @@
+apiVersion: argoproj.io/v1alpha1
+kind: WorkflowTemplate
+metadata:
+  annotations:
+    workflows.argoproj.io/description: Check the GPU nodes, sweep their collectives, and report whether the result is good.
+  name: nccl-sweep
+  namespace: kubeflow
+spec:
+  activeDeadlineSeconds: 21600
+  arguments:
+    parameters:
+    - description: A preset's name, or the name of a ConfigMap with a config.yaml in the pipeline's namespace.
+      name: config
+      value: tcp-job
+    - description: 'The cluster''s name in reports and history. Empty: as the configuration says.'
+      name: cluster
+      value: ''
+    - description: 'Where the workers run. Empty: as the configuration says.'
+      name: namespace
+      value: ''
+    - description: 'How many nodes: a number, all, or a range such as 4-16. Empty: as the configuration says.'
+      name: nodes
+      value: ''
+    - description: 'Which nodes: label=value,label=value. Empty: as the configuration says.'
+      name: node_selector
+      value: ''
+    - description: 'The image under test, with Python and PyTorch. Empty: as the configuration says.'
+      name: worker_image
+      value: ''
+    - description: 'Such as all_reduce,all_gather,reduce_scatter,alltoall. Empty: as the configuration says.'
+      name: collectives
+      value: ''
+    - description: 'Such as default,ring,tree,nvls. Empty: as the configuration says.'
+      name: algorithms
+      value: ''
+    - description: 'Such as default,ll,simple. Empty: as the configuration says.'
+      name: protocols
+      value: ''
+    - description: 'The smallest size, such as 8 or 64K. Empty: as the configuration says.'
+      name: min_bytes
+      value: ''
+    - description: 'The largest size, such as 8G. Empty: as the configuration says.'
+      name: max_bytes
+      value: ''
+    - description: 'Where runs are kept, such as s3://bucket/nccl. Empty: as the configuration says.'
+      name: history
+      value: ''
+    - description: 'Which verdicts fail the run: fail (a failing or incomplete one), warn (a warning too), or never.'
+      enum:
+      - fail
+      - warn
+      - never
+      name: fail_on
+      value: fail
+  entrypoint: main
+  onExit: cleanup
+  podMetadata:
+    labels:
+      sidecar.istio.io/inject: 'false'
+  securityContext:
+    fsGroup: 65532
+    runAsGroup: 65532
+    runAsNonRoot: true
+    runAsUser: 65532
+    seccompProfile:
+      type: RuntimeDefault
+  serviceAccountName: nccl-sweep
+  synchronization:
+    mutexes:
+    - name: nccl-sweep
+  templates:
+  - dag:
+      tasks:
+      - name: plan
+        template: plan
+      - arguments:
+          artifacts:
+          - from: '{{tasks.plan.outputs.artifacts.plan}}'
+            name: plan
+        depends: plan
+        name: preflight
+        template: preflight
+      - arguments:
+          artifacts:
+          - from: '{{tasks.plan.outputs.artifacts.plan}}'
+            name: plan
+          - from: '{{tasks.preflight.outputs.artifacts.record}}'
+            name: record
+        depends: preflight
+        name: sweep
+        template: sweep
+      - arguments:
+          artifacts:
+          - from: '{{tasks.plan.outputs.artifacts.plan}}'
+            name: plan
+          - from: '{{tasks.sweep.outputs.artifacts.record}}'
+            name: record
+        depends: sweep
+        name: analyze
+        template: analyze
+      - arguments:
+          artifacts:
+          - from: '{{tasks.analyze.outputs.artifacts.record}}'
+            name: record
+        depends: analyze
+        name: report
+        template: report
+      - arguments:
+          artifacts:
+          - from: '{{tasks.plan.outputs.artifacts.plan}}'
+            name: plan
+          - from: '{{tasks.report.outputs.artifacts.record}}'
+            name: record
+        depends: report
+        name: notify
+        template: notify
+      - arguments:
+          artifacts:
+          - from: '{{tasks.report.outputs.artifacts.record}}'
+            name: record
+        depends: notify
+        name: gate
+        template: gate
+    name: main
+  - activeDeadlineSeconds: 900
+    container:
+      args:
+      - config={{workflow.parameters.config}}
+      - cluster={{workflow.parameters.cluster}}
+      - namespace={{workflow.parameters.namespace}}
+      - nodes={{workflow.parameters.nodes}}
+      - node_selector={{workflow.parameters.node_selector}}
+      - worker_image={{workflow.parameters.worker_image}}
+      - collectives={{workflow.parameters.collectives}}
+      - algorithms={{workflow.parameters.algorithms}}
+      - protocols={{workflow.parameters.protocols}}
+      - min_bytes={{workflow.parameters.min_bytes}}
+      - max_bytes={{workflow.parameters.max_bytes}}
+      - history={{workflow.parameters.history}}
+      - fail_on={{workflow.parameters.fail_on}}
+      - run_id={{workflow.name}}
+      - default_namespace=nccl-sweep
+      - pipeline=sweep
+      - deadline_s=21600
+      command:
+      - python3
+      - -m
+      - nccl_sweep.pipelines.argo_task
+      - plan
+      image: localhost/nccl-sweep:0.1.0
+      resources:
+        limits:
+          memory: 4Gi
+        requests:
+          cpu: 250m
+          memory: 512Mi
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities:
+          drop:
+          - ALL
+      volumeMounts:
+      - mountPath: /work/out
+        name: out
+    name: plan
+    outputs:
+      artifacts:
+      - archive:
+          none: {}
+        name: plan
+        path: /work/out/plan.json
+  - activeDeadlineSeconds: 21600
+    container:
+      command:
+      - python3
+      - -m
+      - nccl_sweep.pipelines.argo_task
+      - preflight
+      image: localhost/nccl-sweep:0.1.0
+      resources:
+        limits:
+          memory: 4Gi
+        requests:
+          cpu: 250m
+          memory: 512Mi
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities:
+          drop:
+          - ALL
+      volumeMounts:
+      - mountPath: /work/out
+        name: out
+    inputs:
+      artifacts:
+      - name: plan
+        path: /work/in/plan.json
+    name: preflight
+    outputs:
+      artifacts:
+      - archive:
+          none: {}
+        name: record
+        path: /work/out/run.json
+  - activeDeadlineSeconds: 21600
+    container:
+      command:
+      - python3
+      - -m
+      - nccl_sweep.pipelines.argo_task
+      - sweep
+      image: localhost/nccl-sweep:0.1.0
+      resources:
+        limits:
+          memory: 4Gi
+        requests:
+          cpu: 250m
+          memory: 512Mi
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities:
+          drop:
+          - ALL
+      volumeMounts:
+      - mountPath: /work/out
+        name: out
+    inputs:
+      artifacts:
+      - name: plan
+        path: /work/in/plan.json
+      - name: record
+        path: /work/in/run.json
+    name: sweep
+    outputs:
+      artifacts:
+      - archive:
+          none: {}
+        name: record
+        path: /work/out/run.json
+  - activeDeadlineSeconds: 900
+    container:
+      command:
+      - python3
+      - -m
+      - nccl_sweep.pipelines.argo_task
+      - analyze
+      image: localhost/nccl-sweep:0.1.0
+      resources:
+        limits:
+          memory: 4Gi
+        requests:
+          cpu: 250m
+          memory: 512Mi
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities:
+          drop:
+          - ALL
+      volumeMounts:
+      - mountPath: /work/out
+        name: out
+    inputs:
+      artifacts:
+      - name: plan
+        path: /work/in/plan.json
+      - name: record
+        path: /work/in/run.json
+    name: analyze
+    outputs:
+      artifacts:
+      - archive:
+          none: {}
+        name: record
+        path: /work/out/run.json
+  - activeDeadlineSeconds: 900
+    container:
+      command:
+      - python3
+      - -m
+      - nccl_sweep.pipelines.argo_task
+      - report
+      image: localhost/nccl-sweep:0.1.0
+      resources:
+        limits:
+          memory: 4Gi
+        requests:
+          cpu: 250m
+          memory: 512Mi
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities:
+          drop:
+          - ALL
+      volumeMounts:
+      - mountPath: /work/out
+        name: out
+    inputs:
+      artifacts:
+      - name: record
+        path: /work/in/run.json
+    name: report
+    outputs:
+      artifacts:
+      - archive:
+          none: {}
+        name: report
+        optional: true
+        path: /work/out/report.html
+      - archive:
+          none: {}
+        name: summary
+        optional: true
+        path: /work/out/summary.md
+      - archive:
+          none: {}
+        name: headline
+        optional: true
+        path: /work/out/headline.json
+      - archive:
+          none: {}
+        name: record
+        path: /work/out/run.json
+      - archive:
+          none: {}
+        name: measurements
+        optional: true
+        path: /work/out/measurements.csv
+      - archive:
+          none: {}
+        name: metrics
+        optional: true
+        path: /work/out/metrics.prom
+      - archive:
+          none: {}
+        name: evidence
+        optional: true
+        path: /work/out/evidence.txt
+      - archive:
+          none: {}
+        name: acceptance
+        optional: true
+        path: /work/out/acceptance.csv
+      parameters:
+      - globalName: verdict
+        name: verdict
+        valueFrom:
+          path: /work/out/verdict
+  - activeDeadlineSeconds: 900
+    container:
+      command:
+      - python3
+      - -m
+      - nccl_sweep.pipelines.argo_task
+      - notify
+      image: localhost/nccl-sweep:0.1.0
+      resources:
+        limits:
+          memory: 4Gi
+        requests:
+          cpu: 250m
+          memory: 512Mi
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities:
+          drop:
+          - ALL
+      volumeMounts:
+      - mountPath: /work/out
+        name: out
+      - mountPath: /etc/nccl-sweep/notify
+        name: notify
+    inputs:
+      artifacts:
+      - name: plan
+        path: /work/in/plan.json
+      - name: record
+        path: /work/in/run.json
+    name: notify
+  - activeDeadlineSeconds: 900
+    container:
+      args:
+      - fail_on={{workflow.parameters.fail_on}}
+      command:
+      - python3
+      - -m
+      - nccl_sweep.pipelines.argo_task
+      - gate
+      image: localhost/nccl-sweep:0.1.0
+      resources:
+        limits:
+          memory: 4Gi
+        requests:
+          cpu: 250m
+          memory: 512Mi
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities:
+          drop:
+          - ALL
+      volumeMounts:
+      - mountPath: /work/out
+        name: out
+    inputs:
+      artifacts:
+      - name: record
+        path: /work/in/run.json
+    name: gate
+  - activeDeadlineSeconds: 900
+    container:
+      args:
+      - config={{workflow.parameters.config}}
+      - cluster={{workflow.parameters.cluster}}
+      - namespace={{workflow.parameters.namespace}}
+      - run_id={{workflow.name}}
+      - default_namespace=nccl-sweep
+      command:
+      - python3
+      - -m
+      - nccl_sweep.pipelines.argo_task
+      - cleanup
+      image: localhost/nccl-sweep:0.1.0
+      resources:
+        limits:
+          memory: 4Gi
+        requests:
+          cpu: 250m
+          memory: 512Mi
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities:
+          drop:
+          - ALL
+      volumeMounts:
+      - mountPath: /work/out
+        name: out
+      - mountPath: /etc/nccl-sweep/notify
+        name: notify
+    name: cleanup
+  volumes:
+  - emptyDir: {}
+    name: out
+  - name: notify
+    secret:
+      optional: true
+      secretName: nccl-sweep-notify

@@ -1,0 +1,85 @@
+# PIPELINE DEFINITION
+# Name: gate
+# Description: Fail the run if the verdict is bad.
+# Inputs:
+#    fail_on: str [Default: 'fail']
+#    record_in: system.Artifact
+components:
+  comp-gate:
+    executorLabel: exec-gate
+    inputDefinitions:
+      artifacts:
+        record_in:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+      parameters:
+        fail_on:
+          defaultValue: fail
+          isOptional: true
+          parameterType: STRING
+deploymentSpec:
+  executors:
+    exec-gate:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - gate
+        command:
+        - sh
+        - -ec
+        - |
+          program_path=$(mktemp -d)
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+        - |2+
+
+          import kfp
+          from kfp import dsl
+          from kfp.dsl import *
+          from typing import *
+
+          def gate(record_in: Input[Artifact], fail_on: str = "fail") -> None:
+              """Fail the run if the verdict is bad."""
+              from pathlib import Path
+
+              from nccl_sweep.components import tasks
+
+              tasks.gate(Path(record_in.path), fail_on)
+
+        image: localhost/nccl-sweep:0.1.0
+pipelineInfo:
+  name: gate
+root:
+  dag:
+    tasks:
+      gate:
+        cachingOptions:
+          enableCache: true
+        componentRef:
+          name: comp-gate
+        inputs:
+          artifacts:
+            record_in:
+              componentInputArtifact: record_in
+          parameters:
+            fail_on:
+              componentInputParameter: fail_on
+        taskInfo:
+          name: gate
+  inputDefinitions:
+    artifacts:
+      record_in:
+        artifactType:
+          schemaTitle: system.Artifact
+          schemaVersion: 0.0.1
+    parameters:
+      fail_on:
+        defaultValue: fail
+        isOptional: true
+        parameterType: STRING
+schemaVersion: 2.1.0
+sdkVersion: kfp-2.18.2

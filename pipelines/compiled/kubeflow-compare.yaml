@@ -1,0 +1,138 @@
+# PIPELINE DEFINITION
+# Name: nccl-sweep-compare
+# Description: Compare the latest runs of several clusters.
+# Inputs:
+#    clusters: str [Default: '']
+#    config: str [Default: 'tcp-job']
+#    history: str [Default: '']
+components:
+  comp-compare:
+    executorLabel: exec-compare
+    inputDefinitions:
+      parameters:
+        clusters:
+          defaultValue: ''
+          isOptional: true
+          parameterType: STRING
+        config:
+          parameterType: STRING
+        history:
+          defaultValue: ''
+          isOptional: true
+          parameterType: STRING
+    outputDefinitions:
+      artifacts:
+        comparison:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+        report:
+          artifactType:
+            schemaTitle: system.HTML
+            schemaVersion: 0.0.1
+        summary:
+          artifactType:
+            schemaTitle: system.Markdown
+            schemaVersion: 0.0.1
+deploymentSpec:
+  executors:
+    exec-compare:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - compare
+        command:
+        - sh
+        - -ec
+        - |
+          program_path=$(mktemp -d)
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+        - |2+
+
+          import kfp
+          from kfp import dsl
+          from kfp.dsl import *
+          from typing import *
+
+          def compare(
+              report: Output[HTML],
+              summary: Output[Markdown],
+              comparison: Output[Artifact],
+              config: str,
+              clusters: str = "",
+              history: str = "",
+          ) -> None:
+              """Compare the latest runs of the named clusters in a history."""
+              from pathlib import Path
+
+              from nccl_sweep.components import tasks
+
+              artifacts = {"comparison.html": report, "comparison.md": summary, "comparison.json": comparison}
+              form = {"config": config, "clusters": clusters, "history": history}
+              tasks.compare(form, {name: Path(artifact.path) for name, artifact in artifacts.items()})
+
+        image: localhost/nccl-sweep:0.1.0
+        resources:
+          cpuRequest: 0.25
+          memoryLimit: 4.294967296
+          memoryRequest: 0.536870912
+          resourceCpuRequest: 250m
+          resourceMemoryLimit: 4Gi
+          resourceMemoryRequest: 512Mi
+pipelineInfo:
+  description: Compare the latest runs of several clusters.
+  name: nccl-sweep-compare
+root:
+  dag:
+    tasks:
+      compare:
+        cachingOptions: {}
+        componentRef:
+          name: comp-compare
+        inputs:
+          parameters:
+            clusters:
+              componentInputParameter: clusters
+            config:
+              componentInputParameter: config
+            history:
+              componentInputParameter: history
+        taskInfo:
+          name: compare
+  inputDefinitions:
+    parameters:
+      clusters:
+        defaultValue: ''
+        description: The clusters to compare, by their names in the history, with
+          commas between them.
+        isOptional: true
+        parameterType: STRING
+      config:
+        defaultValue: tcp-job
+        description: A preset's name, or the name of a ConfigMap with a config.yaml
+          in the pipeline's namespace.
+        isOptional: true
+        parameterType: STRING
+      history:
+        defaultValue: ''
+        description: 'Where runs are kept, such as s3://bucket/nccl. Empty: as the
+          configuration says.'
+        isOptional: true
+        parameterType: STRING
+schemaVersion: 2.1.0
+sdkVersion: kfp-2.18.2
+---
+platforms:
+  kubernetes:
+    deploymentSpec:
+      executors:
+        exec-compare:
+          activeDeadlineSeconds: '900'
+          securityContext:
+            runAsGroup: '65532'
+            runAsNonRoot: true
+            runAsUser: '65532'

@@ -1,0 +1,796 @@
+# PIPELINE DEFINITION
+# Name: nccl-sweep-preflight
+# Description: Check the GPU nodes without taking a GPU.
+# Inputs:
+#    cluster: str [Default: '']
+#    config: str [Default: 'tcp-job']
+#    fail_on: str [Default: 'fail']
+#    namespace: str [Default: '']
+#    node_selector: str [Default: '']
+#    worker_image: str [Default: '']
+components:
+  comp-cleanup:
+    executorLabel: exec-cleanup
+    inputDefinitions:
+      parameters:
+        cluster:
+          defaultValue: ''
+          isOptional: true
+          parameterType: STRING
+        config:
+          parameterType: STRING
+        default_namespace:
+          defaultValue: ''
+          isOptional: true
+          parameterType: STRING
+        namespace:
+          defaultValue: ''
+          isOptional: true
+          parameterType: STRING
+        run_id:
+          parameterType: STRING
+  comp-completion-gate:
+    executorLabel: exec-completion-gate
+    inputDefinitions:
+      artifacts:
+        record_in:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+      parameters:
+        fail_on:
+          defaultValue: fail
+          isOptional: true
+          parameterType: STRING
+  comp-exit-handler-1:
+    dag:
+      tasks:
+        completion-gate:
+          cachingOptions: {}
+          componentRef:
+            name: comp-completion-gate
+          dependentTasks:
+          - notify
+          - report
+          inputs:
+            artifacts:
+              record_in:
+                taskOutputArtifact:
+                  outputArtifactKey: record
+                  producerTask: report
+            parameters:
+              fail_on:
+                componentInputParameter: pipelinechannel--fail_on
+          taskInfo:
+            name: completion-gate
+        gate:
+          cachingOptions: {}
+          componentRef:
+            name: comp-gate
+          dependentTasks:
+          - completion-gate
+          - report
+          inputs:
+            artifacts:
+              record_in:
+                taskOutputArtifact:
+                  outputArtifactKey: record
+                  producerTask: report
+            parameters:
+              fail_on:
+                componentInputParameter: pipelinechannel--fail_on
+          taskInfo:
+            name: gate
+        notify:
+          cachingOptions: {}
+          componentRef:
+            name: comp-notify
+          dependentTasks:
+          - plan
+          - report
+          inputs:
+            artifacts:
+              plan:
+                taskOutputArtifact:
+                  outputArtifactKey: plan
+                  producerTask: plan
+              record_in:
+                taskOutputArtifact:
+                  outputArtifactKey: record
+                  producerTask: report
+          taskInfo:
+            name: notify
+        plan:
+          cachingOptions: {}
+          componentRef:
+            name: comp-plan
+          inputs:
+            parameters:
+              cluster:
+                componentInputParameter: pipelinechannel--cluster
+              config:
+                componentInputParameter: pipelinechannel--config
+              deadline_s:
+                runtimeValue:
+                  constant: 21600.0
+              default_namespace:
+                runtimeValue:
+                  constant: nccl-sweep
+              fail_on:
+                componentInputParameter: pipelinechannel--fail_on
+              namespace:
+                componentInputParameter: pipelinechannel--namespace
+              node_selector:
+                componentInputParameter: pipelinechannel--node_selector
+              pipeline:
+                runtimeValue:
+                  constant: preflight
+              run_id:
+                runtimeValue:
+                  constant: '{{$.pipeline_job_uuid}}'
+              worker_image:
+                componentInputParameter: pipelinechannel--worker_image
+          taskInfo:
+            name: plan
+        preflight:
+          cachingOptions: {}
+          componentRef:
+            name: comp-preflight
+          dependentTasks:
+          - plan
+          inputs:
+            artifacts:
+              plan:
+                taskOutputArtifact:
+                  outputArtifactKey: plan
+                  producerTask: plan
+          taskInfo:
+            name: preflight
+        report:
+          cachingOptions: {}
+          componentRef:
+            name: comp-report
+          dependentTasks:
+          - preflight
+          inputs:
+            artifacts:
+              record_in:
+                taskOutputArtifact:
+                  outputArtifactKey: record
+                  producerTask: preflight
+          taskInfo:
+            name: report
+    inputDefinitions:
+      parameters:
+        pipelinechannel--cluster:
+          parameterType: STRING
+        pipelinechannel--config:
+          parameterType: STRING
+        pipelinechannel--fail_on:
+          parameterType: STRING
+        pipelinechannel--namespace:
+          parameterType: STRING
+        pipelinechannel--node_selector:
+          parameterType: STRING
+        pipelinechannel--worker_image:
+          parameterType: STRING
+  comp-gate:
+    executorLabel: exec-gate
+    inputDefinitions:
+      artifacts:
+        record_in:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+      parameters:
+        fail_on:
+          defaultValue: fail
+          isOptional: true
+          parameterType: STRING
+  comp-notify:
+    executorLabel: exec-notify
+    inputDefinitions:
+      artifacts:
+        plan:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+        record_in:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+  comp-plan:
+    executorLabel: exec-plan
+    inputDefinitions:
+      parameters:
+        algorithms:
+          defaultValue: ''
+          isOptional: true
+          parameterType: STRING
+        cluster:
+          defaultValue: ''
+          isOptional: true
+          parameterType: STRING
+        collectives:
+          defaultValue: ''
+          isOptional: true
+          parameterType: STRING
+        config:
+          parameterType: STRING
+        deadline_s:
+          defaultValue: 21600.0
+          isOptional: true
+          parameterType: NUMBER_INTEGER
+        default_namespace:
+          defaultValue: ''
+          isOptional: true
+          parameterType: STRING
+        fail_on:
+          defaultValue: fail
+          isOptional: true
+          parameterType: STRING
+        history:
+          defaultValue: ''
+          isOptional: true
+          parameterType: STRING
+        max_bytes:
+          defaultValue: ''
+          isOptional: true
+          parameterType: STRING
+        min_bytes:
+          defaultValue: ''
+          isOptional: true
+          parameterType: STRING
+        namespace:
+          defaultValue: ''
+          isOptional: true
+          parameterType: STRING
+        node_selector:
+          defaultValue: ''
+          isOptional: true
+          parameterType: STRING
+        nodes:
+          defaultValue: ''
+          isOptional: true
+          parameterType: STRING
+        pipeline:
+          defaultValue: sweep
+          isOptional: true
+          parameterType: STRING
+        protocols:
+          defaultValue: ''
+          isOptional: true
+          parameterType: STRING
+        run_id:
+          defaultValue: ''
+          isOptional: true
+          parameterType: STRING
+        worker_image:
+          defaultValue: ''
+          isOptional: true
+          parameterType: STRING
+    outputDefinitions:
+      artifacts:
+        plan:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+  comp-preflight:
+    executorLabel: exec-preflight
+    inputDefinitions:
+      artifacts:
+        plan:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+    outputDefinitions:
+      artifacts:
+        record:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+  comp-report:
+    executorLabel: exec-report
+    inputDefinitions:
+      artifacts:
+        record_in:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+    outputDefinitions:
+      artifacts:
+        evidence:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+        headline:
+          artifactType:
+            schemaTitle: system.Metrics
+            schemaVersion: 0.0.1
+        measurements:
+          artifactType:
+            schemaTitle: system.Dataset
+            schemaVersion: 0.0.1
+        metrics:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+        record:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+        report:
+          artifactType:
+            schemaTitle: system.HTML
+            schemaVersion: 0.0.1
+        summary:
+          artifactType:
+            schemaTitle: system.Markdown
+            schemaVersion: 0.0.1
+      parameters:
+        Output:
+          parameterType: STRING
+deploymentSpec:
+  executors:
+    exec-cleanup:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - cleanup
+        command:
+        - sh
+        - -ec
+        - |
+          program_path=$(mktemp -d)
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+        - |2+
+
+          import kfp
+          from kfp import dsl
+          from kfp.dsl import *
+          from typing import *
+
+          def cleanup(config: str, run_id: str, cluster: str = "", namespace: str = "", default_namespace: str = "") -> None:
+              """For an exit handler: remove what the run left, and notify if it ended without a verdict."""
+              from nccl_sweep.components import tasks
+
+              form = {"config": config, "cluster": cluster, "namespace": namespace}
+              tasks.cleanup(form, run_id=run_id, default_namespace=default_namespace)
+
+        image: localhost/nccl-sweep:0.1.0
+        resources:
+          cpuRequest: 0.25
+          memoryLimit: 4.294967296
+          memoryRequest: 0.536870912
+          resourceCpuRequest: 250m
+          resourceMemoryLimit: 4Gi
+          resourceMemoryRequest: 512Mi
+    exec-completion-gate:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - completion_gate
+        command:
+        - sh
+        - -ec
+        - |
+          program_path=$(mktemp -d)
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+        - |2+
+
+          import kfp
+          from kfp import dsl
+          from kfp.dsl import *
+          from typing import *
+
+          def completion_gate(record_in: Input[Artifact], fail_on: str = "fail") -> None:
+              """Fail only if the run is incomplete, which says nothing against the hardware."""
+              from pathlib import Path
+
+              from nccl_sweep.components import tasks
+
+              tasks.completion_gate(Path(record_in.path), fail_on)
+
+        image: localhost/nccl-sweep:0.1.0
+        resources:
+          cpuRequest: 0.25
+          memoryLimit: 4.294967296
+          memoryRequest: 0.536870912
+          resourceCpuRequest: 250m
+          resourceMemoryLimit: 4Gi
+          resourceMemoryRequest: 512Mi
+    exec-gate:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - gate
+        command:
+        - sh
+        - -ec
+        - |
+          program_path=$(mktemp -d)
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+        - |2+
+
+          import kfp
+          from kfp import dsl
+          from kfp.dsl import *
+          from typing import *
+
+          def gate(record_in: Input[Artifact], fail_on: str = "fail") -> None:
+              """Fail the run if the verdict is bad."""
+              from pathlib import Path
+
+              from nccl_sweep.components import tasks
+
+              tasks.gate(Path(record_in.path), fail_on)
+
+        image: localhost/nccl-sweep:0.1.0
+        resources:
+          cpuRequest: 0.25
+          memoryLimit: 4.294967296
+          memoryRequest: 0.536870912
+          resourceCpuRequest: 250m
+          resourceMemoryLimit: 4Gi
+          resourceMemoryRequest: 512Mi
+    exec-notify:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - notify
+        command:
+        - sh
+        - -ec
+        - |
+          program_path=$(mktemp -d)
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+        - |2+
+
+          import kfp
+          from kfp import dsl
+          from kfp.dsl import *
+          from typing import *
+
+          def notify(plan: Input[Artifact], record_in: Input[Artifact]) -> None:
+              """Post the verdict, push the metrics and label blamed nodes, as far as the site has chosen to."""
+              from pathlib import Path
+
+              from nccl_sweep.components import tasks
+
+              tasks.notify(Path(plan.path), Path(record_in.path))
+
+        image: localhost/nccl-sweep:0.1.0
+        resources:
+          cpuRequest: 0.25
+          memoryLimit: 4.294967296
+          memoryRequest: 0.536870912
+          resourceCpuRequest: 250m
+          resourceMemoryLimit: 4Gi
+          resourceMemoryRequest: 512Mi
+    exec-plan:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - plan
+        command:
+        - sh
+        - -ec
+        - |
+          program_path=$(mktemp -d)
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+        - |2+
+
+          import kfp
+          from kfp import dsl
+          from kfp.dsl import *
+          from typing import *
+
+          def plan(
+              plan: Output[Artifact],
+              config: str,
+              cluster: str = "",
+              namespace: str = "",
+              nodes: str = "",
+              node_selector: str = "",
+              worker_image: str = "",
+              collectives: str = "",
+              algorithms: str = "",
+              protocols: str = "",
+              min_bytes: str = "",
+              max_bytes: str = "",
+              history: str = "",
+              fail_on: str = "fail",
+              pipeline: str = "sweep",
+              run_id: str = "",
+              default_namespace: str = "",
+              deadline_s: int = 21600,
+          ) -> None:
+              """Check the form, the configuration and the permissions before any GPU is taken."""
+              from pathlib import Path
+
+              from nccl_sweep.components import tasks
+
+              form = {
+                  "config": config, "cluster": cluster, "namespace": namespace, "nodes": nodes, "node_selector": node_selector,
+                  "worker_image": worker_image, "collectives": collectives, "algorithms": algorithms, "protocols": protocols,
+                  "min_bytes": min_bytes, "max_bytes": max_bytes, "history": history, "fail_on": fail_on,
+              }  # fmt: skip
+              tasks.plan(
+                  form,
+                  Path(plan.path),
+                  pipeline=pipeline,
+                  engine="kubeflow",
+                  run_id=run_id,
+                  default_namespace=default_namespace,
+                  deadline_s=deadline_s,
+              )
+
+        image: localhost/nccl-sweep:0.1.0
+        resources:
+          cpuRequest: 0.25
+          memoryLimit: 4.294967296
+          memoryRequest: 0.536870912
+          resourceCpuRequest: 250m
+          resourceMemoryLimit: 4Gi
+          resourceMemoryRequest: 512Mi
+    exec-preflight:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - preflight
+        command:
+        - sh
+        - -ec
+        - |
+          program_path=$(mktemp -d)
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+        - |2+
+
+          import kfp
+          from kfp import dsl
+          from kfp.dsl import *
+          from typing import *
+
+          def preflight(plan: Input[Artifact], record: Output[Artifact]) -> None:
+              """Check every selected node, without taking a GPU."""
+              from pathlib import Path
+
+              from nccl_sweep.components import tasks
+
+              tasks.preflight(Path(plan.path), Path(record.path))
+
+        image: localhost/nccl-sweep:0.1.0
+        resources:
+          cpuRequest: 0.25
+          memoryLimit: 4.294967296
+          memoryRequest: 0.536870912
+          resourceCpuRequest: 250m
+          resourceMemoryLimit: 4Gi
+          resourceMemoryRequest: 512Mi
+    exec-report:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - report
+        command:
+        - sh
+        - -ec
+        - |
+          program_path=$(mktemp -d)
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+        - |2+
+
+          import kfp
+          from kfp import dsl
+          from kfp.dsl import *
+          from typing import *
+
+          def report(
+              record_in: Input[Artifact],
+              report: Output[HTML],
+              summary: Output[Markdown],
+              headline: Output[Metrics],
+              record: Output[Artifact],
+              measurements: Output[Dataset],
+              metrics: Output[Artifact],
+              evidence: Output[Artifact],
+          ) -> str:
+              """Write the report, whatever the verdict, and give the verdict."""
+              from pathlib import Path
+
+              from nccl_sweep.components import tasks
+
+              artifacts = {
+                  "report.html": report, "summary.md": summary, "headline.json": headline, "run.json": record,
+                  "measurements.csv": measurements, "metrics.prom": metrics, "evidence.txt": evidence,
+              }  # fmt: skip
+              figures = tasks.report(Path(record_in.path), {name: Path(artifact.path) for name, artifact in artifacts.items()})
+              for name, value in figures.items():
+                  headline.log_metric(name, value)
+              return str(figures["verdict"])
+
+        image: localhost/nccl-sweep:0.1.0
+        resources:
+          cpuRequest: 0.25
+          memoryLimit: 4.294967296
+          memoryRequest: 0.536870912
+          resourceCpuRequest: 250m
+          resourceMemoryLimit: 4Gi
+          resourceMemoryRequest: 512Mi
+pipelineInfo:
+  description: Check the GPU nodes without taking a GPU.
+  name: nccl-sweep-preflight
+root:
+  dag:
+    tasks:
+      cleanup:
+        cachingOptions: {}
+        componentRef:
+          name: comp-cleanup
+        dependentTasks:
+        - exit-handler-1
+        inputs:
+          parameters:
+            cluster:
+              componentInputParameter: cluster
+            config:
+              componentInputParameter: config
+            default_namespace:
+              runtimeValue:
+                constant: nccl-sweep
+            namespace:
+              componentInputParameter: namespace
+            run_id:
+              runtimeValue:
+                constant: '{{$.pipeline_job_uuid}}'
+        taskInfo:
+          name: cleanup
+        triggerPolicy:
+          strategy: ALL_UPSTREAM_TASKS_COMPLETED
+      exit-handler-1:
+        componentRef:
+          name: comp-exit-handler-1
+        inputs:
+          parameters:
+            pipelinechannel--cluster:
+              componentInputParameter: cluster
+            pipelinechannel--config:
+              componentInputParameter: config
+            pipelinechannel--fail_on:
+              componentInputParameter: fail_on
+            pipelinechannel--namespace:
+              componentInputParameter: namespace
+            pipelinechannel--node_selector:
+              componentInputParameter: node_selector
+            pipelinechannel--worker_image:
+              componentInputParameter: worker_image
+        taskInfo:
+          name: steps
+  inputDefinitions:
+    parameters:
+      cluster:
+        defaultValue: ''
+        description: 'The cluster''s name in reports and history. Empty: as the configuration
+          says.'
+        isOptional: true
+        parameterType: STRING
+      config:
+        defaultValue: tcp-job
+        description: A preset's name, or the name of a ConfigMap with a config.yaml
+          in the pipeline's namespace.
+        isOptional: true
+        parameterType: STRING
+      fail_on:
+        defaultValue: fail
+        description: 'Which verdicts fail the run: fail (a failing or incomplete one),
+          warn (a warning too), or never.'
+        isOptional: true
+        parameterType: STRING
+      namespace:
+        defaultValue: ''
+        description: 'Where the workers run. Empty: as the configuration says.'
+        isOptional: true
+        parameterType: STRING
+      node_selector:
+        defaultValue: ''
+        description: 'Which nodes: label=value,label=value. Empty: as the configuration
+          says.'
+        isOptional: true
+        parameterType: STRING
+      worker_image:
+        defaultValue: ''
+        description: 'The image under test, with Python and PyTorch. Empty: as the
+          configuration says.'
+        isOptional: true
+        parameterType: STRING
+schemaVersion: 2.1.0
+sdkVersion: kfp-2.18.2
+---
+platforms:
+  kubernetes:
+    deploymentSpec:
+      executors:
+        exec-cleanup:
+          activeDeadlineSeconds: '900'
+          secretAsVolume:
+          - mountPath: /etc/nccl-sweep/notify
+            optional: true
+            secretName: nccl-sweep-notify
+            secretNameParameter:
+              runtimeValue:
+                constant: nccl-sweep-notify
+          securityContext:
+            runAsGroup: '65532'
+            runAsNonRoot: true
+            runAsUser: '65532'
+        exec-completion-gate:
+          activeDeadlineSeconds: '900'
+          securityContext:
+            runAsGroup: '65532'
+            runAsNonRoot: true
+            runAsUser: '65532'
+        exec-gate:
+          activeDeadlineSeconds: '900'
+          securityContext:
+            runAsGroup: '65532'
+            runAsNonRoot: true
+            runAsUser: '65532'
+        exec-notify:
+          activeDeadlineSeconds: '900'
+          secretAsVolume:
+          - mountPath: /etc/nccl-sweep/notify
+            optional: true
+            secretName: nccl-sweep-notify
+            secretNameParameter:
+              runtimeValue:
+                constant: nccl-sweep-notify
+          securityContext:
+            runAsGroup: '65532'
+            runAsNonRoot: true
+            runAsUser: '65532'
+        exec-plan:
+          activeDeadlineSeconds: '900'
+          securityContext:
+            runAsGroup: '65532'
+            runAsNonRoot: true
+            runAsUser: '65532'
+        exec-preflight:
+          activeDeadlineSeconds: '21600'
+          securityContext:
+            runAsGroup: '65532'
+            runAsNonRoot: true
+            runAsUser: '65532'
+        exec-report:
+          activeDeadlineSeconds: '900'
+          securityContext:
+            runAsGroup: '65532'
+            runAsNonRoot: true
+            runAsUser: '65532'

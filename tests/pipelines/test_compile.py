@@ -1,0 +1,175 @@
+"""What `compile` writes. NCCL_SWEEP_REGENERATE=1 rewrites the committed files."""
+
+import os
+import re
+
+import pytest
+import yaml
+from kfp import components, dsl
+
+from nccl_sweep.components.form import FORMS
+from nccl_sweep.components.model.loading import load_config, parse_config, preset_names
+from nccl_sweep.pipelines import kubeflow
+from nccl_sweep.pipelines.compiling import compiled_files, installation
+from nccl_sweep.pipelines.installation import file_name
+from nccl_sweep.pipelines.rbac import install_objects
+from tests.conftest import ROOT
+
+COMMITTED = ROOT / "pipelines" / "compiled"
+
+
+@pytest.fixture(scope="module")
+def files():
+    return compiled_files(installation("tcp-job"), "0 2 * * *")
+
+
+@pytest.fixture(scope="module")
+def site_files():
+    overrides = ["history={url: 's3://bucket/nccl', secret: store-keys}", "env={NOTE: '{{workflow.name}} $(HOME)'}"]
+    return compiled_files(installation("tcp-job", overrides, image="registry.example/steps:1", pull_secret="pull"))
+
+
+def _documents(text):
+    return list(yaml.load_all(text, yaml.CSafeLoader))
+
+
+def _rights(objects):
+    return {
+        (obj["metadata"].get("namespace"), group, resource, verb)
+        for obj in objects
+        for rule in obj.get("rules", [])
+        for group in rule["apiGroups"]
+        for resource in rule["resources"]
+        for verb in rule["verbs"]
+    }
+
+
+def test_the_committed_files_are_current(files):
+    if os.environ.get("NCCL_SWEEP_REGENERATE"):
+        for name, text in files.items():
+            (COMMITTED / name).parent.mkdir(parents=True, exist_ok=True)
+            (COMMITTED / name).write_text(text)
+    assert {str(path.relative_to(COMMITTED)) for path in COMMITTED.rglob("*.yaml")} == files.keys()
+    for name, text in files.items():
+        committed, current = (
+            _documents(re.sub("sdkVersion: .*", "", t)) for t in ((COMMITTED / name).read_text(), text)
+        )
+        assert committed == current, f"{name} is out of date; run this test with NCCL_SWEEP_REGENERATE=1"
+
+
+@pytest.mark.parametrize("pipeline", FORMS)
+def test_both_engines_show_the_same_described_form(files, pipeline):
+    on_kubeflow = _documents(files[file_name("kubeflow", pipeline)])[0]["root"]["inputDefinitions"]["parameters"]
+    on_argo = _documents(files[file_name("argo", pipeline)])[0]["spec"]["arguments"]["parameters"]
+    assert {name: (field["defaultValue"], field["description"]) for name, field in on_kubeflow.items()} == {
+        field["name"]: (field["value"], field["description"]) for field in on_argo
+    }
+    assert on_kubeflow.keys() == set(FORMS[pipeline])
+    assert on_kubeflow["config"]["defaultValue"] == "tcp-job"
+
+
+@pytest.mark.parametrize("pipeline", FORMS)
+def test_no_kubeflow_task_is_cached_installs_anything_or_runs_as_root(site_files, pipeline):
+    text = site_files[file_name("kubeflow", pipeline)]
+    spec, platform = _documents(text)
+    assert "enableCache" not in text
+    assert "pip install" not in text
+    assert "pipelineConfig" not in text
+    for label, executor in spec["deploymentSpec"]["executors"].items():
+        settings = platform["platforms"]["kubernetes"]["deploymentSpec"]["executors"][label]
+        assert executor["container"]["image"] == "registry.example/steps:1"
+        assert {"resourceCpuRequest", "resourceMemoryRequest"} <= executor["container"]["resources"].keys()
+        assert settings["securityContext"]["runAsNonRoot"]
+        assert int(settings["activeDeadlineSeconds"]) > 0
+        assert settings["imagePullSecret"][0]["secretName"] == "pull"
+        assert ("store-keys" in str(settings)) == (label in ("exec-plan", "exec-analyze", "exec-compare"))
+        assert ("nccl-sweep-notify" in str(settings)) == (label in ("exec-notify", "exec-cleanup"))
+    # The backend resolves a placeholder only where it is a whole value.
+    assert set(re.findall(r"constant: (.*\{\{.*)", text)) <= {"'{{$.pipeline_job_uuid}}'"}
+
+
+@pytest.mark.parametrize("pipeline", FORMS)
+def test_argo_refers_only_to_declared_parameters_and_archives_nothing(site_files, pipeline):
+    """`argo lint` misses the first."""
+    text = site_files[file_name("argo", pipeline)]
+    spec = _documents(text)[0]["spec"]
+    assert set(re.findall(r"\{\{workflow\.parameters\.(\w+)", text)) == set(FORMS[pipeline])
+    assert spec["activeDeadlineSeconds"] > 0
+    assert spec["imagePullSecrets"] == [{"name": "pull"}]
+    assert spec.get("onExit") == (None if pipeline == "compare" else "cleanup")
+    for template in spec["templates"][1:]:
+        assert all(a["archive"] == {"none": {}} for a in template.get("outputs", {}).get("artifacts", []))
+        assert not template["container"].keys() & {"env", "envFrom"}
+        assert ("history-secret" in str(template)) == (template["name"] in ("plan", "analyze", "compare"))
+
+
+def test_a_sites_text_is_in_its_config_map_and_never_where_an_engine_substitutes(site_files):
+    assert [name for name, text in site_files.items() if "$(HOME)" in text] == ["rbac.yaml"]
+    config_map = _documents(site_files["rbac.yaml"])[-1]
+    assert parse_config(config_map["data"]["config.yaml"], "site").env["NOTE"] == "{{workflow.name}} $(HOME)"
+    assert f"value: {config_map['metadata']['name']}\n" in site_files["argo.yaml"]
+
+
+@pytest.mark.parametrize("preset", preset_names())
+def test_a_configuration_survives_the_way_into_its_config_map(preset):
+    overrides = ["cluster=Zürich #1", "nodes={min: 2}", "sweep.max_bytes=1G"]
+    config_map = install_objects(installation(preset, overrides))[-1]
+    assert parse_config(config_map["data"]["config.yaml"], "site") == load_config(preset, overrides)
+
+
+def test_components_make_somebody_elses_pipeline(files):
+    plan, preflight = (
+        components.load_component_from_text(files[f"components/{name}.yaml"]) for name in ("plan", "preflight")
+    )
+
+    @dsl.pipeline
+    def before_training():
+        preflight(plan=plan(config="tcp-job", pipeline="preflight").outputs["plan"])
+
+    assert _documents(kubeflow.to_yaml(before_training))[0]["root"]["dag"]["tasks"].keys() == {"plan", "preflight"}
+
+
+def test_rights_follow_the_launchers_and_namespaces_and_have_no_wildcard():
+    plain = _rights(install_objects(installation("tcp-job", worker_namespaces=["a"])))
+    wider = _rights(install_objects(installation("tcp-job", worker_namespaces=["a", "b"], launchers=["pytorchjob"])))
+    assert {right[:3] for right in wider - plain if right[0] == "a"} == {("a", "kubeflow.org", "pytorchjobs")}
+    assert {right[1:] for right in wider if right[0] == "a"} == {right[1:] for right in wider if right[0] == "b"}
+    assert not any("*" in right for right in wider)
+    assert {verb for namespace, _, _, verb in wider if namespace is None} <= {"get", "list", "watch"}
+    assert not any(resource == "pods" for namespace, _, resource, _ in wider if namespace == "kubeflow")
+
+
+def test_labelling_nodes_is_a_permission_of_its_own():
+    plain, labelling = (
+        _rights(install_objects(installation("tcp-job", [f"notify.label_nodes={on}"]))) for on in (0, 1)
+    )
+    assert labelling - plain == {(None, "", "nodes", "patch")}
+
+
+@pytest.mark.parametrize(("preset", "level"), [("tcp-job", None), ("infiniband-pytorchjob", "privileged")])
+def test_the_workers_namespace_is_privileged_only_for_a_fabric_that_needs_it(preset, level):
+    namespace = install_objects(installation(preset))[0]
+    assert namespace["metadata"].get("labels", {}).get("pod-security.kubernetes.io/enforce") == level
+
+
+def test_the_command_writes_the_schedule_only_when_asked(invoke, tmp_path):
+    assert invoke("compile", "--out", tmp_path).returncode == 0
+    assert {"kubeflow.yaml", "argo.yaml", "rbac.yaml"} <= {path.name for path in tmp_path.iterdir()}
+    assert not (tmp_path / "argo-cron.yaml").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["--cron", "0 0 2 * * *"], "needs five fields"),
+        (["--launcher", "slurm"], "choose from job, pods"),
+        (["--image", "${REGISTRY}/steps"], "is not an image"),
+        (["--namespace", "My Team"], "is not a namespace"),
+        (["--worker-namespace", "*"], "is not a namespace"),
+        (["--set", "sweep.algorithms=rign"], "choose from default"),
+    ],
+)
+def test_bad_input_writes_nothing(invoke, tmp_path, arguments, words):
+    done = invoke("compile", "--out", tmp_path / "out", *arguments)
+    assert (done.returncode, words in done.stderr) == (2, True), done.stderr
+    assert not (tmp_path / "out").exists()
