@@ -109,8 +109,8 @@ def _hardware_table(facts: list[NodeFacts]) -> Table:
             f"{port.rate_gbit_per_s:g} Gb/s" if port.rate_gbit_per_s else "rate unknown" for port in node.ports or ()
         ]
         firmware = listing(sorted({port.firmware for port in node.ports or () if port.firmware}))
-        gpus_seen = "unknown" if node.gpus is None else _tally(gpus)
-        ports_seen = "unknown" if node.ports is None else _tally(ports)
+        gpus_seen = "not seen" if node.gpus is None else _tally(gpus)
+        ports_seen = "not seen" if node.ports is None else _tally(ports)
         kinds[node.machine_type or MISSING, gpus_seen, node.driver or MISSING, ports_seen, firmware].append(node.node)
     ordered = sorted(kinds.items(), key=lambda kind: -len(kind[1]))
     rows = [[listing(nodes, 3), *kind] for kind, nodes in ordered[:_MOST_KINDS_OF_NODE]]

@@ -23,7 +23,7 @@ def results_section(group: Record) -> Section:
     blocks: list[Block] = [overview_table(group)] if shown else []
     if any(c.peak_busbw_gb_per_s for c in judged.values()):
         table = shapes_table("Curve", list(judged.items()))
-        folded = Details("Plateau, latency floor and dips of each curve", [table], in_markdown=True)
+        folded = Details("Plateau, latency floor and dips of each curve", [table])
         blocks = [*blocks, folded] if len(by_collective(shown)) > 1 else [table]
     return Section("Results", [*blocks, *map(Note, sources(list(judged.values())))])
 

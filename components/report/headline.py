@@ -146,7 +146,9 @@ def notices(record: Record) -> list[Note]:
     if any(group.backend == "gloo" for group in groups):
         found.append(Note(ON_CPUS, "unknown"))
     if record.ranks == 1 and record.measurements:
-        found.append(Note("One rank has nobody to talk to: bus bandwidth is 0, and these are local copies.", "unknown"))
+        found.append(
+            Note("One rank has nobody to talk to: these are local copies, shown as algorithm bandwidth.", "unknown")
+        )
     return found
 
 

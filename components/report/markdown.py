@@ -12,7 +12,7 @@ MAX_CHARACTERS = 390_000
 _MOST_ROWS = 100
 
 # An underscore inside a word means nothing to Markdown, and all_reduce should stay readable in the file itself.
-_MARKUP = re.compile(r"[\\`*\[\]<>|&~#$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|@|^[-+=]")
+_MARKUP = re.compile(r"[\\`*\[\]<>|&~#$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|@|^[-+=](?![^\W_])")
 _LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
 
 

@@ -1,18 +1,20 @@
 """Which algorithm and protocol is fastest at each size. Nothing is crowned inside the noise."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from statistics import fmean
 
 from ..core.cells import Measurement
+from ..core.duels import ASSUMED_NOISE, sampling_noise
+from ..core.duels import _noise_between_cells as noise_between_cells
 from .curves import Curve
 from .document import Entry, Note, Table
 from .words import MISSING, choice_name, percent, size_range
 
-# How far a time is trusted, either way. Samples of one cell agree better than two cells do, hence the least margin.
-LEAST_MARGIN = 0.025
-MARGIN_WITHOUT_SPREAD = 0.05
+LEAST_LEAD = 0.05
 
 
 @dataclass(frozen=True)
@@ -21,15 +23,29 @@ class Contest:
     fastest: list[str]  # several when the noise cannot tell them apart
     lead: float | None  # of a single winner, in bandwidth over the next
     default_ran: str | None
-    default_loss: float | None  # in bandwidth, where NCCL's default is slower than the noise explains
+    gain: float | None  # of the fastest, in bandwidth over NCCL's default, where that is beyond the noise
 
 
 @dataclass(frozen=True)
 class _Entrant:
+    """The cells in which NCCL ran one thing. The default is one of the forced choices over again."""
+
     name: str
-    time_us: float
-    low_us: float
-    high_us: float
+    cells: list[Measurement]
+
+    @property
+    def times_us(self) -> list[float]:
+        return [m.time_us for m in self.cells if m.time_us]
+
+    @property
+    def time_us(self) -> float:
+        return fmean(self.times_us)
+
+    def beats(self, other: "_Entrant", between_cells: float | None) -> bool:
+        """By the noise that tuning advice goes by, so that the two do not contradict each other."""
+        known = [noise for noise in (between_cells, sampling_noise(self.cells[0], other.cells[0])) if noise is not None]
+        noise = max(math.log1p(LEAST_LEAD), *(known or [math.log1p(ASSUMED_NOISE)]))
+        return max(self.times_us) < min(other.times_us) and math.log(other.time_us / self.time_us) > noise
 
 
 def contests(rivals: Sequence[Curve]) -> list[Contest]:
@@ -38,7 +54,8 @@ def contests(rivals: Sequence[Curve]) -> list[Contest]:
     for curve in rivals:
         for m in curve.cells:
             by_size[m.size_bytes].append(m)
-    return [contest for size in sorted(by_size) if (contest := _contest(by_size[size]))]
+    between_cells = noise_between_cells({m.size_bytes: m for m in curve.cells} for curve in rivals)
+    return [contest for size in sorted(by_size) if (contest := _contest(by_size[size], between_cells))]
 
 
 def what_ran(m: Measurement) -> str:
@@ -46,18 +63,17 @@ def what_ran(m: Measurement) -> str:
     return f"{name} (unconfirmed)" if m.unconfirmed else name
 
 
-def _contest(cells: list[Measurement]) -> Contest | None:
-    # The default is one of the forced choices over again, so the two are one entrant, and their gap is noise.
+def _contest(cells: list[Measurement], between_cells: float | None) -> Contest | None:
     by_name = defaultdict(list)
     for m in cells:
         by_name[what_ran(m)].append(m)
-    entrants = sorted((_entrant(name, same) for name, same in by_name.items()), key=lambda entrant: entrant.time_us)
+    entrants = sorted((_Entrant(name, same) for name, same in by_name.items()), key=lambda entrant: entrant.time_us)
     named = [entrant for entrant in entrants if entrant.name != "default"]
     field = named if len(named) > 1 else entrants
     if len(field) < 2:
         return None
     best = field[0]
-    tied = sorted(entrant.name for entrant in field if entrant.low_us <= best.high_us)
+    tied = sorted(entrant.name for entrant in field if not best.beats(entrant, between_cells))
     default_name = next((what_ran(m) for m in cells if m.algorithm == m.protocol == "default"), None)
     default = next((entrant for entrant in entrants if entrant.name == default_name), None)
     return Contest(
@@ -65,42 +81,28 @@ def _contest(cells: list[Measurement]) -> Contest | None:
         fastest=tied,
         lead=field[1].time_us / best.time_us - 1 if len(tied) == 1 else None,
         default_ran=None if default_name == "default" else default_name,
-        default_loss=1 - best.time_us / default.time_us if default and default.low_us > best.high_us else None,
+        gain=default.time_us / best.time_us - 1 if default and best.beats(default, between_cells) else None,
     )
-
-
-def _entrant(name: str, cells: list[Measurement]) -> _Entrant:
-    times = [(m.time_us, _margin_us(m, m.time_us)) for m in cells if m.time_us]
-    return _Entrant(
-        name,
-        time_us=sum(time for time, _ in times) / len(times),
-        low_us=min(time - margin for time, margin in times),
-        high_us=max(time + margin for time, margin in times),
-    )
-
-
-def _margin_us(m: Measurement, time_us: float) -> float:
-    return MARGIN_WITHOUT_SPREAD * time_us if m.time_stdev_us is None else max(m.time_stdev_us, LEAST_MARGIN * time_us)
 
 
 def winners_table(rivals: Sequence[Curve]) -> Table:
     rows: list[list[Entry]] = []
-    for _, neighbours in groupby(contests(rivals), lambda c: (c.fastest, c.default_ran, c.default_loss is None)):
+    for _, neighbours in groupby(contests(rivals), lambda c: (c.fastest, c.default_ran, c.gain is None)):
         alike = list(neighbours)
         fastest = alike[0].fastest
-        losses = [contest.default_loss for contest in alike if contest.default_loss]
+        gains = [contest.gain for contest in alike if contest.gain]
         rows.append(
             [
                 size_range([contest.size_bytes for contest in alike]),
                 Note(fastest[0]) if len(fastest) == 1 else f"too close to call: {', '.join(fastest)}",
                 _span([contest.lead for contest in alike if contest.lead]),
                 alike[0].default_ran or MISSING,
-                Note(_span(losses), "warn") if losses else MISSING,
+                Note(_span(gains), "warn") if gains else MISSING,
             ]
         )
-    caption = "A winner must lead by more than the spread of both measurements."
+    caption = "A winner must lead by more than the noise, and by at least 5%."
     return Table(
-        ["Sizes", "Fastest", "Lead over the next", "The default ran", "The default loses"], rows, caption
+        ["Sizes", "Fastest", "Lead over the next", "The default ran", "Gain over the default"], rows, caption
     ).trimmed()
 
 

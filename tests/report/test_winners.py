@@ -20,6 +20,11 @@ def test_nothing_is_crowned_inside_the_spread():
     ]
 
 
+def test_many_samples_see_through_a_wide_spread():
+    wide = {"time_stdev_us": 15, "samples": 100}
+    assert contest(forced("ring", 100, **wide), forced("tree", 120, **wide)).fastest == ["Ring"]
+
+
 def test_nothing_is_crowned_by_a_hair_however_steady_the_samples():
     assert contest(forced("ring", 100, time_stdev_us=0), forced("tree", 103, time_stdev_us=0)).lead is None
     assert contest(forced("ring", 100), forced("tree", 108)).lead is None
@@ -28,7 +33,7 @@ def test_nothing_is_crowned_by_a_hair_however_steady_the_samples():
 def test_the_default_does_not_compete_with_the_choice_that_it_made():
     default = cell(time_us=101, observed_algorithm="ring")
     result = contest(default, forced("ring", 100), forced("tree", 200))
-    assert (result.fastest, result.default_ran, result.default_loss) == (["Ring"], "Ring", None)
+    assert (result.fastest, result.default_ran, result.gain) == (["Ring"], "Ring", None)
     assert not contests(curves([default, forced("ring", 60)]))
 
 
@@ -47,9 +52,9 @@ def test_an_unconfirmed_winner_is_marked_and_a_wrong_one_is_left_out():
     assert contest(*cells).fastest == ["Tree (unconfirmed)"]
 
 
-def test_neighbouring_sizes_share_a_row_and_the_defaults_loss_is_shown():
+def test_neighbouring_sizes_share_a_row_and_the_gain_over_the_default_is_shown():
     rows = [[getattr(entry, "text", entry) for entry in row] for row in winners_table(curves(sweep(128))).rows]
-    assert [(sizes, fastest, loss != "–") for sizes, fastest, _, _, loss in rows] == [
+    assert [(sizes, fastest, gain != "–") for sizes, fastest, _, _, gain in rows] == [
         ("8 B to 512 KiB", "Tree LL", False),
         ("1 MiB to 16 MiB", "Tree Simple", False),
         ("32 MiB to 128 MiB", "Ring Simple", True),
