@@ -325,3 +325,9 @@ def test_a_saved_log_never_passes_for_being_unreadable(tmp_path, encoding, statu
     tree = Tree(tmp_path)
     tree.write("dev", {"kmsg": f"[ 12.5] {XID.format(79)} é\r\n".encode(encoding)})
     assert "gpu-xid" in having(status, judge(tree.facts()))
+
+
+def test_a_masked_kernel_log_is_unknown(tmp_path):
+    tree = Tree(tmp_path)
+    tree.link("dev/kmsg", os.devnull)
+    assert "gpu-xid" in having("unknown", judge(tree.facts()))

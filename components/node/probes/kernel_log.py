@@ -74,12 +74,14 @@ def _records(path: Path) -> Iterator[str]:
         os.close(descriptor)
 
 
-def _events(lines: Iterable[str], uptime_s: float) -> list[KernelEvent]:
+def _events(lines: Iterable[str], uptime_s: float) -> list[KernelEvent] | None:
     stamped, last_line = [], ""
-    for line in lines:
+    for line in (line.replace("\N{NO-BREAK SPACE}", " ") for line in lines):  # as pasted from a ticket
         last_line = line if line[:1].strip() else last_line
         if _WORTH_A_LOOK.search(line) and (event := _event(line[:1000])):
             stamped.append((_stamp_s(line), event))
+    if not last_line:  # a kernel's log is never empty; some runtimes put /dev/null in its place
+        return None
     end_s = max([_stamp_s(last_line) or 0, *(at_s or 0 for at_s, _ in stamped)])
     now_s = max(end_s, uptime_s) if end_s < _SINCE_BOOT_S else end_s
     merged: dict[tuple[object, ...], KernelEvent] = {}
