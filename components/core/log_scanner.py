@@ -1,7 +1,7 @@
 """From the lines of any job's log to a summary, in constant memory.
 
 Nothing is anchored to the start of a line, so the prefixes of mpirun, srun, torchrun and kubectl need no stripping.
-Lines are gathered into blocks and searched for plain texts; only a line that holds one costs any Python.
+Lines are gathered into blocks, which are searched for plain texts; only a line that holds one costs any Python.
 """
 
 import functools
@@ -10,12 +10,12 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from .log_summary import MAX_NAMES, MAX_QUOTED_LINES, HostLog, LogSummary, Sighting, add_names, network_kind
-from .signatures import Signature, find_signatures, lines_with
+from .signatures import MARKS, Signature, find_signatures, lines_with
 from .software import communication_settings
 
 MAX_HOSTS = 10_000  # the lines of any more are counted under no host
 _MAX_PROCESSES = 100_000
-_BLOCK_CHARACTERS = 1 << 18  # fits the processor's cache, since each block is searched some sixty times
+_BLOCK_CHARACTERS = 1 << 18
 _MAX_QUOTE_CHARACTERS = 500
 
 # host:pid:tid [device]. nccl-tests prints a row in two parts, and NCCL's line often lands right after its root, -1.
@@ -75,9 +75,11 @@ class Scanner:
         text = "\n".join(self._block)
         if "\x1b" in text:
             text = _COLOUR.sub("", text)
+        outline = _outline(text)
         facts = [
             (start, at, line, row)
             for row, (mark, _, _) in enumerate(_FACTS)
+            if _outline(mark) in outline
             for start, at, line in lines_with(mark, text)
         ]
         for _, at, line, row in sorted(facts):
@@ -85,7 +87,7 @@ class Scanner:
             if match := pattern.search(line, max(at - 80, 0)):
                 note(self, self._attribute(line, at), match)
         number, counted_to = self._summary.lines + 1, 0
-        for start, line, signature in find_signatures(text):
+        for start, line, signature in find_signatures(text, [mark for mark in MARKS if _outline(mark) in outline]):
             number, counted_to = number + text.count("\n", counted_to, start), start
             _sight(self._attribute(line, len(line)), number, signature)
         self._summary.lines += len(self._block)
@@ -173,6 +175,11 @@ _Note = Callable[[Scanner, _Line, re.Match[str]], None]
 def _shared_table(names: tuple[tuple[str, str], ...]) -> dict[str, str]:
     """Thousands of ranks list the same NICs, and can share one table."""
     return dict(names)
+
+
+def _outline(text: str) -> bytes:
+    """Without numbers and addresses most lines of a log are the same, which leaves far less to search."""
+    return b"\n".join(set(text.encode(errors="replace").translate(None, b"0123456789abcdef").split(b"\n")))
 
 
 def _note(line: _Line, topic: str) -> None:

@@ -1,7 +1,7 @@
 """What NCCL, libfabric and torch print when they fail, what it means and what to do. Causes are model-labelled."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -122,7 +122,7 @@ SIGNATURES = (
         marks={
             "to work safely when fork": "",
             # The plugin's "Setting RDMAV_FORK_SAFE" and a shell's echo of the variable are harmless.
-            "RDMAV_FORK_SAFE": r"fork\(\)|(^|[:\]]|\dZ)\s*RDMAV_FORK_SAFE\s*$",
+            "RDMAV_FORK_SAFE": r"fork\(\)|(^|[:\])]|\dZ)\s*RDMAV_FORK_SAFE\s*$",
         },
         meaning="libfabric aborted a process that called fork()",
         fix="Update libfabric and aws-ofi-nccl, or set FI_EFA_FORK_SAFE=1. Do not set RDMAV_FORK_SAFE.",
@@ -267,7 +267,7 @@ SIGNATURES = (
 )
 
 BY_CODE = {signature.code: signature for signature in SIGNATURES}
-_MARKS = list(dict.fromkeys(mark for signature in SIGNATURES for mark in signature.marks))
+MARKS = list(dict.fromkeys(mark for signature in SIGNATURES for mark in signature.marks))
 _RULES = [(mark, re.compile(pattern), row) for row in SIGNATURES for mark, pattern in row.marks.items()]
 # A sweep asks for these on purpose.
 REFUSALS = ("unsupported-algorithm", "setting-forbidden")
@@ -287,10 +287,10 @@ def lines_with(mark: str, text: str) -> Iterator[tuple[int, int, str]]:
         at = text.find(mark, end)
 
 
-def find_signatures(text: str) -> Iterator[tuple[int, str, Signature]]:
+def find_signatures(text: str, marks: Collection[str] = MARKS) -> Iterator[tuple[int, str, Signature]]:
     """Each line of `text` that has a signature, in order, with the offset at which it starts."""
-    lines = {start: line for mark in _MARKS for start, _, line in lines_with(mark, text)}
-    rules = [rule for rule in _RULES if rule[0] in text] if len(lines) > 200 else _RULES
+    lines = {start: line for mark in marks for start, _, line in lines_with(mark, text)}
+    rules = [rule for rule in _RULES if rule[0] in marks]
     for start, line in sorted(lines.items()):
         for mark, pattern, signature in rules:
             if mark in line and pattern.search(line):

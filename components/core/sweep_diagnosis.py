@@ -1,6 +1,7 @@
 """What a sweep's own logs say. It knows its fabric, and provokes some failures on purpose."""
 
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from .diagnosis import (
     Symptom,
@@ -27,6 +28,7 @@ class Circumstances:
     fabric: str
     swept: list[str]  # the nodes that were not left out
     shared_gpu: bool = False
+    without_gpudirect: Literal["off", "warn", "fail"] = "warn"
     broke: bool = False  # a cell hung or failed, a node was left out, or the launch was cut short
     lost_a_rank: bool = False  # one crashed or hung, or its node was lost, which explains its peers' network errors
     ran_out_of_memory: bool = False  # a cell failed for it; a size that does not fit is otherwise only skipped
@@ -48,7 +50,7 @@ def diagnose_sweep(summary: LogSummary, run: Circumstances) -> Update:
         for finding in _symptom_findings(symptom, cause, summary, run)
     ]
     if run.expects_rdma and swept.several_nodes:
-        findings += _fabric_findings(swept, run.fabric)
+        findings += _fabric_findings(swept, run)
     if swept.transport and (seen := transport_finding(swept)).status == "pass" and not findings:
         findings.append(seen)
     # The settings in a log are a mixture of every cell's.
@@ -96,12 +98,12 @@ def _symptom_findings(symptom: Symptom, cause: Symptom | None, logs: LogSummary,
     ]
 
 
-def _fabric_findings(swept: LogSummary, fabric: str) -> list[Finding]:
-    expected = f"the fabric is {fabric}, so these figures do not measure it"
-    return [
-        *(socket_finding(swept, [node], "fail", expected) for node in on_sockets(swept)),
-        *(gpudirect_finding(swept, [node]) for node in without_gpudirect(swept)),
-    ]
+def _fabric_findings(swept: LogSummary, run: Circumstances) -> list[Finding]:
+    expected = f"the fabric is {run.fabric}, so these figures do not measure it"
+    findings = [socket_finding(swept, [node], "fail", expected) for node in on_sockets(swept)]
+    if (status := run.without_gpudirect) != "off":
+        findings += [replace(gpudirect_finding(swept, [node]), status=status) for node in without_gpudirect(swept)]
+    return findings
 
 
 def _excerpts(summary: LogSummary) -> list[Evidence]:

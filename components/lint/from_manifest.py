@@ -5,14 +5,12 @@ import json
 import re
 from pathlib import PurePosixPath
 
-from ..core.software import communication_settings
 from ..readers.manifest import Field
 from .draft import Draft
 from .jobs import Job, find_jobs
 from .lint import problems_of
-from .roles import EFA_RESOURCE, Role
+from .roles import EFA_RESOURCE, SEARCH_PATHS, Role, is_public
 from .rules import Problem
-from .settings import SEARCH_PATHS
 from .starters import nccl_tests_options
 from .validity import PLACEHOLDER
 
@@ -74,7 +72,7 @@ def _settings(draft: Draft, job: Job, role: Role, problems: list[Problem]) -> li
             continue
         if _OURS.fullmatch(name) or (job.fabric == "tcpxo" and name == "LD_LIBRARY_PATH"):
             continue
-        if name not in SEARCH_PATHS and not communication_settings({name: ""}):
+        if not is_public(name):
             left.append(name)
         elif value is None:
             draft.notes.append(f"Dropped {name}, whose value is only known at run time.")
@@ -130,7 +128,6 @@ def _placement(draft: Draft, job: Job, role: Role) -> None:
     scheduler = role.spec.get("schedulerName").text
     values = {
         "namespace": job.source.get("metadata", "namespace").text,
-        "node_selector": shared,
         "node_names": pinned if all(pinned) else None,
         "tolerations": [
             toleration.value
@@ -147,6 +144,8 @@ def _placement(draft: Draft, job: Job, role: Role) -> None:
     }
     for key, value in values.items():
         draft.set("kubernetes", key, to=value)
+    for label, wanted in shared.items():
+        draft.set("kubernetes", "node_selector", label, to=wanted)
     for key in ("runtimeClassName", "resourceClaims"):
         draft.set("kubernetes", "pod_patch", "spec", key, to=role.spec.get(key).value)
     if claims := role.container.get("resources", "claims").value:
@@ -213,6 +212,8 @@ def _tcpxo(draft: Draft, role: Role) -> None:
 
 
 def _tcp(draft: Draft, role: Role) -> None:
+    if role.daemon:
+        draft.notes.append("GPUDirect-TCPX is not one of the fabrics. To test it, add its daemon with pod_patch.")
     for name, networks in role.annotations.items():
         if name.endswith("/networks"):
             draft.set("kubernetes", "pod_patch", "metadata", "annotations", name, to=networks.text)

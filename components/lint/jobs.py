@@ -7,7 +7,7 @@ from functools import cached_property
 
 from ..model.errors import InputError
 from ..readers.manifest import Field
-from .roles import EFA_RESOURCE, Role, Setting, expand
+from .roles import EFA_RESOURCE, Role, Setting, expand_setting
 
 KUBEFLOW = ("pytorchjob", "mpijob", "mpijob-v1", "mpijob-v1alpha2")
 RUNTIMES = ("TrainingRuntime", "ClusterTrainingRuntime")
@@ -43,7 +43,8 @@ class Job:
     def workers(self) -> list[Role]:
         """The roles in which ranks run."""
         others = [role for role in self.roles if role is not self.mpi_launcher]
-        return [role for role in self.roles if role.gpus] or others or self.roles
+        trainers = [role for role in self.roles if self.launcher == "trainjob" and role.name == "node"]
+        return trainers or [role for role in self.roles if role.gpus] or others or self.roles
 
     @cached_property
     def pods(self) -> int | None:
@@ -64,12 +65,15 @@ class Job:
         launcher = self.mpi_launcher
         if not launcher:
             return role.settings
-        if not launcher.mpirun or launcher.runs_the_sweep or self.forwards_everything:
+        if not launcher.mpirun or launcher.runs_the_sweep:
             return role.settings | launcher.settings
         found = dict(role.settings) if self.ranks_inherit_env else {}
+        found |= launcher.settings if self.forwards_everything else {}
         for name, value in launcher.mpirun.forwarded().items():
             if value is not None:
-                found[name] = Setting(name, expand(value, launcher.settings), launcher.mpirun.command.field)
+                found[name] = Setting(
+                    name, expand_setting(name, value, launcher.settings), launcher.mpirun.command.field
+                )
             elif name in launcher.settings:
                 found[name] = launcher.settings[name]
         return found
@@ -124,8 +128,9 @@ def find_jobs(objects: list[Field]) -> list[Job]:
 
 
 def _uses_nccl(role: Role) -> bool:
-    named = any(name.startswith(("NCCL_", "MASTER_ADDR")) for name in role.settings)
-    return bool(role.gpus or role.mpirun or role.torchrun or role.runs_the_sweep or named)
+    named = any(name.startswith(("NCCL_", "FI_", "MASTER_ADDR")) for name in role.settings)
+    said = re.search(r"nccl|torch", f"{role.name} {role.image.text} {role.text}")
+    return bool(role.gpus or role.rdma_resources or role.mpirun or named or said)
 
 
 def _with_pods_joined(jobs: list[Job]) -> Iterator[Job]:

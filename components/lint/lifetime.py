@@ -112,7 +112,7 @@ def endless_commands(job: Job) -> Iterator[Problem]:
             continue
         commands = [command for command in role.commands if command.program not in ("wait", "done", "fi", "}")]
         seconds = _sleep_s(commands[-1]) if commands else None
-        if seconds and seconds >= _LONG_SLEEP_S:
+        if seconds and seconds >= (_LONG_SLEEP_S if job.workers[0].gpus else _SECONDS["d"]):
             yield _sleeper(job, commands, seconds)
         field, source = python_source(role) or (role.spec, None)
         if (sleep := re.search(r"\bsleep\((\d{1,9})\)", source or "")) and int(sleep[1]) >= _LONG_SLEEP_S:
@@ -151,7 +151,7 @@ def leftovers(job: Job) -> Iterator[Problem]:
             message = "cleanPodPolicy is None, so the workers hold their GPUs until the MPIJob is deleted."
             yield Problem("holds-gpus", "warn", policy, message, fix="Set cleanPodPolicy: Running.")
     for role in job.roles:
-        daemon = role.tcpxo_daemon
+        daemon = role.daemon
         must_end = job.launcher not in ("statefulset", "owned-pods") and not _serves_mpi(job, role)
         # Before native sidecars, jobs made the daemon watch for a file that the main container writes.
         if (
@@ -160,7 +160,7 @@ def leftovers(job: Job) -> Iterator[Problem]:
             and "containers" in daemon.path[-2:]
             and not re.search(r"kill|semaphore", str(daemon.value))
         ):
-            message = "The TCPXO daemon is a regular container that never exits, so the pod never completes."
+            message = "The GPUDirect daemon is a regular container that never exits, so the pod never completes."
             yield Problem("sidecar-never-ends", "fail", daemon, message)
 
 

@@ -37,7 +37,7 @@ def lint(objects: list[Field]) -> list[LintFinding]:
 
 def _finding(job: Job, problems: list[Problem]) -> LintFinding:
     first = problems[0]
-    line, *others = sorted({problem.field.line(problem.holding) for problem in problems[:10]})
+    line, *others = sorted({problem.line or problem.field.line(problem.holding) for problem in problems[:10]})
     file = first.field.origin.file
     also = f" Also at line{'s' * (len(others) > 1)} {', '.join(map(str, others))}." if others else ""
     return LintFinding(

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
 
+from ..core.software import communication_settings
 from ..readers.manifest import Field, whole_number
 from .shell import Command, commands_of
 from .starters import Starter, find_mpirun, find_torchrun
 
 NETWORKS_ANNOTATION = "k8s.v1.cni.cncf.io/networks"
+SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "LD_PRELOAD")
 EFA_RESOURCE = "vpc.amazonaws.com/efa"
 RDMA_RESOURCE = re.compile(r"rdma|hostdev|mlnx|mellanox|infiniband|roce|sriov|[/_-]ib(?![a-z])|hca", re.IGNORECASE)
 _VARIABLE = re.compile(r"\$(?:\{(\w+)\}|\((\w+)\)|(\w+))")
@@ -44,7 +46,7 @@ class Role:
     @cached_property
     def container(self) -> Field:
         """The one that holds the GPUs."""
-        regular = [one for one in self.spec.get("containers").each() if not is_tcpxo_daemon(one)]
+        regular = [one for one in self.spec.get("containers").each() if not _is_daemon(one)]
         with_gpus = [one for one in regular if _gpus(_resources(one.get("resources")))]
         named = [one for one in regular if one.get("name").text in ("pytorch", "node")]
         return (with_gpus or named or regular or [self.spec.get("containers")])[0]
@@ -106,8 +108,13 @@ class Role:
         }
 
     @property
+    def daemon(self) -> Field | None:
+        """GKE's receive daemon, for TCPXO or for the older TCPX."""
+        return next(filter(_is_daemon, self.containers), None)
+
+    @property
     def tcpxo_daemon(self) -> Field | None:
-        return next(filter(is_tcpxo_daemon, self.containers), None)
+        return self.daemon if self.daemon and re.search(r"tcpxo|rxdm_container", str(self.daemon.value)) else None
 
     @cached_property
     def commands(self) -> list[Command]:
@@ -159,7 +166,7 @@ class Role:
             config_map = self.config_maps.get(source.get("configMapKeyRef", "name").text)
             return config_map.get("data", source.get("configMapKeyRef", "key").text).text if config_map else None
         text = entry.get("value").text
-        return expand(text, earlier) if "$(" in text else text
+        return expand_setting(entry.get("name").text, text, earlier) if "$(" in text else text
 
     @cached_property
     def settings(self) -> dict[str, Setting]:
@@ -167,7 +174,7 @@ class Role:
         found = dict(self.env)
         for command in self.commands:
             for name, value in command.variables.items():
-                found[name] = Setting(name, expand(value, found), command.field)
+                found[name] = Setting(name, expand_setting(name, value, found), command.field)
             for name in command.words[1:] if command.program == "unset" else ():
                 found.pop(name, None)
         return found
@@ -185,7 +192,18 @@ def expand(text: str, settings: dict[str, Setting]) -> str | None:
     return None if "$" in expanded or "`" in expanded else expanded
 
 
-def is_tcpxo_daemon(container: Field) -> bool:
+def expand_setting(name: str, text: str, settings: dict[str, Setting]) -> str | None:
+    """A value that is shown or copied takes nothing from one that may be a secret."""
+    if is_public(name):
+        settings = {word: settings[word] for word in re.findall(r"\w+", text) if word in settings and is_public(word)}
+    return expand(text, settings)
+
+
+def is_public(name: str) -> bool:
+    return name in SEARCH_PATHS or bool(communication_settings({name: ""}))
+
+
+def _is_daemon(container: Field) -> bool:
     return "tcpgpudmarxd" in container.get("image").text or container.get("name").text == "tcpxo-daemon"
 
 

@@ -23,6 +23,7 @@ class Problem:
     message: str
     holding: str = ""  # text on the line, where `field` spans several
     fix: str | None = None  # where it is more exact than the rule's
+    line: int | None = None  # where `field` cannot say
     variable: str | None = None  # the setting that is at fault
 
 
@@ -33,6 +34,7 @@ RULES = {
         "Use kubeflow.org/v2beta1, move cleanPodPolicy under runPolicy, and put sshd in the image.",
     ),
     "invalid-spec": Rule("The API server or the operator refuses the object.", "Correct the field."),
+    "key-repeated": Rule("A mapping has one key twice.", "Keep one: kubectl takes the last, and may refuse the file."),
     "name-too-long": Rule("The pods' names would not fit in 63 characters.", "Use a name of at most 40 characters."),
     "image-placeholder": Rule(
         "An image's name holds a variable or a placeholder.", "Write the name out, or apply the file through envsubst."
@@ -117,7 +119,7 @@ RULES = {
         "Run the test as the last command, and let it exit. In a StatefulSet, log the exit status and delete the set.",
     ),
     "sidecar-never-ends": Rule(
-        "The TCPXO daemon is a regular container, so the pod never completes.",
+        "GKE's GPUDirect daemon is a regular container, so the pod never completes.",
         "Move it to initContainers, with restartPolicy: Always.",
     ),
     "holds-gpus": Rule(

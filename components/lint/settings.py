@@ -7,10 +7,9 @@ from ..core.selection import parse_selection
 from ..core.software import communication_settings
 from ..preflight.variables import judge_variables
 from .jobs import Job
-from .roles import Role, Setting
+from .roles import SEARCH_PATHS, Role, Setting
 from .rules import Problem, Severity
 
-SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "LD_PRELOAD")
 _SHELL_VARIABLE = re.compile(r"(?<!\$)\$\{?([A-Z_][A-Z0-9_]{2,})")
 _FOR_RANKS = ("NCCL_", "TORCH_NCCL_", "FI_", "OFI_NCCL_", "UCX_")
 # These may well differ from one pod to the next.
@@ -59,7 +58,7 @@ def env_entries(job: Job) -> Iterator[Problem]:
                     yield Problem("env-repeated", "warn", entry, message)
                 defined = name in earlier or container.get("envFrom")
                 if name in _SHELL_VARIABLE.findall(text) or (refers_back and not defined):
-                    message = f"{name} refers to itself, which stays literal text and replaces the image's value."
+                    message = f"${name} in the value of {name} stays literal text, and replaces any that the image has."
                     yield _problem("env-not-expanded", "fail", setting, message)
                 elif _SHELL_VARIABLE.search(text) and (name in SEARCH_PATHS or name.startswith(_FOR_RANKS)):
                     message = f"The value of {name} holds a shell variable, which stays literal text."
@@ -98,9 +97,9 @@ def agreement(job: Job) -> Iterator[Problem]:
                 continue
             setting = theirs.get(name) or ours[name]
             seen, both_set = f"{name} is {a} in {first.name} and {b} in {role.name}", name in ours and name in theirs
-            if name == "NCCL_SOCKET_IFNAME":
+            if name == "NCCL_SOCKET_IFNAME" and not (both_set and _overlap(a, b)):
                 # Hosts may have different names for one network; pods do not.
-                status: Severity = "fail" if both_set and not role.host_network and _apart(a, b) else "warn"
+                status: Severity = "fail" if both_set and not role.host_network else "warn"
                 message = f"{seen}. Each rank advertises its own, so start-up hangs unless they route to each other."
                 yield _problem("socket-interface-differs", status, setting, message)
             elif not _PER_POD.fullmatch(name):
@@ -108,10 +107,10 @@ def agreement(job: Job) -> Iterator[Problem]:
                 yield _problem("settings-differ", status, setting, f"{seen}, and ranks that disagree can hang.")
 
 
-def _apart(a: str, b: str) -> bool:
+def _overlap(a: str, b: str) -> bool:
     one, other = (parse_selection("NCCL_SOCKET_IFNAME", value) for value in (a, b))
     names = [name for name, _ in one.entries + other.entries]
-    return not (one.exclude or other.exclude or any(one.selects(name) and other.selects(name) for name in names))
+    return any(one.selects(name) and other.selects(name) for name in ("eth0", *names))
 
 
 def interfaces(job: Job) -> Iterator[Problem]:

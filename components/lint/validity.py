@@ -23,6 +23,11 @@ def api_version(job: Job) -> Iterator[Problem]:
         yield Problem("retired-api", "fail", version, message)
 
 
+def repeated_keys(job: Job) -> Iterator[Problem]:
+    for key, line in job.source.origin.document.repeated:
+        yield Problem("key-repeated", "warn", job.source, f"{key} is given twice, and only the last counts.", line=line)
+
+
 def name_length(job: Job) -> Iterator[Problem]:
     def last(role: Role) -> int:
         return max((role.replicas or 1) - 1, 0)
@@ -64,7 +69,11 @@ def operator_contract(job: Job) -> Iterator[Problem]:
 
 
 def containers(job: Job) -> Iterator[Problem]:
-    claims = [claim.get("metadata", "name").text for claim in job.spec.get("volumeClaimTemplates").each()]
+    lists = [
+        job.spec.get("volumeClaimTemplates"),
+        *(p.get("templates") for p in job.spec.get("volumeClaimPolicies").each()),
+    ]
+    claims = [claim.get("metadata", "name").text for templates in lists for claim in templates.each()]
     for role in job.roles:
         volumes = {*claims, *(volume.get("name").text for volume in role.spec.get("volumes").each())}
         for container in role.containers:
@@ -97,7 +106,7 @@ def _resources(resources: Field) -> Iterator[Problem]:
     requests, limits = resources.get("requests").entries(), resources.get("limits").entries()
     for name, request in requests.items():
         limit = resources.get("limits", name)
-        if "/" in name and "kubernetes.io/" not in name and (not limit or limit.number != request.number):
+        if "/" in name and "kubernetes.io/" not in name and request and (not limit or limit.number != request.number):
             yield _invalid(request, f"The request for {name} has no equal limit.", "Give the same number as a limit.")
     asked = requests | limits
     for name in asked:
@@ -105,4 +114,4 @@ def _resources(resources: Field) -> Iterator[Problem]:
             yield _invalid(asked[name], "Huge pages need a CPU or memory request beside them.", "Request memory too.")
 
 
-CHECKS = (api_version, name_length, operator_contract, containers)
+CHECKS = (api_version, repeated_keys, name_length, operator_contract, containers)

@@ -1,6 +1,6 @@
 """The user's YAML, within limits, with the line of every value."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,7 @@ MAX_VALUES = 500_000  # with aliases expanded
 class Document:
     value: Any
     node: yaml.Node
+    repeated: list[tuple[str, int]]  # each key that is given twice, and its second line
 
     def line(self, path: Sequence[str | int]) -> int:
         """The line of the value at `path`, or of the nearest thing around it that is in the file."""
@@ -33,15 +34,17 @@ class Document:
         return line + 1
 
 
-def parse_yaml(data: bytes | str, source: str) -> list[Document]:
+def parse_yaml(data: bytes | str, source: str, allow_repeats: bool = False) -> list[Document]:
     """Every document that is not empty. `source` names the file in errors."""
     try:
         _check_limits(data, source)
         loader = yaml.CSafeLoader(data)
         documents = []
         while loader.check_node() and (node := loader.get_node()):
-            _refuse_repeated_keys(node, source)
-            documents.append(Document(loader.construct_document(node), node))
+            repeated = list(_repeated_keys(node))
+            if repeated and not allow_repeats:
+                raise InputError(f'{source}:{repeated[0][1]}: "{repeated[0][0]}" is given twice; keep one')
+            documents.append(Document(loader.construct_document(node), node, repeated))
     except yaml.MarkedYAMLError as error:
         place = f"{source}:{error.problem_mark.line + 1}" if error.problem_mark else source
         raise InputError(
@@ -74,7 +77,7 @@ def _check_limits(data: bytes | str, source: str) -> None:
             )
 
 
-def _refuse_repeated_keys(root: yaml.Node, source: str) -> None:
+def _repeated_keys(root: yaml.Node) -> Iterator[tuple[str, int]]:
     """PyYAML keeps the last of two equal keys without a word, which loses half of a section."""
     waiting = [root]
     while waiting:
@@ -86,6 +89,6 @@ def _refuse_repeated_keys(root: yaml.Node, source: str) -> None:
             for key, value in node.value:
                 if isinstance(key, yaml.ScalarNode) and key.value != "<<":
                     if key.value in seen:
-                        raise InputError(f'{source}:{key.start_mark.line + 1}: "{key.value}" is given twice; keep one')
+                        yield key.value, key.start_mark.line + 1
                     seen.add(key.value)
                 waiting.append(value)

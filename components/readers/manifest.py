@@ -75,7 +75,7 @@ def read_manifest(path: Path) -> list[Field]:
     lines = data.decode(errors="replace").split("\n")
     _refuse_template(source, lines, _HELM)
     try:
-        documents = parse_yaml(data, source)
+        documents = parse_yaml(data, source, allow_repeats=True)  # as kubectl does
     except InputError:
         _refuse_template(source, lines, _ANY_TEMPLATE)
         raise

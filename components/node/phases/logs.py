@@ -52,6 +52,7 @@ def _circumstances(gang: Gang) -> Circumstances:
         fabric=gang.orders.fabric,
         swept=[node.name for node in gang.nodes],
         shared_gpu=gang.orders.grid.share_gpu,
+        without_gpudirect=gang.orders.policy.severities.get("gpudirect", "warn"),
         broke=bool(failed) or not gang.complete or len(gang.nodes) < len(gang.everyone),
         lost_a_rank=any(node.lost for node in gang.everyone) or bool(faults & {"rank-crashed", "rank-hung"}),
         ran_out_of_memory=any(signature_code(m.reason or "") == "out-of-memory" for m in failed),
