@@ -4,6 +4,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from types import FrameType
 
 
@@ -15,9 +16,12 @@ def interrupted_by_sigterm() -> Iterator[None]:
 
 
 @contextmanager
-def interrupted_after(seconds: float) -> Iterator[None]:
+def interrupted_at(deadline: datetime | None) -> Iterator[None]:
+    if not deadline:
+        yield
+        return
     with _handling(_interrupt("it reached the pipeline's deadline"), signal.SIGALRM):
-        signal.alarm(max(1, round(seconds)))
+        signal.alarm(max(1, round((deadline - datetime.now(UTC)).total_seconds())))
         try:
             yield
         finally:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from .core.findings import Finding
 from .core.updates import Progress
+from .interrupts import interrupted_at
 from .launch import local
 from .model.config import Config
 from .model.plan import Plan, read_plan, write_plan
@@ -35,7 +36,7 @@ def plan(
     if config.launcher != "local":
         from .launch import cluster
 
-        cluster.check(made)
+        cluster.check(made, sweeping)
     if sweeping:
         from .analysis.analyze import prepare
 
@@ -44,9 +45,15 @@ def plan(
     return made
 
 
-def preflight(plan_path: Path, record_out: Path, root: Path = Path("/"), on_progress: OnProgress | None = None) -> None:
+def preflight(
+    plan_path: Path,
+    record_out: Path,
+    root: Path = Path("/"),
+    on_progress: OnProgress | None = None,
+    deadline: datetime | None = None,
+) -> None:
     planned = read_plan(plan_path)
-    with _recording("preflight", Recorder(new_record(planned), record_out, on_progress)) as recorder:
+    with _recording("preflight", Recorder(new_record(planned), record_out, on_progress), deadline) as recorder:
         if planned.config.launcher == "local":
             local.preflight(planned, recorder, root)
         else:
@@ -61,9 +68,10 @@ def sweep(
     record_out: Path,
     on_progress: OnProgress | None = None,
     hosts: local.Hosts | None = None,
+    deadline: datetime | None = None,
 ) -> None:
     planned = read_plan(plan_path)
-    with _recording("sweep", Recorder(read_record(record_in), record_out, on_progress)) as recorder:
+    with _recording("sweep", Recorder(read_record(record_in), record_out, on_progress), deadline) as recorder:
         record = recorder.record
         # Without a warning, an incomplete preflight only had no node to look at, as in a pool that scales from zero.
         preflight_broke = not record.complete and any(f.status == "warn" and not f.node for f in record.findings)
@@ -126,11 +134,12 @@ def cleanup(config: Config, run_id: str) -> None:
 
 
 @contextmanager
-def _recording(step: str, recorder: Recorder) -> Iterator[Recorder]:
+def _recording(step: str, recorder: Recorder, deadline: datetime | None = None) -> Iterator[Recorder]:
     """Turn a step's failure into a finding, and keep the record incomplete if this or an earlier step failed."""
     unfinished = _unfinished(recorder.record)
     try:
-        yield recorder
+        with interrupted_at(deadline):
+            yield recorder
     except KeyboardInterrupt as interrupt:
         message = f"The run was interrupted during {step}{f': {interrupt}' if interrupt.args else ''}."
         unfinished.append(Finding(code=_INTERRUPTED, status="warn", message=message, fix="Run it again."))

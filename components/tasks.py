@@ -6,15 +6,14 @@ import json
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from datetime import UTC, datetime
+from collections.abc import Callable, Mapping
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import ParamSpec, TypeVar
 
 from . import pod, steps
 from .form import checked, rerun_command
-from .interrupts import interrupted_after, interrupted_by_sigterm
+from .interrupts import interrupted_by_sigterm
 from .model.config import Config
 from .model.errors import CannotComplete, InputError
 from .model.files import write_text
@@ -31,7 +30,7 @@ _RESERVE_S = 600  # of the deadline, for the steps after the sweep
 
 class _PipelinePlan(Plan):
     rerun: str
-    deadline_s: int
+    stop_at: datetime  # while there is still time for a report; at the deadline itself the engine just kills
 
 
 def _without_traceback(task: Callable[_P, _T]) -> Callable[_P, _T]:
@@ -60,18 +59,19 @@ def plan(
     pod.load_secret(pod.HISTORY_MOUNT)
     made = steps.plan(config, plan_out, _resolved(run_id), sweeping=sweeping, in_pod=bool(namespace))
     rerun = rerun_command(form, engine, pipeline, namespace)
-    write_plan(_PipelinePlan(**dict(made), rerun=rerun, deadline_s=deadline_s), plan_out)
+    stop_at = made.started_at + timedelta(seconds=deadline_s - min(_RESERVE_S, deadline_s / 3))
+    write_plan(_PipelinePlan(**dict(made), rerun=rerun, stop_at=stop_at), plan_out)
     print(f"Run {made.run_id}: cluster {config.cluster}, launcher {config.launcher}, fabric {config.fabric}")
 
 
 def preflight(plan: Path, record_out: Path) -> None:
-    with _within_deadline(plan):
-        steps.preflight(plan, record_out, on_progress=_phase_printer())
+    with interrupted_by_sigterm():
+        steps.preflight(plan, record_out, on_progress=_phase_printer(), deadline=_read(plan).stop_at)
 
 
 def sweep(plan: Path, record_in: Path, record_out: Path) -> None:
-    with _within_deadline(plan):
-        steps.sweep(plan, record_in, record_out, _phase_printer())
+    with interrupted_by_sigterm():
+        steps.sweep(plan, record_in, record_out, _phase_printer(), deadline=_read(plan).stop_at)
 
 
 def analyze(plan: Path, record_in: Path, record_out: Path) -> None:
@@ -170,26 +170,22 @@ def _read(plan: Path) -> _PipelinePlan:
     return _PipelinePlan.model_validate_json(plan.read_bytes())
 
 
-@contextmanager
-def _within_deadline(plan: Path) -> Iterator[None]:
-    """End the step while there is still time for a report. At the deadline itself the engine just kills it."""
-    planned = _read(plan)
-    left_s = planned.deadline_s - (datetime.now(UTC) - planned.started_at).total_seconds()
-    with interrupted_by_sigterm(), interrupted_after(left_s - min(_RESERVE_S, planned.deadline_s / 3)):
-        yield
-
-
 def _phase_printer() -> steps.OnProgress:
     announce = functools.lru_cache(maxsize=1)(functools.partial(print, flush=True))
     return lambda progress: announce(progress.phase)
 
 
 def _readable_config(form: Mapping[str, str], default_namespace: str) -> Config:
-    for fields in (form, {"config": form["config"]}):
+    for fields in (form, {**form, "namespace": ""}, {**form, "cluster": ""}):
         with tolerated("read the run's configuration"):
             return pod.form_config(fields, default_namespace)
     cluster = form["cluster"].strip()[:200] or "an unnamed cluster"
-    return Config(cluster=cluster, kubernetes=Kubernetes(namespace=default_namespace or None))
+    # What any launcher makes belongs to a Job, so that is enough to clean up.
+    return Config(
+        cluster=cluster,
+        launcher="job" if pod.own_namespace() else "local",
+        kubernetes=Kubernetes(namespace=default_namespace or None),
+    )
 
 
 def _evidence_text(record: Record) -> str:

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from nccl_sweep.components import steps
@@ -34,8 +34,9 @@ def run_flow(
             on_plan(plan)
         # Kept apart from run.json, where a passing preflight would look like a passing run if this process died.
         checked = plan_path.with_name("preflight.json")
-        steps.preflight(plan_path, checked, on_progress=on_progress)
-        steps.sweep(plan_path, checked, record_path, on_progress, hosts)
+        with suppress(KeyboardInterrupt):  # one that falls between the two; each records its own
+            steps.preflight(plan_path, checked, on_progress=on_progress)
+            steps.sweep(plan_path, checked, record_path, on_progress, hosts)
         with one_interrupt_ignored():
             steps.analyze(plan_path, record_path, record_path)
             steps.report(record_path, out)

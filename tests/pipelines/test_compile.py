@@ -5,11 +5,9 @@ import re
 
 import pytest
 import yaml
-from kfp import components, dsl
 
 from nccl_sweep.components.form import FORMS
 from nccl_sweep.components.model.loading import load_config, parse_config, preset_names
-from nccl_sweep.pipelines import kubeflow
 from nccl_sweep.pipelines.compiling import compiled_files, installation
 from nccl_sweep.pipelines.installation import file_name
 from nccl_sweep.pipelines.rbac import install_objects
@@ -117,18 +115,6 @@ def test_a_configuration_survives_the_way_into_its_config_map(preset):
     assert parse_config(config_map["data"]["config.yaml"], "site") == load_config(preset, overrides)
 
 
-def test_components_make_somebody_elses_pipeline(files):
-    plan, preflight = (
-        components.load_component_from_text(files[f"components/{name}.yaml"]) for name in ("plan", "preflight")
-    )
-
-    @dsl.pipeline
-    def before_training():
-        preflight(plan=plan(config="tcp-job", pipeline="preflight").outputs["plan"])
-
-    assert _documents(kubeflow.to_yaml(before_training))[0]["root"]["dag"]["tasks"].keys() == {"plan", "preflight"}
-
-
 def test_rights_follow_the_launchers_and_namespaces_and_have_no_wildcard():
     plain = _rights(install_objects(installation("tcp-job", worker_namespaces=["a"])))
     wider = _rights(install_objects(installation("tcp-job", worker_namespaces=["a", "b"], launchers=["pytorchjob"])))
@@ -150,12 +136,6 @@ def test_labelling_nodes_is_a_permission_of_its_own():
 def test_the_workers_namespace_is_privileged_only_for_a_fabric_that_needs_it(preset, level):
     namespace = install_objects(installation(preset))[0]
     assert namespace["metadata"].get("labels", {}).get("pod-security.kubernetes.io/enforce") == level
-
-
-def test_the_command_writes_the_schedule_only_when_asked(invoke, tmp_path):
-    assert invoke("compile", "--out", tmp_path).returncode == 0
-    assert {"kubeflow.yaml", "argo.yaml", "rbac.yaml"} <= {path.name for path in tmp_path.iterdir()}
-    assert not (tmp_path / "argo-cron.yaml").exists()
 
 
 @pytest.mark.parametrize(

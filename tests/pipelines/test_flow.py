@@ -81,7 +81,8 @@ def test_no_sweep_follows_an_interrupted_preflight(plan_path, tmp_path):
 
 
 def test_a_good_sweep_does_not_hide_a_preflight_that_broke(plan_path, tmp_path):
-    write_record(swept(findings=[fault(code="step-failed", status="warn")], measurements=[]), tmp_path / "run.json")
+    broken = swept(findings=[fault(code="step-failed", status="warn")], measurements=[], complete=False)
+    write_record(broken, tmp_path / "run.json")
     steps.sweep(plan_path, tmp_path / "run.json", tmp_path / "run.json")
     record = read_record(tmp_path / "run.json")
     assert (record.verdict, bool(record.measurements)) == ("incomplete", True)
