@@ -52,11 +52,11 @@ class Api:
         return answer
 
     def pages(self, kind: Kind, **query: Any) -> Iterator[Object]:
-        token = ""
         while True:
-            page = self.request("GET", self.path(kind), limit=_PAGE, **query, **{"continue": token})
+            page = self.request("GET", self.path(kind), limit=_PAGE, **query)
             yield page
-            if not (token := page["metadata"].get("continue")):
+            query["continue"] = page["metadata"].get("continue")
+            if not query["continue"]:
                 return
 
     def items(self, kind: Kind, **query: Any) -> Iterator[Object]:

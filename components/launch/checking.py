@@ -22,11 +22,11 @@ from .template import preflight_template, worker_template
 from .troubles import refusal
 
 
-def check_cluster(api: Api, plan: Plan) -> None:
+def check_cluster(api: Api, plan: Plan, sweeping: bool) -> None:
     """Raises with every obstacle that can be seen at once."""
     config = plan.config
-    obstacles = [*_missing_kinds(api, config), *_missing_rights(api, config)]
-    refusals = list(_dry_runs(api, plan, whole=not obstacles))
+    obstacles = [*(_missing_kinds(api, config) if sweeping else ()), *_missing_rights(api, config)]
+    refusals = list(_dry_runs(api, _trial_objects(api, plan, sweeping, whole=not obstacles)))
     lines = "\n".join(dict.fromkeys([*obstacles, *map(_explained, refusals)]))
     if refusals and not obstacles and all(error.status in (400, 404, 422) for error in refusals):
         raise InputError(lines)
@@ -66,23 +66,26 @@ def _missing_rights(api: Api, config: Config) -> Iterator[str]:
             yield f"these permissions are missing; apply the rbac.yaml that `nccl-sweep compile` writes:{lines}"
 
 
-def _dry_runs(api: Api, plan: Plan, whole: bool) -> Iterator[ApiError]:
+def _trial_objects(api: Api, plan: Plan, sweeping: bool, whole: bool) -> Iterator[Object]:
     """Pod Security judges only pods, so those are tried by themselves as well as in their workload."""
     config = plan.config
     launch = example_launch(config, launch_name(), api.namespace)
+    yield preflight_pod(launch, preflight_template(launch, bool(config.kubernetes.host_mounts)), 0, None)
+    if not sweeping:
+        return
     nodes = group_nodes(select_nodes(api, config), config)[0] if whole else []
     launch = dataclasses.replace(launch, size=min(launch.size, 2), hardware=hardware_of(nodes, config))
     worker = worker_template(launch, ["true"])
-    objects: list[Object] = [
-        POD.make(launch.metadata() | worker["metadata"], spec=worker["spec"]),
-        preflight_pod(launch, preflight_template(launch, bool(config.kubernetes.host_mounts)), 0, None),
-    ]
+    yield POD.make(launch.metadata() | worker["metadata"], spec=worker["spec"])
     if whole:
-        objects += [deadline_job(launch, 1), *sweep_objects(launch, plan.orders(min_nodes=1))]
+        yield deadline_job(launch, 1)
+        # A TrainJob's webhook wants its runtime to exist.
+        yield from (obj for obj in sweep_objects(launch, plan.orders(min_nodes=1)) if kind_of(obj) != TRAIN_JOB)
+
+
+def _dry_runs(api: Api, objects: Iterator[Object]) -> Iterator[ApiError]:
     codes = set()
     for obj in objects:
-        if kind_of(obj) == TRAIN_JOB:  # its webhook wants the runtime to exist
-            continue
         try:
             api.create(obj, dry_run=True)
         except ApiError as error:

@@ -22,7 +22,7 @@ from .removal import remove
 from .rights import created_kinds
 from .spec import Launch
 from .template import image
-from .troubles import refusal
+from .troubles import is_trouble, refusal
 
 _NO_NODES = Finding(
     code="no-nodes",
@@ -32,9 +32,9 @@ _NO_NODES = Finding(
 )
 
 
-def check(plan: Plan) -> None:
+def check(plan: Plan, sweeping: bool = True) -> None:
     """Raise InputError or CannotComplete for whatever would stop the run. Creates nothing."""
-    check_cluster(connect(plan.config.kubernetes), plan)
+    check_cluster(connect(plan.config.kubernetes), plan, sweeping)
 
 
 def preflight(plan: Plan, recorder: Recorder) -> None:
@@ -50,7 +50,10 @@ def sweep(plan: Plan, recorder: Recorder) -> None:
     api = connect(plan.config.kubernetes, patient=True)
     for group in recorder.record.groups():
         group.complete, group.engine = False, plan.config.sweep.engine
+    reasons = [f for f in recorder.record.findings if is_trouble(f) or f.code == "step-failed"]
     for group in recorder.record.groups():
+        if not group.facts and (reasons or any(map(is_trouble, group.findings))):
+            continue  # preflight could not run, and has said why
         try:
             sweep_group(api, plan, group, partial(recorder.apply, group=group))
         except ApiError as error:

@@ -12,11 +12,10 @@ from ..model.config import Config
 from .api import Api, ApiError
 from .kinds import POD, Object
 from .render import to_yaml, without_code
-from .scene import Pod, Scene
+from .scene import TAIL_LINES, Pod, Scene
 
 _HIDDEN = "(hidden)"
 _MAX_PODS = 5
-_TAIL_LINES = 40
 _SHORTEST_SECRET = 6  # to hide every `1` would leave nothing to read
 
 
@@ -68,21 +67,22 @@ def scene_evidence(api: Api, scene: Scene, pods: Sequence[Pod]) -> list[Evidence
         (f"Last lines of pod {pod.name}", pod.node, _last_lines(api, pod)) for pod in pods[:_MAX_PODS]
     ]
     return [
-        Evidence(name=name, node=node, text=scrubbed("\n".join(lines), config)) for name, node, lines in texts if lines
+        Evidence(name=name, node=node, text="\n".join(quote(_scrubbed(line, config)) for line in lines))
+        for name, node, lines in texts
+        if lines
     ]
 
 
 def _last_lines(api: Api, pod: Pod) -> list[str]:
-    lines = pod.last_words.splitlines()
-    reachable = pod.started_at and not pod.gone and not (pod.trouble and pod.trouble.code == "node-lost")
-    if reachable:
+    lines = list(pod.last_lines)
+    if not pod.gone and not (pod.trouble and pod.trouble.code == "node-lost"):
         with suppress(ApiError):
-            lines = list(api.log(pod.name, pod.container, tailLines=5 * _TAIL_LINES)) or lines
+            lines = list(api.log(pod.name, pod.failed_container or pod.container, tailLines=5 * TAIL_LINES)) or lines
     # The kubelet's excerpt may begin in the middle of a frame.
-    return [quote(line) for line in lines if MARK not in line and (" " in line or len(line) < 200)][-_TAIL_LINES:]
+    return [line for line in lines if MARK not in line and (" " in line or len(line) < 200)][-TAIL_LINES:]
 
 
-def scrubbed(text: str, config: Config) -> str:
+def _scrubbed(text: str, config: Config) -> str:
     for word in sorted(_site_words(config), key=len, reverse=True):
         if len(word) >= _SHORTEST_SECRET:
             text = text.replace(word, _HIDDEN)

@@ -5,14 +5,13 @@ import time
 from collections.abc import Callable
 
 from ..core.findings import Finding
-from ..core.frames import FrameReader
+from ..core.frames import MARK, FrameReader
 from ..core.updates import Progress, Update
 from .admission import Admission, Smaller
 from .api import Api
 from .evidence import scene_evidence
 from .kinds import POD, Object, true_condition
 from .launchers import LAUNCHERS
-from .lifetime import Lifetime
 from .scene import Pod, Scene
 from .spec import Launch
 from .troubles import FALLOUT, trouble
@@ -22,6 +21,9 @@ _LAST_WORDS_S = 15  # for the log of a node 0 that is going down
 _CAUSE_S = 2  # watches are not in step, so a cause can arrive after its effect
 _KUBELET_S = 10  # for a kubelet to report how a container ended
 _NOT_READY_S = 75  # Kubernetes takes up to 50 s to call a silent node NotReady, far longer than node 0 does
+# What node 0 says when an agent falls silent, a rank dies as it starts, or it is being ended itself.
+_GUESSES = ("node-lost", "cannot-start", "interrupted")
+_DELETED = trouble("workload-failed", "it was deleted")
 
 
 class Follower:
@@ -41,9 +43,10 @@ class Follower:
         self._begun_at: float | None = None  # when the agents had met
         self._complete = False
         self._cells_broke = False
-        self._guesses: list[Finding] = []  # node 0 sees only that an agent fell silent, or that it is being ended
+        self._guesses: list[Finding] = []
 
-    def run(self, life: Lifetime) -> Smaller | None:
+    def run(self, end_within: Callable[[float], None]) -> Smaller | None:
+        """`end_within` is called once, when the waiting is over, with the seconds that the gang has left."""
         self.scene.watch(self._streams)
         if (kind := self._launcher.kinds[0]) != POD:
             self._streams.watch(kind, self._launch.selector, self._see_workload)
@@ -51,7 +54,7 @@ class Follower:
             stop = None
             while not (self._reader.ended or stop):
                 self._step()
-                stop = self._reason_to_stop(life)
+                stop = self._reason_to_stop(end_within)
             if isinstance(stop, Smaller):
                 return stop
             self._hear_out()
@@ -82,6 +85,8 @@ class Follower:
             self._step()
 
     def _see_line(self, line: str) -> None:
+        if self._reporter and MARK not in line:  # its log goes with it, if it is deleted
+            self._reporter.last_lines.append(line)
         for update in self._reader.feed(line):
             self._take(update)
 
@@ -89,8 +94,9 @@ class Follower:
         if update.facts or update.shape or update.measurements:
             self._begun_at = self._begun_at or time.monotonic()
         self._complete = bool(update.complete)
+        self.scene.deletions_expected = update.complete is not None
         self._cells_broke |= any(m.status == "error" for cells in update.measurements.values() for m in cells)
-        self._guesses += [finding for finding in update.findings if finding.code in ("node-lost", "interrupted")]
+        self._guesses += [finding for finding in update.findings if finding.code in _GUESSES]
         self._tell(update)
 
     def _log_ended(self) -> None:
@@ -102,7 +108,7 @@ class Follower:
         spec, found = obj.get("spec", {}), None
         was_suspended, self._suspended = self._suspended, bool(spec.get("runPolicy", spec).get("suspend"))
         if gone or obj["metadata"].get("deletionTimestamp"):
-            found = trouble("workload-failed", "it was deleted")
+            found = _DELETED
         elif failed := true_condition(obj, "Failed", "FailureTarget"):
             words = failed.get("message") or failed.get("reason", "")
             found = trouble("run-timeout" if "deadline" in words else "workload-failed", words)
@@ -110,14 +116,14 @@ class Follower:
             found = trouble("preempted", "its queue suspended the workload")
         self._workload_trouble = self._workload_trouble or found
 
-    def _reason_to_stop(self, life: Lifetime) -> Finding | Smaller | None:
+    def _reason_to_stop(self, end_within: Callable[[float], None]) -> Finding | Smaller | None:
         reporter = self._reporter
         if stop := self._workload_trouble or (reporter and reporter.trouble) or self._too_many_troubles():
             return stop
         if reporter and self._reporter_over.is_set() and not self._log_open:
             return trouble("results-lost", "it ended without its last frame")
         if self._begun_at:
-            return self._overdue(life, self._begun_at)
+            return self._overdue(end_within, self._begun_at)
         # Node 0 has its own limit on waiting for the others, and the workload's deadline stands behind that.
         if self.admission.settled:
             return None
@@ -127,10 +133,10 @@ class Follower:
             self._tell(Update(progress=self._progress))
         return stop_waiting
 
-    def _overdue(self, life: Lifetime, begun_at: float) -> Finding | None:
+    def _overdue(self, end_within: Callable[[float], None], begun_at: float) -> Finding | None:
         if not self._deadline_set:
             self._deadline_set = True
-            life.end_within(self._launch.run_s)
+            end_within(self._launch.run_s)
         if time.monotonic() - begun_at > self._launch.run_s:
             return trouble("run-timeout", f"node 0 did not end after {self._launch.config.timeouts.run_s:g} s")
         return None
@@ -175,16 +181,10 @@ class Follower:
 
     def _causes(self, stop: Finding | None) -> list[Finding]:
         pods = self._troubled()
-        if self._complete:  # operators delete the other pods as soon as node 0 is done
-            begun_at = self._begun_at or 0
-            return [
-                pod.trouble
-                for pod in pods
-                if pod.trouble and (pod.troubled_at < begun_at or pod.trouble.code == "pod-out-of-memory")
-            ]
+        if self._reader.ended and all(guess.code == "cannot-start" for guess in self._guesses):
+            # Node 0 ended by its own choice, so whatever befell the others because of that is no news.
+            early = [pod for pod in pods if pod.troubled_at < (self._begun_at or 0)]
+            return [p.trouble for p in pods if p.trouble and (p in early or p.trouble.code == "pod-out-of-memory")]
         found = [finding for finding in (*(pod.trouble for pod in pods), self._workload_trouble, stop) if finding]
-        causes = [f for f in found if f.code not in FALLOUT and f.code != "results-lost"]
-        deleted = (
-            self._workload_trouble if self._workload_trouble == trouble("workload-failed", "it was deleted") else None
-        )
-        return list({(f.code, f.node, f.message): f for f in causes or ([deleted] if deleted else found[:1])}.values())
+        causes = [finding for finding in found if finding.code not in FALLOUT]
+        return causes or ([_DELETED] if _DELETED in found else found[:1])

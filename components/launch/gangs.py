@@ -33,15 +33,13 @@ from .placement import among, hardware_of, on_new_nodes, priority_class
 from .render import sweep_objects
 from .spec import Launch
 from .template import worker_template
-from .troubles import is_trouble, trouble
+from .troubles import trouble
 
 Tell = Callable[[Update], None]
 
 
 def sweep_group(api: Api, plan: Plan, group: Record, tell: Tell) -> None:
     config = plan.config
-    if not group.facts and any(map(is_trouble, group.findings)):
-        return  # preflight could not run, and has said why
     present = {node.name: node for node in select_nodes(api, config)}
     members = [present[name] for name in group.selected_nodes if name in present]
     tell(Update(findings=[missing(name) for name in group.selected_nodes if name not in present]))
@@ -89,8 +87,7 @@ def _sweep(api: Api, plan: Plan, launch: Launch, candidates: Sequence[Node], gro
         reason = follower.admission.reason() or reason
         if not smaller:
             break
-        name = launch_name()
-        launch = dataclasses.replace(launch, name=name, size=smaller.size)
+        launch = dataclasses.replace(launch, name=launch_name(), size=smaller.size)
     swept = [node for name in group.nodes if (node := follower.scene.nodes.get(name))]
     describe_site(group, swept, plan.config)
     placed = {pod.node for pod in follower.scene.pods.values() if pod.is_worker and pod.started_at}
@@ -111,7 +108,7 @@ def _launch(api: Api, launch: Launch, orders: Orders, follower: Follower, tell: 
     try:
         with lifetime(api, launch, limit_s, lambda finding: tell(Update(findings=[finding]))) as life:
             _create(life, objects, follower)
-            smaller = follower.run(life)
+            smaller = follower.run(life.end_within)
     finally:
         if not smaller:
             tell(Update(evidence=[objects_evidence(objects, launch.config)]))

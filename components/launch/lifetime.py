@@ -63,5 +63,4 @@ def lifetime(api: Api, launch: Launch, limit_s: float, note: Callable[[Finding],
         try:
             remove(api, created_kinds(launch.config), launch.selector)
         except ApiError as error:
-            if error.status != 403:  # what may not be listed was refused when it was created, and has been reported
-                note(trouble("cleanup-failed", str(error)))
+            note(trouble("cleanup-failed", str(error)))

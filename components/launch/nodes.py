@@ -66,7 +66,10 @@ def tolerations(config: Config, nodes: Iterable[Node] = ()) -> list[Object]:
     if config.profile == "acceptance" and settings.node_names:
         keys |= {taint["key"] for node in nodes if node.ready for taint in node.taints}
     own: list[Object] = [{"key": key, "operator": "Exists"} for key in sorted(keys)]
-    site: list[Object] = [{str(key): value for key, value in entry.items()} for entry in settings.tolerations]
+    site: list[Object] = [
+        {key: int(text) if key == "tolerationSeconds" else text for key, text in entry.items()}
+        for entry in settings.tolerations
+    ]
     return own + site
 
 

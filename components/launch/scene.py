@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections import deque
 from dataclasses import dataclass, field
 
 from ..core.findings import Finding
@@ -9,9 +10,10 @@ from .kinds import EVENT, NODE, POD, Object
 from .naming import ROLE_LABEL
 from .nodes import Node, label_selector, parse_node
 from .spec import Launch
-from .troubles import FALLOUT, PASSING, pod_trouble, trouble
+from .troubles import FALLOUT, PASSING, pod_trouble, termination, trouble
 from .watching import Streams
 
+TAIL_LINES = 40
 _MAX_EVENTS = 200
 _SETUP_FAILURES = ("FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox")
 _SETUP_PATIENCE_S = 30  # a new node's network and storage plugins come up after it is ready
@@ -19,7 +21,7 @@ _HOPELESS = re.compile(r'(secret|configmap|k8s\.cni\.cncf\.io) "[^"]*" not found
 _SCALING_UP = ("TriggeredScaleUp", "Nominated")  # the cluster autoscaler's word, and Karpenter's
 
 
-@dataclass(kw_only=True)
+@dataclass(eq=False, kw_only=True)
 class Pod:
     name: str
     labels: dict[str, str]
@@ -32,7 +34,8 @@ class Pod:
     started_at: float | None = None
     exited: bool = False
     gone: bool = False
-    last_words: str = ""
+    failed_container: str | None = None
+    last_lines: deque[str] = field(default_factory=lambda: deque(maxlen=TAIL_LINES))
     trouble: Finding | None = None
     troubled_at: float = 0
 
@@ -56,6 +59,7 @@ class Scene:
     events: dict[str, None] = field(default_factory=dict)  # warnings, each once
     refusal: str | None = None  # why a controller could not create a pod
     scaling_up: bool = False
+    deletions_expected: bool = False  # operators delete the other pods as soon as node 0 is done
     _vanished: set[str] = field(default_factory=set)
     _setup_failures: dict[str, tuple[float, str]] = field(default_factory=dict)  # by pod: since when, and what
 
@@ -72,8 +76,9 @@ class Scene:
         pod = self.pods[metadata["uid"]]
         if "spec" in obj:
             _update(pod, obj)
-        if pod.node:
-            pod.suffer(pod_trouble(obj, gone) if "spec" in obj else trouble("pod-deleted", node=pod.node))
+        found = pod_trouble(obj, gone) if "spec" in obj else trouble("pod-deleted", node=pod.node)
+        if pod.node and found and not (self.deletions_expected and found.code == "pod-deleted"):
+            pod.suffer(found)
         pod.gone = gone
 
     def see_node(self, obj: Object, gone: bool) -> None:
@@ -129,7 +134,7 @@ def _update(pod: Pod, obj: Object) -> None:
     spec, status, now = obj["spec"], obj.get("status", {}), time.monotonic()
     scheduled: Object = next((c for c in status.get("conditions", []) if c["type"] == "PodScheduled"), {})
     main: Object = next((c for c in status.get("containerStatuses", []) if c["name"] == pod.container), {})
-    ended = main.get("state", {}).get("terminated") or main.get("lastState", {}).get("terminated")
+    ended = termination(main)
     pod.node = spec.get("nodeName")
     pod.gated = bool(spec.get("schedulingGates"))
     pod.unschedulable = scheduled.get("message") if scheduled.get("reason") == "Unschedulable" else None
@@ -137,4 +142,8 @@ def _update(pod: Pod, obj: Object) -> None:
     pod.placed_at = pod.placed_at or (now if pod.node else None)
     pod.started_at = pod.started_at or (now if ended or "running" in main.get("state", {}) else None)
     pod.exited = bool(ended) or status.get("phase") in ("Succeeded", "Failed")
-    pod.last_words = (ended or {}).get("message") or pod.last_words
+    for container in (main, *status.get("initContainerStatuses", [])):
+        if not pod.failed_container and (ended := termination(container)).get("exitCode"):
+            pod.failed_container = container["name"]
+            if not pod.last_lines:  # the kubelet's excerpt of the log, which outlasts the log itself
+                pod.last_lines.extend(ended.get("message", "").splitlines())

@@ -48,7 +48,7 @@ _KINDS = {
     "cleanup-failed": ("The run's objects could not be removed", "Run `nccl-sweep cleanup`, or wait for the deadline."),
 }
 # These also befall pods when another one has gone wrong, so they are a cause only if they come first.
-FALLOUT = ("pod-deleted", "pod-failed", "workload-failed")
+FALLOUT = ("pod-deleted", "pod-failed", "workload-failed", "results-lost")
 
 # The reasons of the condition DisruptionTarget.
 _DISRUPTIONS = {
@@ -121,15 +121,20 @@ def pod_trouble(pod: Object, gone: bool = False) -> Finding | None:
     return next(iter(found), None)
 
 
+def termination(container: Object) -> Object:
+    """How it ended, even if it has been restarted since. Empty if it never has."""
+    return container.get("state", {}).get("terminated") or container.get("lastState", {}).get("terminated") or {}
+
+
 def _container_troubles(pod: Object) -> Iterator[tuple[str, str]]:
     status = pod.get("status", {})
     # A sidecar is killed when the pod's work is done, which is no failure.
-    inits = [] if status.get("phase") == "Succeeded" else status.get("initContainerStatuses", [])
-    for container in (*status.get("containerStatuses", []), *inits):
-        state = container.get("state", {})
-        if ended := state.get("terminated") or container.get("lastState", {}).get("terminated"):
+    mains = status.get("containerStatuses", [])
+    done = mains and all("terminated" in container.get("state", {}) for container in mains)
+    for container in mains if done else [*mains, *status.get("initContainerStatuses", [])]:
+        if ended := termination(container):
             yield from _ending(container, ended)
-        waiting = state.get("waiting", {})
+        waiting = container.get("state", {}).get("waiting", {})
         if (code := _WAITING_REASONS.get(waiting.get("reason"))) and not PASSING.search(waiting.get("message", "")):
             words = waiting.get("message") or waiting["reason"]
             yield _missing_program(container, words) or (code, words)

@@ -58,7 +58,7 @@ class Streams:
                 for line in self._api.log(pod, container, follow=not last_pass and "true"):
                     self.post(handler, line)
             except ApiError as error:
-                if error.status in (401, 403) or error.status == 0:
+                if error.status not in (400, 404):  # the container has not started, or is gone
                     raise
             if last_pass:
                 self.post(at_end)

@@ -48,6 +48,8 @@ def _pod_patch(patch: dict[str, Any]) -> dict[str, Any]:
     for container in spec.get("containers", []):
         _require_named_list(container, "env")
         _require_named_list(container, "volumeMounts")
+        if container["name"] != "sweep" and "image" not in container:
+            raise ValueError(f"the new container {container['name']} has no image; our container's name is `sweep`")
         if container["name"] == "sweep" and container.keys() & {"command", "args"}:
             raise ValueError("the container `sweep` runs the agent; put your own program under `command` instead")
     return patch
@@ -84,6 +86,9 @@ Quantity = Annotated[
 ]
 Network = Annotated[
     str, _matching(rf"({_DNS_NAME}/)?{_DNS_NAME}", "is not a network attachment; write NAME or NAMESPACE/NAME")
+]
+Toleration = dict[
+    Literal["key", "operator", "value", "effect", "tolerationSeconds"], Annotated[str, BeforeValidator(_spelled)]
 ]
 Named = Annotated[dict[str, JsonValue], AfterValidator(_named)]
 PodPatch = Annotated[dict[str, JsonValue], AfterValidator(_pod_patch)]
@@ -147,7 +152,7 @@ class Kubernetes(Section):
     """Only these nodes."""
     group_by: list[Key] = []
     """Node labels that a gang must not span, such as a fabric's. It never spans machine types or zones."""
-    tolerations: list[dict[Literal["key", "operator", "value", "effect", "tolerationSeconds"], str | int]] = []
+    tolerations: list[Toleration] = []
     """As in a pod. The taint named after `gpu_resource` is always tolerated."""
     priority_class: Name | None = None
     """By default one that lets the gang preempt nobody."""
@@ -205,6 +210,8 @@ class Kubernetes(Section):
                 raise ValueError(f"the label {key} is one by which a run finds its own objects; remove it")
         if "kueue.x-k8s.io/queue-name" in self.labels:
             raise ValueError("the label kueue.x-k8s.io/queue-name would queue preflight too; set `queue` instead")
+        if not all(entry.get("tolerationSeconds", "0").isdecimal() for entry in self.tolerations):
+            raise ValueError("a toleration's tolerationSeconds is not a whole number; write one such as 300")
         for mount in self.volume_mounts:
             if not isinstance(mount.get("mountPath"), str):
                 raise ValueError(f"the volume mount {mount['name']} has no mountPath; add one")

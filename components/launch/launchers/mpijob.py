@@ -24,7 +24,7 @@ _SCRIPTS = {
     "mpirun.sh": 'mpirun=$(command -v mpirun) || { echo "mpirun: not found" >&2; exit 127; }\nexec "$mpirun" "$@"\n',
     "restore.sh": (
         f"until [ -e {_SAVED} ]; do sleep 1; done\n"
-        f'exec env -i NODE_RANK="$OMPI_COMM_WORLD_RANK" bash -c \'. {_SAVED}; exec "$@"\' nccl-sweep "$@"\n'
+        f'exec env -i NODE_RANK="$OMPI_COMM_WORLD_RANK" bash -c \'. {_SAVED}; cd "$PWD"; exec "$@"\' nccl-sweep "$@"\n'
     ),
 }
 # The workers' names reach DNS a moment after they are ready, and ssh does not retry a name that is unknown.

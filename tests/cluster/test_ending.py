@@ -1,0 +1,154 @@
+"""A run that is cut short keeps what it measured, says why, and leaves nothing behind."""
+
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.cluster.runs import ENDLESS, alarms, assert_swept, evidence, explain, only
+from tests.cluster.waiting import wait_until
+
+
+def disturbed(runs, disturb, settings=None):
+    runs.preflight(ENDLESS | (settings or {}))
+    with ThreadPoolExecutor() as pool:
+        sweeping = pool.submit(runs.sweep)
+        runs.await_measurements()
+        outcome = disturb()
+        return sweeping.result(), outcome
+
+
+def assert_cut_short(record, code, node):
+    assert [(finding.code, finding.node) for finding in alarms(record)] == [(code, node)], explain(record)
+    assert record.verdict == "incomplete", [m for _, m in record.all_measurements() if m.status != "ok"]
+    assert any(m.status == "ok" for m in record.measurements)
+
+
+@pytest.mark.parametrize(("launcher", "rank"), [("job", 1), ("statefulset", 0), ("mpijob", 1)])
+def test_a_pod_deleted_mid_sweep(runs, cluster, leftovers, request, launcher, rank):
+    if launcher == "mpijob":
+        request.getfixturevalue("operator")(launcher, runs.namespace)
+
+    def delete():
+        cluster.api.delete(pod := runs.worker(rank))
+        return pod["spec"]["nodeName"]
+
+    record, node = disturbed(runs, delete, {"launcher": launcher})
+
+    assert_cut_short(record, "pod-deleted", node)
+    assert leftovers(runs.namespace) == []
+
+
+def test_being_preempted(runs, cluster, make_namespace, leftovers):
+    def preempt():
+        node = runs.worker(1)["spec"]["nodeName"]
+        runs.occupy(node, make_namespace(), priorityClassName="system-cluster-critical")
+        return node
+
+    record, node = disturbed(runs, preempt, {"launcher": "pods"})
+
+    assert_cut_short(record, "preempted", node)
+    assert leftovers(runs.namespace) == []
+
+
+def test_a_container_out_of_memory(runs, cluster, leftovers):
+    """Enough for the agent, and too little to import torch."""
+    record = runs.run({"kubernetes.resources": {"memory": "64Mi"}}, nodes=1)
+
+    (finding,) = alarms(record)
+    assert finding.code == "pod-out-of-memory"
+    assert finding.node == cluster.nodes[0] and "kubernetes.resources" in finding.fix
+    assert record.verdict == "incomplete", explain(record)
+    assert leftovers(runs.namespace) == []
+
+
+def test_a_failed_pod_s_last_lines_are_kept_without_secrets(runs, leftovers):
+    setup = {
+        "name": "setup",
+        "image": runs.cluster.images.worker,
+        "command": ["sh", "-c", 'echo "refused $HUB"; exit 7'],
+    }
+    setup["env"] = [{"name": "HUB", "value": "hunter2-hunter2"}]
+
+    record = runs.run({"kubernetes.pod_patch": {"spec": {"initContainers": [setup]}}}, nodes=1)
+
+    assert "setup ended with status 7" in only(record, "pod-failed").message
+    assert evidence(record, "Last lines") == "refused (hidden)"
+    assert "hunter2" not in runs.record_path.read_text()
+    assert leftovers(runs.namespace) == []
+
+
+def test_an_interrupt(runs, leftovers):
+    with runs.command(ENDLESS) as process:
+        runs.await_measurements()
+        process.send_signal(signal.SIGINT)
+        output, _ = process.communicate()
+
+    assert process.returncode == 3, output
+    assert runs.workers() == []
+    assert_cut_short(runs.record(), "interrupted", None)
+    assert (runs.folder / "report.html").exists()
+    assert leftovers(runs.namespace) == []
+
+
+def test_a_statefulset_goes_by_its_deadline_when_its_controller_is_killed(runs, cluster, leftovers):
+    def deadline_is_near():
+        jobs = cluster.api.list("batch/v1", "Job", runs.namespace)
+        return runs.workers() and any(job["spec"]["activeDeadlineSeconds"] < 600 for job in jobs)
+
+    with runs.command(ENDLESS | {"launcher": "statefulset", "timeouts.run_s": 8}, nodes=1) as process:
+        wait_until(deadline_is_near, "the sweep to begin", timeout_s=300)
+        process.kill()
+
+    assert runs.workers()
+    assert leftovers(runs.namespace, timeout_s=120) == []
+
+
+def test_cleanup_removes_one_run_and_nothing_else(runs, cluster, invoke, leftovers):
+    for name, labels in (("theirs", {}), ("other-run", {"nccl-sweep/run": "other"})):
+        metadata = {"name": name, "labels": labels | {"app.kubernetes.io/managed-by": "nccl-sweep"}}
+        cluster.api.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}, runs.namespace)
+    cluster.kubectl("create", "-f", "-", stdin=invoke("render", "tcp-job", *runs.arguments()).stdout)
+    wait_until(runs.workers, "the Job's pods")
+
+    listed = invoke("cleanup", "--all", "--dry-run", *runs.arguments())
+    assert "would remove ConfigMap/other-run" in listed.stdout and runs.workers()
+    removed = invoke("cleanup", "--run-id", "nccl-sweep", *runs.arguments())
+
+    assert "removed Job/nccl-sweep" in removed.stdout
+    assert runs.workers() == []
+    kept = ["ConfigMap/other-run", "ConfigMap/theirs"]
+    assert leftovers(runs.namespace, keep=kept) == [] and cluster.objects(runs.namespace) == kept
+
+
+def test_results_survive_dropped_streams_and_an_absent_server(runs, cluster, api_proxy, leftovers):
+    """The server is away from the first cell until after node 0 has ended."""
+    runs.preflight(
+        {"kubernetes.kubeconfig": str(api_proxy.kubeconfig), "sweep.min_bytes": 16, "sweep.depth": "standard"}
+    )
+    with ThreadPoolExecutor() as pool:
+        sweeping = pool.submit(runs.sweep)
+        wait_until(lambda: any(p.phase == "gathering nodes" for p in runs.progress), "node 0's first frame")
+        assert api_proxy.drop_streams()
+        runs.await_measurements()
+        with api_proxy.away():
+            wait_until(lambda: all(pod["status"]["phase"] == "Succeeded" for pod in runs.workers()), "the gang's end")
+        record = sweeping.result()
+
+    assert_swept(record, cluster.nodes[:2])
+    assert len({record.key(m) for m in record.measurements}) == len(record.measurements) == record.planned_cells
+    assert leftovers(runs.namespace) == []
+
+
+def test_a_node_that_vanishes_is_named(runs, cluster, nodes, leftovers):
+    """It leaves the selection, which a watch cannot tell from leaving the cluster."""
+    for node in cluster.nodes[:2]:
+        nodes.set_labels(node, {"pool": "old"})
+    runs.preflight({"kubernetes.node_selector": {"pool": "old"}, "nodes": 2})
+    nodes.set_labels(cluster.nodes[1], {"pool": None})
+
+    record = runs.sweep()
+
+    assert only(record, "node-missing").node == cluster.nodes[1]
+    assert "1 of the 2 selected" in only(record, "no-capacity").message
+    assert record.verdict == "incomplete"

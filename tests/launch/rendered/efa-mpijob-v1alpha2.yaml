@@ -1,0 +1,193 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: nccl-sweep
+  labels:
+    app.kubernetes.io/managed-by: nccl-sweep
+    nccl-sweep/run: nccl-sweep
+    nccl-sweep/launch: nccl-sweep
+immutable: true
+binaryData:
+  node.zip: ''
+  orders: ''
+data:
+  mpirun.sh: |
+    mpirun=$(command -v mpirun) || { echo "mpirun: not found" >&2; exit 127; }
+    exec "$mpirun" "$@"
+  restore.sh: |
+    until [ -e /dev/shm/nccl-sweep.env ]; do sleep 1; done
+    exec env -i NODE_RANK="$OMPI_COMM_WORLD_RANK" bash -c '. /dev/shm/nccl-sweep.env; cd "$PWD"; exec "$@"' nccl-sweep "$@"
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: nccl-sweep-worker
+  labels:
+    app.kubernetes.io/managed-by: nccl-sweep
+    nccl-sweep/run: nccl-sweep
+    nccl-sweep/launch: nccl-sweep
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector:
+    nccl-sweep/launch: nccl-sweep
+    nccl-sweep/role: worker
+---
+apiVersion: kubeflow.org/v1alpha2
+kind: MPIJob
+metadata:
+  name: nccl-sweep
+  labels:
+    app.kubernetes.io/managed-by: nccl-sweep
+    nccl-sweep/run: nccl-sweep
+    nccl-sweep/launch: nccl-sweep
+spec:
+  cleanPodPolicy: Running
+  backoffLimit: 0
+  activeDeadlineSeconds: 8780
+  mainContainer: sweep
+  slotsPerWorker: 8
+  mpiReplicaSpecs:
+    Launcher:
+      replicas: 1
+      restartPolicy: Never
+      template:
+        metadata:
+          labels:
+            sidecar.istio.io/inject: 'false'
+            istio.io/dataplane-mode: none
+            app.kubernetes.io/managed-by: nccl-sweep
+            nccl-sweep/run: nccl-sweep
+            nccl-sweep/launch: nccl-sweep
+            nccl-sweep/role: launcher
+          annotations:
+            sidecar.istio.io/inject: 'false'
+            linkerd.io/inject: disabled
+        spec:
+          restartPolicy: Never
+          terminationGracePeriodSeconds: 10
+          enableServiceLinks: false
+          tolerations:
+          - key: nvidia.com/gpu
+            operator: Exists
+          containers:
+          - name: sweep
+            image: public.ecr.aws/deep-learning-containers/pytorch-training:2.8.0-gpu-py312-cu129-ubuntu22.04-ec2
+            command:
+            - bash
+            - /opt/nccl-sweep/mpirun.sh
+            - --allow-run-as-root
+            - --hostfile
+            - /etc/mpi/hostfile
+            - -np
+            - '2'
+            - --map-by
+            - ppr:1:node
+            - --bind-to
+            - none
+            - --mca
+            - plm_rsh_no_tree_spawn
+            - '1'
+            - bash
+            - /opt/nccl-sweep/restore.sh
+            - python3
+            - /opt/nccl-sweep/node.zip
+            - agent
+            - --orders
+            - /opt/nccl-sweep/orders
+            - --nnodes
+            - '2'
+            - --master-addr
+            - nccl-sweep-worker-0.nccl-sweep-worker
+            - --master-port
+            - '29500'
+            - --node-rank-from
+            - NODE_RANK
+            env:
+            - name: NODE_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: spec.nodeName
+            volumeMounts:
+            - name: nccl-sweep
+              mountPath: /opt/nccl-sweep
+              readOnly: true
+            terminationMessagePolicy: FallbackToLogsOnError
+            resources:
+              requests:
+                cpu: 100m
+                memory: 256Mi
+          volumes:
+          - name: nccl-sweep
+            configMap:
+              name: nccl-sweep
+          nodeSelector:
+            node.kubernetes.io/instance-type: p4d.24xlarge
+    Worker:
+      replicas: 2
+      template:
+        metadata:
+          labels:
+            sidecar.istio.io/inject: 'false'
+            istio.io/dataplane-mode: none
+            app.kubernetes.io/managed-by: nccl-sweep
+            nccl-sweep/run: nccl-sweep
+            nccl-sweep/launch: nccl-sweep
+            nccl-sweep/role: worker
+          annotations:
+            sidecar.istio.io/inject: 'false'
+            linkerd.io/inject: disabled
+        spec:
+          restartPolicy: Never
+          terminationGracePeriodSeconds: 10
+          enableServiceLinks: false
+          tolerations:
+          - key: nvidia.com/gpu
+            operator: Exists
+          containers:
+          - name: sweep
+            image: public.ecr.aws/deep-learning-containers/pytorch-training:2.8.0-gpu-py312-cu129-ubuntu22.04-ec2
+            command:
+            - bash
+            - -c
+            - umask 077; export -p >/dev/shm/nccl-sweep.env.new && mv /dev/shm/nccl-sweep.env.new /dev/shm/nccl-sweep.env;
+              trap 'exit 0' TERM; sleep infinity & wait
+            env:
+            - name: NODE_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: spec.nodeName
+            volumeMounts:
+            - name: nccl-sweep
+              mountPath: /opt/nccl-sweep
+              readOnly: true
+            - name: shm
+              mountPath: /dev/shm
+            terminationMessagePolicy: FallbackToLogsOnError
+            resources:
+              requests:
+                nvidia.com/gpu: '8'
+                vpc.amazonaws.com/efa: '4'
+                hugepages-2Mi: 5120Mi
+                memory: 8Gi
+              limits:
+                nvidia.com/gpu: '8'
+                vpc.amazonaws.com/efa: '4'
+                hugepages-2Mi: 5120Mi
+          volumes:
+          - name: nccl-sweep
+            configMap:
+              name: nccl-sweep
+          - name: shm
+            emptyDir:
+              medium: Memory
+          nodeSelector:
+            node.kubernetes.io/instance-type: p4d.24xlarge
+          affinity:
+            podAntiAffinity:
+              requiredDuringSchedulingIgnoredDuringExecution:
+              - labelSelector:
+                  matchLabels:
+                    nccl-sweep/launch: nccl-sweep
+                    nccl-sweep/role: worker
+                topologyKey: kubernetes.io/hostname

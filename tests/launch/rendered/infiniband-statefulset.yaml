@@ -1,0 +1,128 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: nccl-sweep
+  labels:
+    app.kubernetes.io/managed-by: nccl-sweep
+    nccl-sweep/run: nccl-sweep
+    nccl-sweep/launch: nccl-sweep
+immutable: true
+binaryData:
+  node.zip: ''
+  orders: ''
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: nccl-sweep
+  labels:
+    app.kubernetes.io/managed-by: nccl-sweep
+    nccl-sweep/run: nccl-sweep
+    nccl-sweep/launch: nccl-sweep
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector:
+    nccl-sweep/launch: nccl-sweep
+    nccl-sweep/role: worker
+---
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  name: nccl-sweep
+  labels:
+    app.kubernetes.io/managed-by: nccl-sweep
+    nccl-sweep/run: nccl-sweep
+    nccl-sweep/launch: nccl-sweep
+spec:
+  serviceName: nccl-sweep
+  replicas: 2
+  podManagementPolicy: Parallel
+  selector:
+    matchLabels:
+      nccl-sweep/launch: nccl-sweep
+      nccl-sweep/role: worker
+  template:
+    metadata:
+      labels:
+        sidecar.istio.io/inject: 'false'
+        istio.io/dataplane-mode: none
+        app.kubernetes.io/managed-by: nccl-sweep
+        nccl-sweep/run: nccl-sweep
+        nccl-sweep/launch: nccl-sweep
+        nccl-sweep/role: worker
+      annotations:
+        sidecar.istio.io/inject: 'false'
+        linkerd.io/inject: disabled
+        k8s.v1.cni.cncf.io/networks: hostdevice-net,hostdevice-net,hostdevice-net,hostdevice-net,hostdevice-net,hostdevice-net,hostdevice-net,hostdevice-net
+    spec:
+      restartPolicy: Always
+      terminationGracePeriodSeconds: 10
+      enableServiceLinks: false
+      tolerations:
+      - key: nvidia.com/gpu
+        operator: Exists
+      containers:
+      - name: sweep
+        image: nvcr.io/nvidia/pytorch:25.06-py3
+        command:
+        - python3
+        - /opt/nccl-sweep/node.zip
+        - agent
+        - --orders
+        - /opt/nccl-sweep/orders
+        - --nnodes
+        - '2'
+        - --master-addr
+        - nccl-sweep-0.nccl-sweep
+        - --master-port
+        - '29500'
+        - --node-rank-from
+        - NODE_RANK
+        - --linger
+        env:
+        - name: NODE_NAME
+          valueFrom:
+            fieldRef:
+              fieldPath: spec.nodeName
+        - name: NCCL_SOCKET_IFNAME
+          value: eth0
+        - name: NODE_RANK
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.labels['apps.kubernetes.io/pod-index']
+        - name: NCCL_IB_HCA
+          value: mlx5
+        volumeMounts:
+        - name: nccl-sweep
+          mountPath: /opt/nccl-sweep
+          readOnly: true
+        - name: shm
+          mountPath: /dev/shm
+        terminationMessagePolicy: FallbackToLogsOnError
+        resources:
+          requests:
+            nvidia.com/gpu: '8'
+            nvidia.com/hostdev: '8'
+          limits:
+            nvidia.com/gpu: '8'
+            nvidia.com/hostdev: '8'
+        securityContext:
+          capabilities:
+            add:
+            - IPC_LOCK
+      volumes:
+      - name: nccl-sweep
+        configMap:
+          name: nccl-sweep
+      - name: shm
+        emptyDir:
+          medium: Memory
+      affinity:
+        podAntiAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+          - labelSelector:
+              matchLabels:
+                nccl-sweep/launch: nccl-sweep
+                nccl-sweep/role: worker
+            topologyKey: kubernetes.io/hostname

@@ -1,0 +1,117 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: nccl-sweep
+  labels:
+    app.kubernetes.io/managed-by: nccl-sweep
+    nccl-sweep/run: nccl-sweep
+    nccl-sweep/launch: nccl-sweep
+immutable: true
+binaryData:
+  node.zip: ''
+  orders: ''
+---
+apiVersion: jobset.x-k8s.io/v1alpha2
+kind: JobSet
+metadata:
+  name: nccl-sweep
+  labels:
+    app.kubernetes.io/managed-by: nccl-sweep
+    nccl-sweep/run: nccl-sweep
+    nccl-sweep/launch: nccl-sweep
+spec:
+  ttlSecondsAfterFinished: 300
+  network:
+    enableDNSHostnames: true
+    publishNotReadyAddresses: true
+  replicatedJobs:
+  - name: node
+    replicas: 1
+    template:
+      metadata:
+        labels:
+          nccl-sweep/run: nccl-sweep
+          nccl-sweep/launch: nccl-sweep
+      spec:
+        completionMode: Indexed
+        completions: 2
+        parallelism: 2
+        backoffLimitPerIndex: 0
+        activeDeadlineSeconds: 8780
+        template:
+          metadata:
+            labels:
+              sidecar.istio.io/inject: 'false'
+              istio.io/dataplane-mode: none
+              app.kubernetes.io/managed-by: nccl-sweep
+              nccl-sweep/run: nccl-sweep
+              nccl-sweep/launch: nccl-sweep
+              nccl-sweep/role: worker
+            annotations:
+              sidecar.istio.io/inject: 'false'
+              linkerd.io/inject: disabled
+              k8s.v1.cni.cncf.io/networks: roce-net
+          spec:
+            restartPolicy: Never
+            terminationGracePeriodSeconds: 10
+            enableServiceLinks: false
+            tolerations:
+            - key: nvidia.com/gpu
+              operator: Exists
+            containers:
+            - name: node
+              image: nvcr.io/nvidia/pytorch:25.06-py3
+              command:
+              - python3
+              - /opt/nccl-sweep/node.zip
+              - agent
+              - --orders
+              - /opt/nccl-sweep/orders
+              - --nnodes
+              - '2'
+              - --master-addr
+              - nccl-sweep-node-0-0.nccl-sweep
+              - --master-port
+              - '29500'
+              - --node-rank-from
+              - JOB_COMPLETION_INDEX
+              env:
+              - name: NODE_NAME
+                valueFrom:
+                  fieldRef:
+                    fieldPath: spec.nodeName
+              - name: NCCL_SOCKET_IFNAME
+                value: eth0
+              volumeMounts:
+              - name: nccl-sweep
+                mountPath: /opt/nccl-sweep
+                readOnly: true
+              - name: shm
+                mountPath: /dev/shm
+              terminationMessagePolicy: FallbackToLogsOnError
+              resources:
+                requests:
+                  nvidia.com/gpu: '8'
+                  rdma/rdma_shared_device_a: '1'
+                limits:
+                  nvidia.com/gpu: '8'
+                  rdma/rdma_shared_device_a: '1'
+              securityContext:
+                capabilities:
+                  add:
+                  - IPC_LOCK
+            volumes:
+            - name: nccl-sweep
+              configMap:
+                name: nccl-sweep
+            - name: shm
+              emptyDir:
+                medium: Memory
+            affinity:
+              podAntiAffinity:
+                requiredDuringSchedulingIgnoredDuringExecution:
+                - labelSelector:
+                    matchLabels:
+                      nccl-sweep/launch: nccl-sweep
+                      nccl-sweep/role: worker
+                  topologyKey: kubernetes.io/hostname

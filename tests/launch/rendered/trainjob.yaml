@@ -1,0 +1,129 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: nccl-sweep
+  labels:
+    app.kubernetes.io/managed-by: nccl-sweep
+    nccl-sweep/run: nccl-sweep
+    nccl-sweep/launch: nccl-sweep
+immutable: true
+binaryData:
+  node.zip: ''
+  orders: ''
+---
+apiVersion: trainer.kubeflow.org/v1alpha1
+kind: TrainingRuntime
+metadata:
+  name: nccl-sweep
+  labels:
+    app.kubernetes.io/managed-by: nccl-sweep
+    nccl-sweep/run: nccl-sweep
+    nccl-sweep/launch: nccl-sweep
+spec:
+  mlPolicy:
+    numNodes: 2
+    torch: {}
+  template:
+    spec:
+      network:
+        enableDNSHostnames: true
+        publishNotReadyAddresses: true
+      replicatedJobs:
+      - name: node
+        replicas: 1
+        template:
+          metadata:
+            labels:
+              nccl-sweep/run: nccl-sweep
+              nccl-sweep/launch: nccl-sweep
+              trainer.kubeflow.org/trainjob-ancestor-step: trainer
+          spec:
+            completionMode: Indexed
+            completions: 2
+            parallelism: 2
+            backoffLimitPerIndex: 0
+            activeDeadlineSeconds: 8780
+            template:
+              metadata:
+                labels:
+                  sidecar.istio.io/inject: 'false'
+                  istio.io/dataplane-mode: none
+                  app.kubernetes.io/managed-by: nccl-sweep
+                  nccl-sweep/run: nccl-sweep
+                  nccl-sweep/launch: nccl-sweep
+                  nccl-sweep/role: worker
+                annotations:
+                  sidecar.istio.io/inject: 'false'
+                  linkerd.io/inject: disabled
+              spec:
+                restartPolicy: Never
+                terminationGracePeriodSeconds: 10
+                enableServiceLinks: false
+                tolerations:
+                - key: nvidia.com/gpu
+                  operator: Exists
+                containers:
+                - name: node
+                  image: nvcr.io/nvidia/pytorch:25.06-py3
+                  command:
+                  - python3
+                  - /opt/nccl-sweep/node.zip
+                  - agent
+                  - --orders
+                  - /opt/nccl-sweep/orders
+                  - --nnodes
+                  - '2'
+                  - --master-addr
+                  - nccl-sweep-node-0-0.nccl-sweep
+                  - --master-port
+                  - '29500'
+                  - --node-rank-from
+                  - JOB_COMPLETION_INDEX
+                  env:
+                  - name: NODE_NAME
+                    valueFrom:
+                      fieldRef:
+                        fieldPath: spec.nodeName
+                  volumeMounts:
+                  - name: nccl-sweep
+                    mountPath: /opt/nccl-sweep
+                    readOnly: true
+                  - name: shm
+                    mountPath: /dev/shm
+                  terminationMessagePolicy: FallbackToLogsOnError
+                  resources:
+                    requests:
+                      nvidia.com/gpu: '8'
+                    limits:
+                      nvidia.com/gpu: '8'
+                volumes:
+                - name: nccl-sweep
+                  configMap:
+                    name: nccl-sweep
+                - name: shm
+                  emptyDir:
+                    medium: Memory
+                affinity:
+                  podAntiAffinity:
+                    requiredDuringSchedulingIgnoredDuringExecution:
+                    - labelSelector:
+                        matchLabels:
+                          nccl-sweep/launch: nccl-sweep
+                          nccl-sweep/role: worker
+                      topologyKey: kubernetes.io/hostname
+---
+apiVersion: trainer.kubeflow.org/v1alpha1
+kind: TrainJob
+metadata:
+  name: nccl-sweep
+  labels:
+    app.kubernetes.io/managed-by: nccl-sweep
+    nccl-sweep/run: nccl-sweep
+    nccl-sweep/launch: nccl-sweep
+spec:
+  runtimeRef:
+    apiGroup: trainer.kubeflow.org
+    kind: TrainingRuntime
+    name: nccl-sweep
+  trainer:
+    numNodes: 2
