@@ -61,8 +61,7 @@ def analyze_and_save(record: Record, config: Config) -> Record:
             notes += _unreadable(archive.unreadable)
     except StoreError as error:
         notes.append(_unavailable(f"This run was not compared with earlier ones. {error}."))
-    # Only the torch engine measures a suspect again.
-    rules = Rules(min_loss=config.history.min_loss_percent / 100, must_confirm=record.engine != "nccl-tests")
+    rules = Rules(min_loss=config.history.min_loss_percent / 100, must_confirm=True)
     _judge(record, _before(record, precedent), rules, notes)
     try:
         if archive:
@@ -154,7 +153,7 @@ def _named(record: Record, baselines: Sequence[Record], pinned: bool) -> tuple[P
             unused.append(f"{baseline.run_id} is later than this run")
         else:
             runs += pasts_of(baseline)
-    runs = sorted(runs[::-1], key=lambda run: run.moment, reverse=True)  # of undated runs, the last is the latest
+    runs = sorted(runs, key=lambda run: run.moment)[::-1]  # of undated runs, the last that was named is the latest
     precedent = Precedent(runs=runs, choice=Choice(pinned=frozenset(run.run_id for run in runs if pinned)))
     message = f"{counted(len(unused), 'run')} cannot be a baseline: {listed(unused, 3)}."
     fix = "`nccl-sweep compare` sets any runs side by side."

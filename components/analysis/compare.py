@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 from statistics import median
 
 from ..core.cells import Measurement
@@ -82,7 +83,7 @@ def compare(named: Mapping[str, Sequence[Record]]) -> Comparison:
 
 def _side(name: str, records: Sequence[Record]) -> _Side:
     curves: dict[Series, list[Points]] = {}
-    standards = {}
+    standards: dict[Series, Standards] = {}
     for record in records:  # of a mixed selection, the first group
         main, smaller = swept_curves(record)
         held_to = standards_of(record)
@@ -149,8 +150,13 @@ def _make_panel(title: str, collective: str | None, chosen: Sequence[tuple[_Side
 def _line_label(name: str, series: Series, among: Sequence[Series]) -> str:
     traits = (lambda s: s.collective or "unnamed", lambda s: s.forced or "default", scale)
     apart = [words for trait in traits if len({*map(trait, among)} - {""}) > 1 and (words := trait(series))]
-    apart = [words for words in apart if words.lower() not in name.lower()]
+    apart = [words for words in apart if _bare(words) not in name.lower()]
     return f"{name} ({', '.join(apart)})" if apart else name
+
+
+def _bare(words: str) -> str:
+    """`Ring/Simple` and `8 nodes` as a file's name would have them."""
+    return words.lower().partition("/")[0].replace(" ", "").removesuffix("s")
 
 
 def _normals(runs: Sequence[Points]) -> list[Normal]:
@@ -223,6 +229,7 @@ def _conditions(sides: Sequence[_Side]) -> Iterator[str]:
 def _traits(record: Record) -> dict[str, str | None]:
     wire = standards_of(record).wire
     return {
+        "run": Path(record.source).name if record.source else record.run_id,
         "machine type": record.site.machine_type,
         "fabric": record.site.fabric,
         "NICs": str(wire) if wire else None,

@@ -1,6 +1,7 @@
 """What a comparison comes to, in plain words, and why it may not be fair."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from statistics import geometric_mean
 
 from ..core.ceiling import spares_the_wire
@@ -26,7 +27,8 @@ def conclude(lines: Sequence[Line]) -> str:
     where = f"for {series.collective or 'this collective'}{on} at {format_size(size)}"
     if len(lines) > 2:
         return " ".join(filter(None, [_ranking(lines, size, where), _latency(lines)]))
-    return " ".join(filter(None, [_duel(lines, size, where), _reversal(lines, size), _latency(lines), _shares(lines)]))
+    details = [_widest(lines, size), _reversal(lines, size), _latency(lines), _shares(lines)]
+    return " ".join(filter(None, [_duel(lines, size, where), *details]))
 
 
 def _busbw(line: Line, size_bytes: int) -> float:
@@ -51,6 +53,20 @@ def _duel(lines: Sequence[Line], size: int, where: str) -> str:
     return f"{fast.label} is {_lead(ratio.ratio)} {slow.label} {where}: {figures}."
 
 
+def _factor(ratio: float) -> str:
+    return f"a factor of {ratio:.1f}" if ratio >= 2 else f"{ratio - 1:.0%}"
+
+
+def _widest(lines: Sequence[Line], size: int) -> str | None:
+    """Where the winner's lead is far greater than at the largest size."""
+    at_largest = _ratio(lines[1], size)
+    sign = 1 if at_largest.ratio > 1 else -1
+    widest = max(lines[1].ratios, key=lambda ratio: ratio.ratio**sign)
+    if at_largest.low <= 1 <= at_largest.high or (widest.ratio / at_largest.ratio) ** sign < 1.5:
+        return None
+    return f"Its lead is widest at {format_size(widest.size_bytes)}: {_factor(widest.ratio**sign)}."
+
+
 def _reversal(lines: Sequence[Line], size: int) -> str | None:
     """The longest stretch of smaller sizes at which a side leads that does not lead at the largest."""
     at_largest = _ratio(lines[1], size)
@@ -71,8 +87,7 @@ def _reversal(lines: Sequence[Line], size: int) -> str | None:
     most = max(max(ratio.ratio, 1 / ratio.ratio) for ratio in ratios)
     if most < _WORTH_SAYING:
         return None
-    by = f"a factor of {most:.1f}" if most >= 2 else f"{most - 1:.0%}"
-    return f"{line.label} is ahead {size_range([ratio.size_bytes for ratio in ratios])}, by up to {by}."
+    return f"{line.label} is ahead {size_range([ratio.size_bytes for ratio in ratios])}, by up to {_factor(most)}."
 
 
 def _ranking(lines: Sequence[Line], size: int, where: str) -> str:
@@ -96,7 +111,7 @@ def _latency(lines: Sequence[Line]) -> str | None:
     if len(floors) < len(lines) or floors[-1][0] < _WORTH_SAYING * floors[0][0]:
         return None
     (least, quickest), (most, slowest) = floors[0], floors[-1]
-    return f"The smallest messages take {figure(least)} us on {quickest} and {figure(most)} us on {slowest}."
+    return f"The smallest messages take {figure(least)} µs on {quickest} and {figure(most)} µs on {slowest}."
 
 
 def _shares(lines: Sequence[Line]) -> str | None:
@@ -110,19 +125,25 @@ def _by_scale(lines: Sequence[Line], size: int) -> str:
     named = len(set(counts)) < len(counts) or None in counts
     steps = (f"{rate(_busbw(line, size))} on {line.label if named else scale(line.curve.series)}" for line in ordered)
     floors = [line.curve.latency_floor_us or 0 for line in (ordered[0], ordered[-1])]
-    latency = f" The smallest messages go from {figure(floors[0])} to {figure(floors[1])} us." if all(floors) else ""
+    latency = f" The smallest messages go from {figure(floors[0])} to {figure(floors[1])} µs." if all(floors) else ""
     name = lines[0].curve.series.collective or "the collective"
+    odd = "".join(
+        f" {scale(line.curve.series)} is out of line, slower than {scale(larger.curve.series)}."
+        for line, larger in pairwise(ordered)
+        if not named and 0 < _busbw(line, size) < 0.8 * _busbw(larger, size)
+    )
     return (
         "The runs differ in node count, so this shows scaling, and not which side is faster: at "
-        f"{format_size(size)}, {name} gets {listed(steps, 12)}.{latency}"
+        f"{format_size(size)}, {name} gets {listed(steps, 12)}.{odd}{latency}"
     )
 
 
 _TRAITS: dict[str, Callable[[Series], object]] = {
     "collective": lambda series: series.collective,
     "node count": lambda series: series.node_count,
-    "ranks on each node": lambda series: series.ranks and series.node_count and series.ranks // series.node_count,
-    "algorithm or protocol": lambda series: series.forced or "NCCL's choice",
+    "number of ranks on each node": lambda series: (
+        series.ranks and series.node_count and series.ranks // series.node_count
+    ),
     "backend": lambda series: series.backend,
     "engine": lambda series: series.engine,
     "timing method": lambda series: series.timing,
@@ -140,14 +161,14 @@ def unlike(lines: Sequence[Line]) -> Iterator[str]:
             yield f"Not like for like: the {name} is {each}."
         elif name in ("collective", "node count") and (unknown := [s for s, value in values.items() if value is None]):
             yield f"The {name} of {listed(unknown)} is not known, so the runs may not be like for like."
-    if forced := [line.side for line in lines if line.curve.series.forced]:
+    if forced := [f"{line.side} ({line.curve.series.forced})" for line in lines if line.curve.series.forced]:
         yield f"NCCL was not left to choose in {listed(forced)}, so this is not what a job would get by default."
     if rising := [
         line.side for line in lines if line.curve.peak_busbw_gb_per_s and not line.curve.plateau_busbw_gb_per_s
     ]:
         yield f"The sweep of {listed(rising)} stopped before a plateau showed; larger sizes may change the picture."
     if any(_may_pass_the_wire(line.curve.series) for line in lines):
-        yield "On two nodes, all_reduce by Tree or NVLS can pass the wire rate, so it says little about the fabric."
+        yield "On two nodes, all_reduce by Tree or NVLS can pass the wire rate; only Ring shows what the wire carried."
 
 
 def _may_pass_the_wire(series: Series) -> bool:

@@ -85,7 +85,7 @@ def _result(curve: Curve, main: Mapping[Series, Points]) -> str:
     if curve.peak_busbw_gb_per_s:
         end = f"the sweep stopped at {format_size(largest.size_bytes)}, before a plateau showed"
         return f"{subject} reaches {rate(curve.peak_busbw_gb_per_s)} of bus bandwidth; {end}."
-    return f"{subject} takes {figure(largest.time_us or 0)} us at {format_size(largest.size_bytes)}."
+    return f"{subject} takes {figure(largest.time_us or 0)} µs at {format_size(largest.size_bytes)}."
 
 
 def _by_ceiling(standards: Standards, main: Mapping[Series, Points]) -> Iterator[_Opinion]:
@@ -159,7 +159,7 @@ def _gravity(opinion: _Opinion) -> int:
 
 def _limit_words(limit: Limit) -> str:
     if limit.max_time_us:
-        return f"the site's limit of {figure(limit.max_time_us)} us"
+        return f"the site's limit of {figure(limit.max_time_us)} µs"
     return f"the site's floor of {rate(limit.min_busbw_gb_per_s or 0)}"
 
 
@@ -177,7 +177,7 @@ def _floor_opinion(first: Reading, group: Record, points: Mapping[Series, Points
     again = read_again(first, own, repeats[first.size_bytes]) if first.size_bytes in repeats else None
 
     def value(reading: Reading) -> str:
-        return f"takes {figure(reading.value)} us" if reading.limit.max_time_us else f"gets {rate(reading.value)}"
+        return f"takes {figure(reading.value)} µs" if reading.limit.max_time_us else f"gets {rate(reading.value)}"
 
     seen = f"{label(first.series, points)} {value(first)} at {format_size(first.size_bytes)}"
     status: FindingStatus

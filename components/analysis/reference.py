@@ -14,7 +14,8 @@ _MOST_NODE_NORMALS = 3000
 
 def make_reference(config: Config, precedent: Precedent) -> Reference:
     """Which nodes the run will get is not known yet, so it holds each shape that was seen, the latest first."""
-    shapes = dict.fromkeys((run.setting, s) for run in precedent.runs for s in run.curves if _may_run(s, config))
+    seen = dict.fromkeys((run.setting, series) for run in precedent.runs for series in run.curves)
+    shapes = [(setting, series) for setting, series in seen if _may_run(series, config)]
     baselines: list[Baseline] = []
     room = _MOST_SWEEP_NORMALS
     for setting, series in shapes:
@@ -38,9 +39,5 @@ def make_reference(config: Config, precedent: Precedent) -> Reference:
 
 def _may_run(series: Series, config: Config) -> bool:
     sweep = config.sweep
-    return (
-        series.engine == sweep.engine
-        and series.collective in sweep.collectives
-        and series.algorithm in ("default", *sweep.algorithms)
-        and series.protocol in ("default", *sweep.protocols)
-    )
+    chosen = (series.algorithm, series.protocol) in [("default", "default"), *sweep.grid().choices()]
+    return chosen and series.engine == sweep.engine and series.collective in sweep.collectives

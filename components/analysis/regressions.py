@@ -142,8 +142,8 @@ def _ending(verdict: _Verdict, assessment: Assessment) -> str:
 def _lines(loss: Loss, name: str) -> Iterator[str]:
     for normal, time_us in zip(loss.normals, loss.times_us, strict=True):
         yield (
-            f"{name} at {format_size(normal.size_bytes)}: {figure(time_us)} us, "
-            f"usually {figure(normal.time_us)} us give or take {normal.noise:.1%}"
+            f"{name} at {format_size(normal.size_bytes)}: {figure(time_us)} µs, "
+            f"usually {figure(normal.time_us)} µs give or take {normal.noise:.1%}"
         )
 
 

@@ -1,6 +1,6 @@
 """What a site holds a run to: from a configuration, or as the run's own record has it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pydantic import BaseModel, ValidationError
 
@@ -41,7 +41,7 @@ def adopt(record: Record, config: Config) -> None:
 
 
 def to_limits(floors: list[Floor]) -> list[Limit]:
-    return [Limit(**floor.model_dump() | {"machine": machine_name(floor.machine)}) for floor in floors]
+    return [replace(Limit(**floor.model_dump()), machine=machine_name(floor.machine)) for floor in floors]
 
 
 def machine_name(machine_type: str | None) -> str | None:

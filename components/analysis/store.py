@@ -12,7 +12,7 @@ import fsspec
 
 from ..model.errors import InputError
 from ..model.files import write_text
-from ..model.judging import url_fault
+from ..model.judging import endpoint_fault, url_fault
 
 _EXTRAS = {"s3": "s3", "gs": "gcs", "gcs": "gcs"}
 _DEPTH = 3  # cluster, .baselines, object
@@ -28,6 +28,8 @@ class Store:
     def __init__(self, url: str, endpoint: str | None = None) -> None:
         if fault := url_fault(url):
             raise InputError(f"the history's URL {fault}")
+        if endpoint and (fault := endpoint_fault(endpoint)):
+            raise InputError(f"the history's endpoint {fault}")
         self.url = url
         self._scheme = url.partition("://")[0] if "://" in url else "file"
         try:

@@ -71,14 +71,16 @@ def _lines(runs: Sequence[Past]) -> Iterator[TrendLine]:
         words = [
             label(series, [s for s in every_series if scale(s) == scale(series)]),
             scale(series),
-            *_setting_words(setting, settings),
+            *_setting_words(series, setting, settings),
         ]
         for size in dict.fromkeys(sizes):
             name = ", ".join(filter(None, dict.fromkeys([*words, f"at {format_size(size)}"])))
             yield _line(name, [run for run in own if size in run.curves[series]], series, size)
 
 
-def _setting_words(setting: Setting, among: set[Setting]) -> Iterator[str | None]:
+def _setting_words(series: Series, setting: Setting, among: set[Setting]) -> Iterator[str | None]:
+    if series.backend == "gloo" or series.engine == "nccl-tests":
+        yield "gloo on CPUs" if series.backend == "gloo" else "by nccl-tests"
     if len({other.machine_type for other in among}) > 1:
         yield setting.machine_type
     if len({other.span for other in among}) > 1 and setting.span:
@@ -153,7 +155,7 @@ def _summary(runs: Sequence[TrendRun], lines: Sequence[TrendLine]) -> str:
         opening = "Too few alike to show a trend" if few else "No lasting change"
         return f"{opening} in {counted(len(runs), 'run')}.{regressed}"
     line, shift = max(shifts, key=lambda pair: order[pair[1].run_id])
-    before, after = (f"{figure(v)} us" if line.metric == "time_us" else rate(v) for v in (shift.before, shift.after))
+    before, after = (f"{figure(v)} µs" if line.metric == "time_us" else rate(v) for v in (shift.before, shift.after))
     when = f"on {shift.started_at:%Y-%m-%d}" if shift.started_at else f"with run {shift.run_id}"
     changed = f" Changed then: {listed(map(str, shift.changes), 4)}." if shift.changes else ""
     return (

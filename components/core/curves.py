@@ -7,14 +7,15 @@ from .series import Points
 
 _SMALL_BYTES = 4 << 10  # up to here the time is all latency
 _FLAT_GAIN = 0.07  # for each doubling of the size; by latency plus size over bandwidth, within about 7% of the limit
-_PAST_LATENCY_US = 1000  # curves also pause where NCCL changes protocol, at sizes that take far less than this
+# Curves also pause where NCCL changes protocol or adds channels, at sizes that are under both of these.
+_PAST_PAUSES_US, _PAST_PAUSES_BYTES = 5000, 1 << 30
 _DIP = 0.25
 _DIP_FROM_BYTES = 64 << 10
 
 
 def bandwidths(points: Points) -> dict[int, float]:
     """Bus bandwidth by size. It is 0 for one rank, and is printed as 0.00 for the smallest sizes."""
-    return {size: m.busbw_gb_per_s for size, m in points.items() if m.busbw_gb_per_s}
+    return {size: m.busbw_gb_per_s for size, m in points.items() if m.busbw_gb_per_s and m.busbw_gb_per_s > 0}
 
 
 def latency_floor_us(points: Points) -> float | None:
@@ -28,7 +29,7 @@ def plateau_gb_per_s(points: Points) -> float | None:
     busbw = bandwidths(points)
     largest = max(busbw, default=0)
     smaller = [size for size in busbw if size <= 0.51 * largest]  # sizes are rounded to a multiple of the ranks
-    if not smaller or (points[largest].time_us or 0) < max(_PAST_LATENCY_US, 10 * (latency_floor_us(points) or 0)):
+    if not smaller or ((points[largest].time_us or 0) < _PAST_PAUSES_US and largest < 0.99 * _PAST_PAUSES_BYTES):
         return None
     before = max(busbw[size] for size in smaller)
     if busbw[largest] > before * (1 + _FLAT_GAIN) ** math.log2(largest / smaller[-1]):

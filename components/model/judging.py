@@ -1,9 +1,8 @@
 """The `history` and `floors` sections of the configuration."""
 
 from typing import Annotated, Self
-from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from ..core.collectives import Algorithm, Collective
 from .section import Section, Size
@@ -21,26 +20,28 @@ def url_fault(url: str) -> str | None:
         return "is not a folder or a bucket; write /some/folder, s3://bucket/prefix or gs://bucket/prefix"
     if "://" not in url:
         return None
-    parts = urlsplit(url)
-    if parts.scheme not in _SCHEMES:
-        return f'has the scheme "{parts.scheme}"; write /some/folder, s3://bucket/prefix or gs://bucket/prefix'
-    if parts.scheme != "file" and ("@" in url or parts.query):
+    scheme, _, rest = url.partition("://")
+    if scheme not in _SCHEMES or "::" in rest:
+        return "is not a folder, S3 or GCS; write /some/folder, s3://bucket/prefix or gs://bucket/prefix"
+    if scheme != "file" and ("@" in rest or "?" in rest):
         return "holds a credential or a query; give credentials through history.secret or the environment"
-    if parts.scheme != "file" and not parts.netloc:
-        return f"names no bucket; write {parts.scheme}://bucket/prefix"
+    if scheme != "file" and not rest.partition("/")[0]:
+        return f"names no bucket; write {scheme}://bucket/prefix"
     return None
 
 
-def _endpoint(url: str) -> str:
-    if urlsplit(url).scheme not in ("http", "https"):
-        raise ValueError("is not an address; write one such as https://minio.example.com:9000")
-    return url
+def endpoint_fault(endpoint: str) -> str | None:
+    if "@" in endpoint:
+        return "holds a credential; give credentials through history.secret or the environment"
+    if not endpoint.startswith(("http://", "https://")):
+        return "is not an address; write one such as https://minio.example.com:9000"
+    return None
 
 
 class History(Section):
     url: str | None = None
     """A folder, `s3://bucket/prefix` or `gs://bucket/prefix`. With `volume_claim`, a folder on that volume."""
-    endpoint: Annotated[str, AfterValidator(_endpoint)] | None = None
+    endpoint: str | None = None
     """The address of an S3 server that is not Amazon's."""
     secret: _ObjectName | None = None
     """In a pipeline: a Secret with the store's credentials. Without it, the pod's own identity is used."""
@@ -53,8 +54,8 @@ class History(Section):
     def _is_a_place(self) -> Self:
         if self.url is not None and (fault := url_fault(self.url)):
             raise ValueError(f"url {fault}")
-        if "@" in (self.endpoint or ""):
-            raise ValueError("endpoint holds a credential; give credentials through history.secret or the environment")
+        if self.endpoint is not None and (fault := endpoint_fault(self.endpoint)):
+            raise ValueError(f"endpoint {fault}")
         if self.volume_claim and self.in_bucket:
             raise ValueError("url names a bucket and volume_claim names a volume; keep one")
         if (self.secret or self.endpoint) and not self.in_bucket:
