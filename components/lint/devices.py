@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from .jobs import Job
 from .ranks import size_or_none
 from .roles import EFA_RESOURCE, NETWORKS_ANNOTATION, Role
-from .rules import Problem
+from .rules import Problem, Severity
 from .validity import with_tag
 
 _LEAST_SHM_BYTES = 256 << 20
@@ -28,7 +28,7 @@ def rdma(job: Job) -> Iterator[Problem]:
                     "annotation. Each entry attaches one device, and under RoCE or exclusive RDMA mode the rest are "
                     "unusable."
                 )
-                status = "fail" if job.fabric == "roce" else "warn"
+                status: Severity = "fail" if job.fabric == "roce" else "warn"
                 yield Problem("networks-fewer-than-devices", status, role.annotations[NETWORKS_ANNOTATION], message)
         if job.fabric in ("infiniband", "roce") and not role.privileged and "IPC_LOCK" not in role.capabilities:
             message = "The container lacks IPC_LOCK, so registering memory fails where the memlock limit is low."

@@ -109,7 +109,7 @@ def master_address(job: Job) -> Iterator[Problem]:
         setting = role.settings.get("MASTER_ADDR")
         option = role.torchrun and role.torchrun.value("master-addr")
         address = expand(option, role.settings) if option else setting and setting.value
-        field = role.torchrun.command.field if role.torchrun and option else setting and setting.field
+        field = role.torchrun.command.field if role.torchrun and option else setting.field if setting else None
         if not address or field is None:
             continue
         host, has_master = address.split(".")[0], any(other.name == "Master" for other in job.roles)

@@ -119,7 +119,16 @@ class Role:
     @cached_property
     def commands(self) -> list[Command]:
         overridden = self.trainer and (self.trainer.get("command") or self.trainer.get("args"))
-        return commands_of(self.trainer if self.trainer and overridden else self.container, self.script)
+        read: set[str] = set()
+
+        def unread_script(path: str) -> Field | None:
+            """Scripts may call each other without end."""
+            name = PurePosixPath(path).name
+            script = None if name in read else self.script(name)
+            read.add(name)
+            return script
+
+        return commands_of(self.trainer if self.trainer and overridden else self.container, unread_script)
 
     @cached_property
     def mpirun(self) -> Starter | None:

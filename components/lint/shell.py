@@ -80,12 +80,17 @@ def _in_script(script: str, field: Field, find_script: FindScript, depth: int) -
     after = ""
     for token in _TOKEN.finditer(_without_here_documents(script.replace("\\\n", " ")) + "\n"):
         if token["word"]:
-            words.append(
-                " ".join(shlex.split(token["word"])) if re.search(r"['\"\\]", token["word"]) else token["word"]
-            )
+            words.append(_unquoted(token["word"]))
         elif token["joint"] and words:
             yield from _opened(_command(words, after, field), find_script, depth)
             words, after = [], token["joint"]
+
+
+def _unquoted(word: str) -> str:
+    try:
+        return " ".join(shlex.split(word)) if re.search(r"['\"\\]", word) else word
+    except ValueError:  # quotes nest inside $(...), which shlex does not know
+        return word
 
 
 def _without_here_documents(script: str) -> str:

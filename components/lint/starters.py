@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import PurePosixPath
 
 from .shell import Command
@@ -52,7 +53,7 @@ def find_mpirun(commands: Iterable[Command]) -> Starter | None:
     """The last one, since an earlier one is usually a test of the connection."""
     found = [_read(command, command.words[1:], _MPIRUN_VALUES) for command in commands if command.program in _MPIRUN]
     real = [starter for starter in found if starter.program[:1] not in ([], ["hostname"], ["true"], ["nvidia-smi"])]
-    return (real or found or [None])[-1]
+    return next(reversed(real or found), None)
 
 
 def find_torchrun(commands: Iterable[Command]) -> Starter | None:
@@ -71,7 +72,7 @@ def nccl_tests_options(words: Sequence[str]) -> tuple[str, dict[str, str]] | Non
         name = PurePosixPath(word).name.removesuffix("_mpi")
         if name.endswith("_perf"):
             rest = [part for argument in words[index + 1 :] for part in _split_short_option(argument)]
-            return name.removesuffix("_perf"), {a.lstrip("-"): b for a, b in zip(rest, rest[1:]) if a.startswith("-")}  # noqa: B905, RUF007
+            return name.removesuffix("_perf"), {a.lstrip("-"): b for a, b in pairwise(rest) if a.startswith("-")}
     return None
 
 

@@ -1,7 +1,7 @@
 """Mistakes that keep an object from being accepted, or its pods from starting."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from ..readers.manifest import Field
 from .jobs import Job
@@ -32,7 +32,7 @@ def name_length(job: Job) -> Iterator[Problem]:
     def last(role: Role) -> int:
         return max((role.replicas or 1) - 1, 0)
 
-    suffixes = {
+    suffixes: dict[str, Callable[[Role], str]] = {
         "statefulset": lambda role: "-0123456789",  # the revision's hash goes into a label with the name
         "job": lambda role: f"-{last(role)}" if role.holder.get("completionMode").text == "Indexed" else "",
         "jobset": lambda role: f"-{role.name}-0-{last(role)}-abcde",

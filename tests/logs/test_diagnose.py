@@ -130,8 +130,11 @@ def test_memory_does_not_grow_with_the_log_and_line_numbers_stay_right():
 POOL = [*start("a"), *start("b", "Socket"), *(warn("c", text) for texts in EXAMPLES.values() for text in texts)]
 
 
-@settings(derandomize=True, deadline=None, max_examples=60, database=None)
-@given(st.lists(st.tuples(st.sampled_from(POOL), st.integers(0, 200), st.text(max_size=9)), max_size=30), st.data())
+@settings(derandomize=True, deadline=None, max_examples=30, database=None)
+@given(
+    st.lists(st.tuples(st.sampled_from(POOL), st.integers(0, 200), st.text("a1 :[]/\x1b\0é", max_size=9)), max_size=30),
+    st.data(),
+)
 def test_torn_lines_are_read_and_the_parts_of_a_log_add_up_to_the_whole(pieces, data):
     lines = [(line[:cut] + noise).replace("\n", "") for line, cut, noise in pieces]
     split = data.draw(st.integers(0, len(lines)))

@@ -74,6 +74,8 @@ SOUND = {
     "workers wait for mpirun": mpijob(container={"command": ["sleep", "infinity"]}),
     "rendezvous": job("torchrun --nnodes=2 --nproc_per_node=gpu --rdzv_backend=c10d --rdzv_endpoint=x-0.x t.py"),
     "written and not run": job(f"cat >/x.sh <<EOF\nNCCL_IB_HCA=a* it's\nEOF\n{TORCHRUN}"),
+    "nested quotes": job(f"A=$(cut -d\\' -f1 a # \"\n); {TORCHRUN}"),
+    "calls itself": with_script(job, "a.sh", "./a.sh\n" * 2000, "./a.sh"),
     "earlier entry": job(container={"env": env(A="/a", PATH="$(A):/bin", PRICE="$$HOME")}),
     "a network for each device": job(**attached('[{"name": "ib"}, {"name": "ib"}]')),
     "overlapping prefixes": two_values("NCCL_SOCKET_IFNAME", "eth", "eth0"),
