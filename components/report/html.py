@@ -35,4 +35,4 @@ def page_html(page: Page) -> str:
 
 def _prose(text: str) -> Markup:
     """Messages put commands and keys between backticks."""
-    return Markup(re.sub(r"`([^`\n]{1,200})`", r"<code>\1</code>", escape(text)))
+    return Markup(re.sub(r"`([^`\n]{1,200})`", r"<code>\1</code>", str(escape(text))))

@@ -44,7 +44,8 @@ def _map_blocks(group: Record) -> Iterator[Block]:
         shares=[[best[node].get(rail) for rail in rails] for node in nodes],
         caption="Each node's best result, as a share of the median. A rail is one local rank on two nodes; “pair” is "
         "all ranks of two nodes, and “alone” those of one. A node that was only paired with a slow one looks slow "
-        "too: the findings name what a second measurement confirmed.",
+        "too: the findings name what a second measurement confirmed. A fault that all nodes share leaves the "
+        "map pale.",
     )
     if slow:
         rows = [[node, *(_share_entry(best[node].get(rail)) for rail in rails)] for node in slow]

@@ -77,7 +77,7 @@ def speed_tiles(group: Record) -> list[Tile]:
             Tile("Of the published figure", percent(published.share), f"of {bandwidth(published.busbw_gb_per_s)}", tone)
         )
     if judged and judged.latency_floor_us:
-        made.append(Tile("Latency", duration(judged.latency_floor_us), "floor, at small sizes"))
+        made.append(Tile("Latency", duration(judged.latency_floor_us), "typical of the small sizes"))
     else:
         made.append(
             Tile("Time", duration(curve.first.time_us), f"at {format_size(curve.first.size_bytes)}, the smallest size")
@@ -105,7 +105,7 @@ def _coverage_tiles(record: Record) -> list[Tile]:
         f"{checks['unknown']:,} unknown",
     ]
     tone = "fail" if checks["fail"] else "warn" if checks["warn"] else "plain"
-    return [*made, Tile("Checks", faults, ", ".join(rest), tone)]
+    return [*made, Tile("Findings", faults, ", ".join(rest), tone)]
 
 
 def headline_curve(group: Record) -> Curve | None:

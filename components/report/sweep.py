@@ -27,6 +27,7 @@ from .words import (
 
 _MOST_LINES_IN_A_CHART = 6
 _MOST_CHARTS_FOR_A_COLLECTIVE = 4
+_MOST_OPEN_ROWS = 4
 _MOST_ROWS_OF_FIGURES = 600
 
 
@@ -55,9 +56,11 @@ def _collective_blocks(group: Record, of_one: list[Curve]) -> Iterator[Block]:
         yield from blocks
     if ran := _what_ran_rows(of_one):
         table = Table(["Asked for", "NCCL's log shows"], ran)
-        yield from (
-            [Details("What NCCL ran", [table], in_markdown=True)] if len(ran) > 4 else [Heading("What NCCL ran"), table]
-        )
+        if len(ran) > _MOST_OPEN_ROWS:
+            yield Details("What NCCL ran", [table], in_markdown=True)
+        else:
+            yield Heading("What NCCL ran")
+            yield table
     yield Details("Every figure", [_figures_table(of_one)])
 
 

@@ -8,8 +8,7 @@ from itertools import groupby
 from statistics import fmean
 
 from ..core.cells import Measurement
-from ..core.duels import ASSUMED_NOISE, sampling_noise
-from ..core.duels import _noise_between_cells as noise_between_cells
+from ..core.duels import ASSUMED_NOISE, noise_between_cells, sampling_noise
 from .curves import Curve
 from .document import Entry, Note, Table
 from .words import MISSING, choice_name, percent, size_range

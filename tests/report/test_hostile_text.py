@@ -67,6 +67,11 @@ def test_html_keeps_its_structure_and_shows_the_text():
     assert not set("\x1b\x00\u202e") & set(html)
 
 
+def test_backticks_give_code_and_nothing_more():
+    html = report_html(record([], [Finding(code="c", status="warn", message="Run `a <b>`.")]))
+    assert "Run <code>a &lt;b&gt;</code>." in html
+
+
 @pytest.mark.parametrize("text", ["$\\frac{$ 节点", "$x^2$", '<a id="b" href="#c">', "url(#a) 1.23456"])
 def test_a_plot_draws_text_as_it_is(text):
     chart = Chart(title=text, y_label="GB/s", lines=[Line("", [Point(8, 1)])], levels=[Rule(text, 2)])
