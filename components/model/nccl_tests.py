@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from itertools import pairwise
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -12,7 +13,7 @@ _Text = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
 
 # Options that would change what is measured behind the record's back, and the key to set instead.
 _MPIRUN_OWNED = {
-    r"--?(n|np|N|c|npernode|map-by|rank-by)": "sweep.ranks_per_node",
+    r"--?(n|np|N|c|npernode|rank-by|map-by[ =]node.*)": "sweep.ranks_per_node",
     r"--?(H|host|hostfile|machinefile|rankfile|app)|:|plm_(rsh|ssh)_agent": "nodes",
 }
 _PROGRAM_OWNED = {
@@ -32,9 +33,9 @@ def _split(value: Any) -> Any:
 
 def _without(owned: dict[str, str]) -> AfterValidator:
     def check(options: list[str]) -> list[str]:
-        for option in options:
+        for option in (*options, *map(" ".join, pairwise(options))):
             for pattern, owner in owned.items():
-                if re.fullmatch(pattern, option.partition("=")[0]):
+                if re.fullmatch(f"(?:{pattern})(=.*)?", option):
                     raise ValueError(f"has {option}, which is set by {owner}; remove it")
         return options
 

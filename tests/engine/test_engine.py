@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from nccl_sweep.components import steps
+from nccl_sweep.components.model.loading import load_config
 from tests.cluster.waiting import wait_until
 from tests.conftest import COMMAND
 from tests.engine.replaying import HERE, RECORDED_SWEEP, printed_cells, real_output, recorded_cells
@@ -51,10 +53,15 @@ def findings(record, *statuses):
 
 
 @pytest.fixture
-def sweep(invoke, tmp_path):
-    def run(status, **settings):
-        result = invoke(*command(tmp_path, **settings))
-        assert result.returncode == status, result.stdout + result.stderr
+def sweep(tmp_path):
+    """The steps up to the sweep, without the cost of a report."""
+
+    def run(verdict, **settings):
+        plan, record = tmp_path / "plan.json", tmp_path / "run.json"
+        steps.plan(load_config(command(tmp_path, **settings)[1], []), plan)
+        steps.preflight(plan, record)
+        steps.sweep(plan, record, record)
+        assert record_in(tmp_path)["verdict"] == verdict, findings(record_in(tmp_path), "warn", "fail")
         assert not still_running(tmp_path)
         return record_in(tmp_path)
 
@@ -69,7 +76,10 @@ def healthy(cli, tmp_path_factory):
         sweep={"collectives": ["all_reduce", "all_gather"], "algorithms": ["default", "tree"], "share_gpu": True},
         env={"TEST_EVERYONES": AWKWARD},
         rank_env=[{"TEST_OWN": "first"}, {"TEST_OWN": AWKWARD}],
-        nccl_tests={"mpirun_options": "-x 'TEST_API_TOKEN=hush hush' --mca pml ob1", "options": ["-a", AWKWARD]},
+        nccl_tests={
+            "mpirun_options": "-x 'TEST_API_TOKEN=hush hush' --map-by slot --mca plm_rsh_args '-p 222'",
+            "options": ["-a", AWKWARD],
+        },
     )
     result = cli(*arguments, cwd=folder)
     assert result.returncode == 0, result.stdout + result.stderr
@@ -129,7 +139,7 @@ def test_settings_reach_each_rank_as_text(healthy):
 
 
 def test_refused_and_oversized_cells_change_no_verdict(sweep):
-    record = sweep(0, sweep={"algorithms": ["nvls", "default"]}, env={"REPLAY_FAULT": "memory 300000"})
+    record = sweep("pass", sweep={"algorithms": ["nvls", "default"]}, env={"REPLAY_FAULT": "memory 300000"})
     left = {(m["algorithm"], m["status"], m["size_bytes"]) for m in record["measurements"] if m["status"] != "ok"}
     assert left == {("default", "skipped", 1 << 20)} | {("nvls", "unsupported", 1024 << 2 * n) for n in range(6)}
 
@@ -138,14 +148,17 @@ def test_refused_and_oversized_cells_change_no_verdict(sweep):
     ("fault", "status", "code"), [("hang", "timeout", "cell-timeout"), ("crash", "error", "rank-crashed")]
 )
 def test_a_failure_costs_one_size(sweep, fault, status, code):
-    record = sweep(1, sweep={"cell_timeout_s": 3 if fault == "hang" else 120}, env={"REPLAY_FAULT": f"{fault} 16384"})
+    record = sweep(
+        "fail", sweep={"cell_timeout_s": 3 if fault == "hang" else 120}, env={"REPLAY_FAULT": f"{fault} 16384"}
+    )
     assert [m["status"] for m in record["measurements"]] == ["ok"] * 4 + [status] * 2 + ["ok"] * 6
     assert list(findings(record, "fail")) == [code]
     assert fault == "hang" or findings(record, "fail")[code]["device"] == "local rank 1"
 
 
 def test_wrong_values_fail(sweep):
-    record = sweep(1, env={"REPLAY_FAULT": "wrong 4096"})
+    record = sweep("fail", sweep={"placements": ["in_place"]}, env={"REPLAY_FAULT": "wrong 4096"})
+    assert [(m["in_place"], m["wrong"]) for m in record["measurements"][:3]] == [(True, 0), (True, 5), (True, 0)]
     assert "4 KiB" in findings(record, "fail")["wrong-values"]["message"]
 
 
@@ -160,14 +173,18 @@ def test_wrong_values_fail(sweep):
     ],
 )
 def test_a_faulty_image_or_setting_blames_no_hardware(sweep, settings, code, words):
-    record = sweep(3, **settings)
-    assert (record["verdict"], record["measurements"]) == ("incomplete", [])
+    record = sweep("incomplete", **settings)
+    assert record["measurements"] == []
     assert words in findings(record, "warn")[code]["message"]
 
 
 @pytest.mark.parametrize(
     ("setting", "words"),
-    [("options=-g 8", "sweep.ranks_per_node"), ("mpirun_options=-np 4", "-np"), ("options=-n '1", "quotation")],
+    [
+        ("options=-g 8", "sweep.ranks_per_node"),
+        ("mpirun_options=--map-by node", "--map-by node"),
+        ("options=-n '1", "quotation"),
+    ],
 )
 def test_options_that_the_sweep_owns_are_refused(invoke, setting, words):
     result = invoke("plan", "--set", f"nccl_tests.{setting}")

@@ -13,6 +13,7 @@ from ...core.nccl_tests_rows import type_name
 # By depth: warm-up and timed iterations. `standard` is what vendors' scripts use.
 ITERATIONS = {"quick": (1, 5), "standard": (5, 20), "thorough": (20, 200)}
 _GRAPH_LAUNCHES = 2
+HOST_PREFIX = "ncclsweep"
 RANK_SCRIPT = "NCCL_SWEEP_RANK_SCRIPT"  # a variable, since each agent has a folder of its own
 
 # What describes the job that started the agents: an outer mpirun, Slurm, or an operator's launcher.
@@ -86,17 +87,19 @@ def program_command(stretch: Stretch, depth: str, graph: bool, options: Sequence
 
 def host_alias(position: int) -> str:
     """Of one width and without dashes: Open MPI 3 and 4 garble other names when they compress the list."""
-    return f"ncclsweep{position:05}"
+    return f"{HOST_PREFIX}{position:05}"
 
 
 def mpirun_command(
     mpirun: str, hostfile: Path, ranks: int, options: Sequence[str], program: Sequence[str]
 ) -> list[str]:
     # Open MPI would pin each rank to one core, which it then shares with NCCL's proxy threads.
-    binding = [] if any(option.lstrip("-").startswith("bind-to") for option in options) else ["--bind-to", "none"]
+    defaults = {"bind-to": "none", "map-by": "slot"}
+    given = {option.lstrip("-").partition("=")[0] for option in options}
+    placement = [word for name, value in defaults.items() if name not in given for word in (f"--{name}", value)]
     return [
         *(mpirun, "--allow-run-as-root", "--leave-session-attached", "--hostfile", str(hostfile), "-np", str(ranks)),
-        *("--map-by", "slot", *binding, *options),
+        *(*placement, *options),
         *("sh", "-c", f'exec sh "${RANK_SCRIPT}" "$@"', *program),
     ]
 

@@ -15,7 +15,7 @@ from ...core.tuning_log import DEBUG_ENVIRONMENT, Choice, parse_choices
 from ..host import Host, interface_of
 from .commands import RANK_SCRIPT, Settings, mpi_environment, rank_script
 
-# Of NVIDIA's and AWS's images, Google's, Azure's and CoreWeave's.
+# Where vendors' images have them.
 PROGRAM_FOLDERS = (
     "/opt/nccl-tests/build", "/third_party/nccl-tests-mpi/build", "/third_party/nccl-tests/build",
     "/opt/nccl_tests/build", "/usr/local/bin",

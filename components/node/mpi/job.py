@@ -6,6 +6,7 @@ works under every launcher, with no keys and no sshd, and the ranks inherit thei
 
 import asyncio
 import contextlib
+import functools
 import os
 import secrets
 import shutil
@@ -18,15 +19,19 @@ from ...core.log_scanner import quote
 from ...core.orders import Orders
 from ..host import interface_of
 from ..roster import Node
-from .commands import Settings, for_mpirun_alone, host_alias, mpi_environment, mpirun_command
+from .commands import HOST_PREFIX, Settings, for_mpirun_alone, host_alias, mpi_environment, mpirun_command
 from .daemon import Part, clear_up, kill_session, run_daemon
 
 MPIRUN_FOLDERS = ("/opt/amazon/openmpi/bin", "/usr/local/mpi/bin", "/opt/hpcx/ompi/bin", "/opt/openmpi/bin")
 _MARK = "@daemon-for "
 # The command goes through a file, since long lines from many processes would mix in one pipe.
-_STARTER = f'host=$1; shift; printf %s "$*" > "$(dirname "$0")/$host" && echo "{_MARK}$host"\n'
+_STARTER = f"""\
+for host; do shift; case $host in {HOST_PREFIX}*) break;; esac; done  # past any options meant for ssh
+printf %s "$*" > "${{0%/*}}/$host" && echo "{_MARK}$host"
+"""
 _MAX_LINE_BYTES = 1 << 20
 _ENDED = None
+_MAX_AT_ONCE = 64  # a round of pairs may ask for hundreds, and each is a process on node 0
 
 
 class CannotStart(Exception):
@@ -48,6 +53,11 @@ def find_mpirun(orders: Orders) -> str:
     return found
 
 
+@functools.cache
+def _turns(head: Node) -> asyncio.Semaphore:
+    return asyncio.Semaphore(_MAX_AT_ONCE)
+
+
 class Job:
     def __init__(self, orders: Orders, head: Node, local_ranks: Mapping[Node, list[int]]) -> None:
         self.name = f"mpi-{secrets.token_hex(4)}"
@@ -63,7 +73,8 @@ class Job:
         self, program: Sequence[str], variant: str | None, variables: dict[str, str]
     ) -> AsyncIterator[None]:
         """However the block is left, nothing of the job runs afterwards."""
-        with tempfile.TemporaryDirectory(prefix="nccl-sweep-", ignore_cleanup_errors=True) as name:
+        async with _turns(self._head), contextlib.AsyncExitStack() as stack:
+            name = stack.enter_context(tempfile.TemporaryDirectory(prefix="nccl-sweep-", ignore_cleanup_errors=True))
             process = await self._start(Path(name), program)
             parts = {
                 node: Part(
