@@ -69,10 +69,10 @@ def exactness(binaries: Path, ranks: int, repeats: int) -> Trial:
     for _ in range(repeats):
         for side in ("nccl-tests", "torch", "nccl-tests again"):
             if side == "torch":
-                trial.add(side, torch_engine(ranks, collectives=COLLECTIVES, min_bytes=64, max_bytes="64M"))
+                trial.add(side, torch_engine(ranks, collectives=COLLECTIVES, min_bytes=64, max_bytes="64M", step_factor=4))
                 continue
             for collective in COLLECTIVES:
-                for options in ("-b 64 -e 512K -f 2 -c 0 -G 3", "-b 1M -e 64M -f 2 -c 0"):
+                for options in ("-b 64 -e 256K -f 4 -c 0 -G 3", "-b 1M -e 64M -f 4 -c 0"):
                     trial.add(side, nccl_tests(binaries, collective, ranks, options, {}))
     for large, label in ((True, "1 to 64 MiB"), (False, "below 1 MiB, -G")):
         keys = [key for key in trial.shared() if (key[4] >= MIB) == large]
@@ -90,7 +90,7 @@ def copy(binaries: Path, repeats: int) -> Trial:
             if side == "torch":
                 trial.add(side, torch_engine(1, collectives=["all_gather"], min_bytes="1M", max_bytes="1G"))
             else:
-                trial.add(side, nccl_tests(binaries, "all_gather", 1, "-b 1M -e 1G -f 2 -c 0 -n 64 -G 10", {}))
+                trial.add(side, nccl_tests(binaries, "all_gather", 1, "-b 1M -e 1G -f 2 -c 0 -n 64 -G 40", {}))
     keys = trial.shared()
     trial.print_row("1 rank, 1 MiB to 1 GiB, -G", keys)
     for key, difference in zip(keys, trial.differences("torch", keys), strict=True):

@@ -15,6 +15,8 @@ from .roster import Node, NodeLost
 
 # Importing torch from a cold image or a network file system can take minutes.
 START_TIMEOUT_S = 600.0
+# Under MPS or in exclusive mode, a GPU turns newcomers away until it has cleared up after ranks that were killed.
+_BUSY_PAUSES_S = (1, 3, 10)
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,18 @@ class Team:
 
     async def start(self, variant: str | None = None, variables: dict[str, str] | None = None) -> list[Any]:
         """Have a process ready for each member. Gives the bytes that each has room for."""
-        await asyncio.gather(*(n.call(start_ranks, r, variant, variables or {}) for n, r in self._local_ranks.items()))
+        for pause_s in _BUSY_PAUSES_S:
+            try:
+                return await self._start(variant, variables or {})
+            except TeamFailure as failure:
+                if "busy or unavailable" not in str(failure):
+                    raise
+            await self.kill()
+            await asyncio.sleep(pause_s)
+        return await self._start(variant, variables or {})
+
+    async def _start(self, variant: str | None, variables: dict[str, str]) -> list[Any]:
+        await asyncio.gather(*(n.call(start_ranks, r, variant, variables) for n, r in self._local_ranks.items()))
         sharers = max(node.ranks for node in self._local_ranks)
         return await self.call(
             "device:prepare", START_TIMEOUT_S, backend=self._backend, share_gpu=self._share_gpu, local_ranks=sharers
