@@ -171,6 +171,7 @@ class Follower:
             self._take(update)
         findings = self._causes(stop)
         if gap:
+            findings = [finding for finding in findings if finding.code != "results-lost"]
             findings.append(trouble("results-lost", "a frame is missing, so the record lacks what it held"))
         explained = {finding.node for finding in findings}
         withdrawn = [guess for guess in self._guesses if findings and guess.node in (None, *explained)]

@@ -4,6 +4,7 @@ import contextlib
 import json
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 from nccl_sweep.components import steps
 from nccl_sweep.components.model.loading import load_config
@@ -21,6 +22,9 @@ SMALL = {
     "sweep.ranks_per_node": 1,
     "locate": "never",
 }
+# A gang of one rank has nothing to reduce.
+ALONE = {"sweep.collectives": ["all_gather"]}
+HASTY = {"kubernetes.waits.schedule_s": 2, "timeouts.straggler_s": 1}
 # Hundreds of cells: a test that breaks something has ended it long before.
 ENDLESS = {
     "sweep.collectives": ["all_reduce", "all_gather", "reduce_scatter", "broadcast", "reduce", "alltoall"],
@@ -77,7 +81,9 @@ class Runs:
     def command(self, settings=None, nodes=2):
         """`nccl-sweep run`, in a process of its own."""
         command = [*COMMAND, "run", "tcp-job", "--out", self.folder, *self.arguments(settings, nodes)]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+        output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        # A shell starts its background jobs with SIGINT ignored, and children inherit that.
+        with subprocess.Popen(["env", "--default-signal=INT", *command], **output) as process:
             try:
                 yield process
             finally:
@@ -93,11 +99,24 @@ class Runs:
             timeout_s=300,
         )
 
+    def disturbed(self, disturb, settings=None):
+        """Calls `disturb` in the middle of a sweep. Gives the record, and what that returned."""
+        self.preflight(ENDLESS | (settings or {}))
+        with ThreadPoolExecutor() as pool:
+            sweeping = pool.submit(self.sweep)
+            self.await_measurements()
+            outcome = disturb()
+            return sweeping.result(), outcome
+
+    def delete_worker(self, rank):
+        """Gives its node."""
+        self.cluster.api.delete(pod := self.worker(rank))
+        return pod["spec"]["nodeName"]
+
     def workers(self):
         return self.cluster.pods(self.namespace, "nccl-sweep/role=worker")
 
     def worker(self, rank):
-        """Of a Job, plain Pods or a StatefulSet."""
         return next(pod for pod in self.workers() if pod["spec"]["hostname"].endswith(f"-{rank}"))
 
     def occupy(self, node, namespace, **spec):
@@ -134,3 +153,9 @@ def assert_swept(record, nodes):
     assert sorted(record.nodes) == sorted(nodes), explain(record)
     assert record.measurements and all(m.status == "ok" and not m.wrong for m in record.measurements if m.time_us)
     assert record.verdict in ("pass", "warn"), explain(record)
+
+
+def assert_cut_short(record, code, node):
+    assert [(finding.code, finding.node) for finding in alarms(record)] == [(code, node)], explain(record)
+    assert record.verdict == "incomplete", [m for _, m in record.all_measurements() if m.status != "ok"]
+    assert any(m.status == "ok" for m in record.measurements)

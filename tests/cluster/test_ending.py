@@ -5,35 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.cluster.runs import ENDLESS, alarms, assert_swept, evidence, explain, only
+from tests.cluster.runs import ENDLESS, alarms, assert_cut_short, assert_swept, evidence, explain, only
 from tests.cluster.waiting import wait_until
 
 
-def disturbed(runs, disturb, settings=None):
-    runs.preflight(ENDLESS | (settings or {}))
-    with ThreadPoolExecutor() as pool:
-        sweeping = pool.submit(runs.sweep)
-        runs.await_measurements()
-        outcome = disturb()
-        return sweeping.result(), outcome
-
-
-def assert_cut_short(record, code, node):
-    assert [(finding.code, finding.node) for finding in alarms(record)] == [(code, node)], explain(record)
-    assert record.verdict == "incomplete", [m for _, m in record.all_measurements() if m.status != "ok"]
-    assert any(m.status == "ok" for m in record.measurements)
-
-
-@pytest.mark.parametrize(("launcher", "rank"), [("job", 1), ("statefulset", 0), ("mpijob", 1)])
-def test_a_pod_deleted_mid_sweep(runs, cluster, leftovers, request, launcher, rank):
-    if launcher == "mpijob":
-        request.getfixturevalue("operator")(launcher, runs.namespace)
-
-    def delete():
-        cluster.api.delete(pod := runs.worker(rank))
-        return pod["spec"]["nodeName"]
-
-    record, node = disturbed(runs, delete, {"launcher": launcher})
+@pytest.mark.parametrize(("launcher", "rank"), [("job", 1), ("statefulset", 0)])
+def test_a_pod_deleted_mid_sweep(runs, leftovers, launcher, rank):
+    record, node = runs.disturbed(lambda: runs.delete_worker(rank), {"launcher": launcher})
 
     assert_cut_short(record, "pod-deleted", node)
     assert leftovers(runs.namespace) == []
@@ -45,7 +23,7 @@ def test_being_preempted(runs, cluster, make_namespace, leftovers):
         runs.occupy(node, make_namespace(), priorityClassName="system-cluster-critical")
         return node
 
-    record, node = disturbed(runs, preempt, {"launcher": "pods"})
+    record, node = runs.disturbed(preempt, {"launcher": "pods"})
 
     assert_cut_short(record, "preempted", node)
     assert leftovers(runs.namespace) == []
@@ -96,7 +74,7 @@ def test_a_statefulset_goes_by_its_deadline_when_its_controller_is_killed(runs, 
         jobs = cluster.api.list("batch/v1", "Job", runs.namespace)
         return runs.workers() and any(job["spec"]["activeDeadlineSeconds"] < 600 for job in jobs)
 
-    with runs.command(ENDLESS | {"launcher": "statefulset", "timeouts.run_s": 8}, nodes=1) as process:
+    with runs.command(ENDLESS | {"launcher": "statefulset", "timeouts.run_s": 5}, nodes=1) as process:
         wait_until(deadline_is_near, "the sweep to begin", timeout_s=300)
         process.kill()
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from nccl_sweep.components.model.plan import read_plan, write_plan
 from tests.cluster.cluster import GPU
-from tests.cluster.runs import Runs, assert_swept, explain, only
+from tests.cluster.runs import ALONE, Runs, assert_swept, explain, only
 from tests.cluster.waiting import wait_until
 
 ZONE = "topology.kubernetes.io/zone"
@@ -17,7 +17,9 @@ def test_a_mixed_selection_is_swept_in_groups(runs, cluster, nodes, leftovers):
         nodes.set_labels(node, {ZONE: zone, "rack": f"rack-{node}", "node.kubernetes.io/instance-type": "small"})
     nodes.cordon(four)
 
-    record = runs.run({"search.topology_label": "rack", "kubernetes.node_names": [one, two, three, four, "ghost"]})
+    record = runs.run(
+        ALONE | {"search.topology_label": "rack", "kubernetes.node_names": [one, two, three, four, "ghost"]}
+    )
 
     first, second = record.groups()
     assert_swept(first, [one, two])
@@ -33,7 +35,7 @@ def test_the_node_swept_longest_ago_is_preferred_and_one_short_of_gpus_is_left_o
     for node in cluster.nodes[:3]:
         nodes.set_capacity(node, {GPU: 8})
     nodes.set_capacity(cluster.nodes[3], {GPU: 7})
-    runs.preflight({"nodes": 1}, nodes=4)
+    runs.preflight(ALONE | {"nodes": 1}, nodes=4)
     plan = read_plan(runs.folder / "plan.json")
     plan.last_swept = {
         node: datetime(2026, 1, day, tzinfo=UTC) for node, day in zip(cluster.nodes, (4, 2, 3, 1), strict=False)
@@ -52,7 +54,7 @@ def test_acceptance_takes_a_cordoned_and_tainted_node(runs, cluster, nodes):
     nodes.cordon(cluster.nodes[0])
     nodes.taint(cluster.nodes[0], "example.com/new", effect="NoExecute")
 
-    record = runs.run({"profile": "acceptance", "locate": "auto", "acceptance.soak_s": 1}, nodes=1)
+    record = runs.run(ALONE | {"profile": "acceptance", "locate": "auto", "acceptance.soak_s": 1}, nodes=1)
 
     assert record.complete and record.nodes == cluster.nodes[:1], explain(record)
 
@@ -64,7 +66,7 @@ def test_a_pool_that_starts_from_nothing(runs, cluster, nodes, leftovers):
         "kubernetes.gpus_per_node": 1,
         "kubernetes.waits.schedule_s": 5,
     }
-    assert only(runs.preflight(settings, nodes=0), "no-nodes")
+    assert only(runs.preflight(ALONE | settings, nodes=0), "no-nodes")
     with ThreadPoolExecutor() as pool:
         sweeping = pool.submit(runs.sweep)
         pod = wait_until(runs.workers, "a pending worker")[0]["metadata"]
@@ -88,7 +90,7 @@ def test_two_runs_behind_a_queue_in_one_namespace(runs, cluster, tmp_path, lefto
         return cluster.api.list("batch/v1", "Job", runs.namespace, f"kueue.x-k8s.io/queue-name={queue}")
 
     with ThreadPoolExecutor() as pool:
-        admitted = pool.submit(runs.run, {"kubernetes.queue": "fast", "kubernetes.waits.schedule_s": 1}, 1)
+        admitted = pool.submit(runs.run, ALONE | {"kubernetes.queue": "fast", "kubernetes.waits.schedule_s": 1}, 1)
         refused = unlucky.run({"kubernetes.queue": "slow", "kubernetes.waits.queue_s": 3}, 1)
         (job,) = wait_until(lambda: queued("fast"), "the queued Job")
         assert job["spec"]["suspend"] and not runs.workers()

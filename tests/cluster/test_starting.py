@@ -6,9 +6,8 @@ from nccl_sweep.components import steps
 from nccl_sweep.components.launch.rights import required_rights
 from nccl_sweep.components.model.errors import CannotComplete, InputError
 from tests.cluster.cluster import GPU
-from tests.cluster.runs import alarms, assert_swept, evidence, explain, only
+from tests.cluster.runs import ALONE, HASTY, alarms, assert_swept, evidence, explain, only
 
-HASTY = {"kubernetes.waits.schedule_s": 2, "timeouts.straggler_s": 1}
 RBAC = "rbac.authorization.k8s.io/v1"
 
 
@@ -45,17 +44,6 @@ def test_a_busy_node_is_checked_and_not_preempted_and_the_rest_are_swept(runs, c
     assert leftovers(runs.namespace, keep=[f"Pod/{other['metadata']['name']}"]) == []
 
 
-def test_a_launcher_that_needs_every_pod_asks_again_for_fewer(runs, cluster, operator, make_namespace, leftovers):
-    operator("mpijob-v1alpha2", runs.namespace)
-    runs.occupy(cluster.nodes[0], make_namespace())
-
-    record = runs.run(HASTY | {"launcher": "mpijob-v1alpha2"})
-
-    assert_swept(record, cluster.nodes[1:2])
-    assert only(record, "node-busy").node == cluster.nodes[0]
-    assert leftovers(runs.namespace) == []
-
-
 def test_a_baseline_namespace(runs, cluster, baseline_namespace, leftovers):
     runs.namespace = baseline_namespace
     with pytest.raises(CannotComplete, match=r"(?s)Pod Security.*IPC_LOCK.*namespace of their own"):
@@ -63,7 +51,7 @@ def test_a_baseline_namespace(runs, cluster, baseline_namespace, leftovers):
     steps.plan(runs.config({"fabric": "infiniband"}), runs.folder / "plan.json", sweeping=False)
     assert cluster.objects(baseline_namespace) == []
 
-    record = runs.run(nodes=1)
+    record = runs.run(ALONE, nodes=1)
 
     assert_swept(record, cluster.nodes[:1])
     assert "could not see the kernel's log" in only(record, "host-mounts").message

@@ -9,6 +9,7 @@ from nccl_sweep.components.launch.naming import run_label
 from nccl_sweep.components.launch.nodes import group_nodes, out_of_reach, parse_node
 from nccl_sweep.components.launch.placement import among, hardware_of, harmless_class
 from nccl_sweep.components.launch.render import example_launch, render
+from nccl_sweep.components.launch.scene import Scene
 from nccl_sweep.components.launch.troubles import pod_trouble
 from nccl_sweep.components.model.kubernetes import LABEL_VALUE
 from nccl_sweep.components.model.loading import load_config
@@ -118,6 +119,17 @@ def ended(status, reason="Error", when="state"):
 def test_what_befell_a_pod(status, code):
     finding = pod_trouble({"metadata": {}, "spec": {"nodeName": "a"}, "status": status})
     assert (finding and finding.code) == code
+
+
+@pytest.mark.parametrize(("gone", "words"), [(False, "NotReady"), (True, "removed from the cluster")])
+def test_a_lost_node_says_more_than_its_pod_s_deletion(gone, words):
+    scene = Scene(example_launch(config(), "x", None))
+    metadata = {"name": "x-0", "uid": "0", "labels": {}, "deletionTimestamp": "now"}
+    scene.see_pod({"metadata": metadata, "spec": {"nodeName": "a", "containers": [{"name": "sweep"}]}}, False)
+    scene.see_node({"metadata": {"name": "a"}}, gone)
+    scene.review()
+    finding = scene.pods["0"].trouble
+    assert (finding.code, finding.node) == ("node-lost", "a") and words in finding.message
 
 
 def test_any_run_id_gives_a_label_of_its_own():
