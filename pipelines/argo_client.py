@@ -1,5 +1,6 @@
 """Starting and scheduling runs on Argo, through the Kubernetes API."""
 
+import json
 import zoneinfo
 from typing import Any
 
@@ -21,8 +22,10 @@ _CRON_WORKFLOW = Kind("argoproj.io/v1alpha1", "CronWorkflow", "cronworkflows")
 
 class Argo:
     def __init__(self, connection: Connection) -> None:
-        if not (connection.kubeconfig or connection.endpoint):
-            raise InputError("--engine argo needs --kubeconfig, or --endpoint with the Kubernetes API server's address")
+        if bool(connection.kubeconfig) == bool(connection.endpoint):
+            raise InputError(
+                "--engine argo needs either --kubeconfig, or --endpoint with the Kubernetes API server's address"
+            )
         configuration, namespace = client.Configuration(), "kubeflow"
         if connection.kubeconfig:
             load_credentials(
@@ -60,7 +63,13 @@ class Argo:
 
     def _ensure_template(self, launch: Launch) -> None:
         """Argo accepts a reference to a missing template, and fails only when the run is due."""
-        if not self._api.serves(_TEMPLATE):
+        try:
+            installed = self._api.serves(_TEMPLATE)
+        except json.JSONDecodeError:
+            raise InputError(
+                "--endpoint: answered with a web page; give the Kubernetes API server, not Argo's"
+            ) from None
+        if not installed:
             raise CannotComplete("this cluster has no Argo Workflows; install it, or name another cluster")
         if compiled := launch.compiled_file("argo"):
             template: dict[str, Any] = compiled[1]

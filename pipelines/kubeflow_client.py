@@ -49,11 +49,12 @@ class Kubeflow:
         with self._talking():
             source = self._source(launch)
             name = f"{NAMES[launch.pipeline]} {datetime.now(UTC):%Y-%m-%d %H:%M:%S}"
-            return str(self._client.run_pipeline(self._experiment(), name, **source).run_id)
+            return self._id(self._client.run_pipeline(self._experiment(), name, **source).run_id)
 
     def outcome(self, run: str) -> Outcome | None:
         with self._talking():
             found = self._client.get_run(run)
+        self._id(found.run_id)
         if found.state not in _ENDED:
             return None
         if found.state == "SUCCEEDED":
@@ -94,7 +95,15 @@ class Kubeflow:
                 )
 
     def _experiment(self) -> str:
-        return str(self._client.create_experiment(_EXPERIMENT, namespace=self._namespace).experiment_id)
+        return self._id(self._client.create_experiment(_EXPERIMENT, namespace=self._namespace).experiment_id)
+
+    def _id(self, answered: str | None) -> str:
+        """The client follows a redirect to a login page, and makes an empty object of that page."""
+        if not answered:
+            raise CannotComplete(
+                f"{self._endpoint} answered with a web page, not the API; check the token and the path"
+            )
+        return answered
 
     def _source(self, launch: Launch) -> dict[str, Any]:
         """`enable_caching` is left unset, so that the compiled settings hold."""

@@ -32,7 +32,7 @@ def site(cluster, lab, make_namespace, tmp_path):
         config = {
             "launcher": "job",
             "locate": "never",
-            "sweep": {"depth": "quick"},
+            "sweep": {"depth": "quick", "backend": "gloo"},
             "kubernetes": kubernetes,
             **settings,
         }

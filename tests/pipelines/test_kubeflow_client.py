@@ -1,11 +1,13 @@
 """`submit` and `schedule` through kfp's real client."""
 
 import socket
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 
 from tests.conftest import ROOT
 from tests.pipelines.kubeflow_server import TOKEN, kubeflow_server
+from tests.pipelines.receiver import serving
 
 COMPILED = ["--compiled", ROOT / "pipelines" / "compiled"]
 
@@ -111,6 +113,23 @@ def test_a_server_that_is_away(invoke):
         closed.bind(("127.0.0.1", 0))
         done = invoke("submit", "--engine", "kubeflow", "--endpoint", f"http://127.0.0.1:{closed.getsockname()[1]}")
     assert (done.returncode, "does not answer" in done.stderr) == (3, True)
+
+
+class _LoginPage(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(b"<html>Log in</html>")
+
+    do_POST = do_GET
+
+
+@pytest.mark.parametrize(("engine", "status"), [("kubeflow", 3), ("argo", 2)])
+def test_a_web_page_is_not_taken_for_a_started_run(invoke, engine, status):
+    with serving(_LoginPage) as page:
+        done = invoke("submit", "--engine", engine, "--endpoint", page.url, *COMPILED)
+    assert (done.returncode, done.stdout, "a web page" in done.stderr) == (status, "", True)
 
 
 @pytest.mark.parametrize("engine", ["kubeflow", "argo"])

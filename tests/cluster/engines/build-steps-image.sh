@@ -17,7 +17,7 @@ if ! build inspect --type image localhost/debian-python >/dev/null 2>&1; then
   build commit -q --rm "$container" localhost/debian-python
 fi
 python3 -m pip download -q --no-deps -d "$work/wheels" -r containers/steps-requirements.txt setuptools wheel
-build build --layers --pull-never --network none -v "$work/wheels:/wheels:ro" -f containers/steps.Containerfile -t $image \
+build build --pull-never --network none -v "$work/wheels:/wheels:ro" -f containers/steps.Containerfile -t $image \
   --build-arg BASE=localhost/debian-python --build-arg PIP_FIND_LINKS=/wheels --build-arg PIP_NO_INDEX=1 .
 build images
 rm -f "$work/image.tar"
