@@ -47,13 +47,15 @@ class MadeUpGang(Gang):
 def launch(tmp_path):
     nights = iter(range(100))
 
-    def start(names="abcd", speed=lambda team, purpose: 380, sweep=(), **settings):
+    def start(names="abcd", speed=lambda team, purpose: 380, sweep=(), racks="", **settings):
         night = next(nights)
         sweep = {"min_bytes": "512M", "algorithms": ["default"], **dict(sweep)}
         config = Config(cluster="prod", history={"url": str(tmp_path)}, sweep=sweep, **settings)
         plan = Plan(run_id="r", started_at=FIRST_NIGHT, config=config, reference=prepare(config)[0])
         orders = decode(Orders, json.loads(json.dumps(plan.orders(1), default=encode)))
         gang = MadeUpGang(orders, names, speed)
+        for node, rack in zip(gang.nodes, racks, strict=False):
+            node.labels = {"rack": rack}
 
         async def phases():
             await gang.measure(grid_cells(orders.grid, "nccl", 8 * len(names)), section="measurements")
@@ -79,6 +81,11 @@ def test_every_node_is_measured_alone_and_in_a_pair_and_smaller_counts_are_swept
         (2, False),
     ]
     assert not record.repeat_measurements
+
+
+def test_a_pair_stays_inside_its_rack(launch):
+    record = launch("abcdef", racks="121213").record
+    assert ["".join(m.nodes) for m in record.pair_measurements] == ["ac", "bd", "ce"]
 
 
 def test_one_machine_measures_nothing_twice(launch):

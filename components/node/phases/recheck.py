@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import cycle
 
 from ...core.ceiling import find_wire, read_fabric
 from ...core.floors import Reading, applies, read_again, read_floor
@@ -66,10 +67,13 @@ def _losses(gang: Gang, setting: Setting, main: Mapping[Series, Points]) -> Iter
     for baseline in own or fitting:
         by_setting.setdefault(baseline.setting, []).append((baseline, times_us(main[baseline.series])))
     for curves in by_setting.values():
-        for loss in sweep_losses(curves, reference.min_loss)[:_MOST_LOSSES]:
-            stands = partial(loss.persists, min_loss=reference.min_loss)
-            words = f"{loss.series.name} is {loss.fraction:.0%} under its baseline."
-            yield _Suspect(loss.series, loss.clearest_sizes(), None, stands, words)
+        yield from (_suspect(gang, loss, None) for loss in sweep_losses(curves, reference.min_loss)[:_MOST_LOSSES])
+
+
+def _suspect(gang: Gang, loss: Loss, nodes: list[Node] | None) -> _Suspect:
+    stands = partial(loss.persists, min_loss=gang.orders.reference.min_loss)
+    words = f"{loss.series.name} is {loss.fraction:.0%} under its baseline."
+    return _Suspect(loss.series, loss.clearest_sizes(), nodes, stands, words)
 
 
 def _missed_floors(gang: Gang, main: Mapping[Series, Points]) -> Iterator[_Suspect]:
@@ -115,13 +119,15 @@ async def _slow_shapes(gang: Gang, setting: Setting) -> list[str]:
 
 
 def _teams(suspects: list[Node], sound: list[Node]) -> Iterator[list[Node]]:
-    """Each node of a slow pair gets a sound partner, which tells the two apart. The partners take turns."""
-    if len(suspects) == 1 or not sound:
+    """Each node of a slow pair gets a sound partner from its own rack, which tells the two apart."""
+    near = [node for node in sound if node.labels == suspects[0].labels]
+    if len(suspects) == 1 or not near:
         yield suspects
         return
-    for suspect in suspects:
-        sound.append(sound.pop(0))
-        yield sorted([suspect, sound[-1]], key=lambda node: node.index)
+    for suspect, partner in zip(suspects, cycle(near)):
+        sound.remove(partner)
+        sound.append(partner)  # so that the next pair gets other partners, and can be measured at the same time
+        yield sorted([suspect, partner], key=lambda node: node.index)
 
 
 _Trial = tuple[Loss, list[Node]]
@@ -139,9 +145,7 @@ def _disjoint(trials: Sequence[_Trial]) -> list[list[_Trial]]:
 
 
 async def _slow_trials(gang: Gang, batch: Sequence[_Trial]) -> list[_Trial]:
-    stands = (partial(loss.persists, min_loss=gang.orders.reference.min_loss) for loss, _ in batch)
-    suspects = [_Suspect(loss.series, loss.sizes_bytes, team, next(stands), "") for loss, team in batch]
-    slow = await asyncio.gather(*(_still_slow(gang, suspect) for suspect in suspects))
+    slow = await asyncio.gather(*(_still_slow(gang, _suspect(gang, loss, team)) for loss, team in batch))
     return [trial for trial, still in zip(batch, slow, strict=True) if still]
 
 

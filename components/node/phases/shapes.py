@@ -23,11 +23,20 @@ async def measure_shapes(gang: Gang) -> None:
     await _measure_at_once(gang, alone, "default", "node_measurements")
     # Ring, since on two nodes NCCL would choose an algorithm that hides a slow wire.
     algorithm = "ring" if gang.backend == "nccl" else "default"
-    pairs = [gang.nodes[start : start + 2] for start in range(0, len(gang.nodes) - 1, 2)]
-    await _measure_at_once(gang, pairs, algorithm, "pair_measurements")
-    if len(gang.nodes) % 2:
-        await _measure_at_once(gang, [gang.nodes[-2:]], algorithm, "pair_measurements")
+    places = _by_place(gang.nodes)
+    pairs = [nodes[start : start + 2] for nodes in places for start in range(0, len(nodes) - 1, 2)]
+    odd_ones = [nodes[-2:] for nodes in places if len(nodes) % 2 and len(nodes) > 1]
+    for teams in (pairs, odd_ones):
+        await _measure_at_once(gang, teams, algorithm, "pair_measurements")
     await _sweep_node_counts(gang)
+
+
+def _by_place(nodes: Sequence[Node]) -> list[list[Node]]:
+    """A pair that crossed racks tonight would look slower than its history, through no fault of either node."""
+    places: dict[frozenset[tuple[str, str]], list[Node]] = {}
+    for node in nodes:
+        places.setdefault(frozenset(node.labels.items()), []).append(node)
+    return list(places.values())
 
 
 async def _measure_at_once(gang: Gang, teams: Sequence[Sequence[Node]], algorithm: str, section: Section) -> None:
