@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from statistics import fmean
 
+from ..core.blame import CODES
 from ..core.collectives import COLLECTIVES, NCCL_NAMES
 from ..core.duels import DEFAULT, TUNING, Contest, Duel, Forced, asked, contests, harmless, ran, standing, unsafe
 from ..core.sizes import format_size
@@ -17,7 +18,6 @@ from .variants import describe_leads, variant_results
 
 # These stacks load a tuner of their own, whether or not the log was seen to name it.
 _CLOUD_TUNERS = {"efa": "Amazon's tuner", "tcpxo": "Google's tuner"}
-_FAULTS = {"slow-node", "slow-rail", "slow-link", "slow-uplink", "slow-fabric", "dead-node", "dead-rail", "dead-link"}
 
 
 def advise(record: Record) -> None:
@@ -138,7 +138,8 @@ def _summary(
 ) -> Iterator[str]:
     better = [variant.name for variant in advice.variants if variant.outcome == "better"]
     if advice.variables:
-        yield f"Set {' and '.join(f'{name}={shlex.quote(value)}' for name, value in advice.variables.items())}."
+        setting = " and ".join(f"{name}={shlex.quote(value)}" for name, value in advice.variables.items())
+        yield f"Set {setting}." if strict else f"Unconfirmed, from one sweep alone: try {setting}."
         for contest in found:
             if forced := choices.get(contest.collective):
                 gains = _leads(_wins(contest, forced, strict))
@@ -196,7 +197,7 @@ def _cautions(group: Record, strict: bool) -> Iterator[str]:
         )
     if group.site.shared_gpu:
         yield "The ranks shared one GPU and were joined by sockets, so this says nothing about a fabric."
-    if any(finding.code in _FAULTS and finding.status in ("warn", "fail") for finding in group.findings):
+    if any(finding.code in CODES and finding.status in ("warn", "fail") for finding in group.findings):
         yield "The sweep included slow or dead hardware, which favours other choices; repair it and tune again."
 
 

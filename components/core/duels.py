@@ -118,7 +118,7 @@ def contests(measurements: Sequence[Measurement], repeats: Sequence[Measurement]
         if series.forced or series.collective in found or series.ranks == 1:
             continue
         rivals = {forced: points for forced, points in _rivals(series, curves).items() if forced not in barred}
-        noise = _noise_between_cells([default, *rivals.values()])
+        noise = noise_between_cells([default, *rivals.values()])
         duels = {
             forced: [_duel(default[size], m, noise, min_gain, again) for size, m in points.items() if size in default]
             for forced, points in rivals.items()
@@ -158,7 +158,7 @@ def _rivals(default: Series, curves: dict[Series, Points]) -> dict[Forced, Point
     }
 
 
-def _noise_between_cells(curves: Iterable[Points]) -> float | None:
+def noise_between_cells(curves: Iterable[Points]) -> float | None:
     """Two cells in which NCCL ran the same thing differ by noise alone, and by more than one cell's samples do."""
     twins = defaultdict(list)
     for points in curves:

@@ -16,6 +16,7 @@ from .section import Section
 JUDGEMENTS = (
     "regression", "below-floor", "below-ceiling", "below-published", "bandwidth-dip", "stale-nodes",
     "history-unavailable", "history-unreadable",
+    "slow-node", "slow-rail", "slow-link", "slow-uplink", "slow-fabric",
 )  # fmt: skip
 
 

@@ -1,7 +1,141 @@
-"""A phase."""
+"""Finding the slow or dead node, rail or link, and measuring once more without it."""
 
+import asyncio
+import dataclasses
+import itertools
+from statistics import median
+
+from ...core.blame import Background, blame
+from ...core.cells import Cell, Measurement
+from ...core.findings import Finding
+from ...core.grid import grid_cells
+from ...core.losses import SHAPES
+from ...core.pairing import WITHOUT_BLAMED, Layout, Trial
+from ...core.search import Outcome, advance, search
+from ...core.sizes import format_size
+from ...core.updates import Update
 from ..gang import Gang
+from ..pair_tests import PairTests, failed
+from ..roster import Node
+
+_NO_GROUP = "(no group)"
+# A quicker test shows latency, which differs with the number of switches between two sound nodes.
+_SHOWS_BANDWIDTH_US = 500.0
+_NODE_CODES = ("slow-node", "slow-rail", "dead-node", "dead-rail")
 
 
 async def locate(gang: Gang) -> None:
-    pass
+    sections = gang.orders.sections
+    always = sections["locate"] == "always" or sections["profile"] == "acceptance"
+    if always or (sections["locate"] == "auto" and (gang.trouble or _has_odd_pair(gang))):
+        hung = any(map(failed, gang.measurements["measurements"]))
+        if await find_culprits(gang, None if hung else gang.trouble):
+            await _measure_without_blamed(gang)
+
+
+def unblamed(gang: Gang) -> list[Node]:
+    blamed = {f.node for f in gang.findings if f.code in _NODE_CODES}
+    return [node for node in gang.nodes if node.name not in blamed]
+
+
+async def find_culprits(gang: Gang, slowness: str | None = None) -> bool:
+    """Search the nodes that are not yet blamed. Whether any is now; a dead one leaves the gang."""
+    nodes = unblamed(gang)
+    if len(nodes) < 2:
+        return False
+    layout, tests = _layout(gang, nodes), PairTests(gang)
+    outcome = await _search(gang, layout, tests)
+    ends = [(name, f.rail) for f in outcome.faults if f.kind in ("node", "link") for name in f.names]
+    views = dict(zip(ends, await asyncio.gather(*(tests.view(*end) for end in ends)), strict=True))
+    background = Background(trouble=slowness, views=views, failures=tests.failures, findings=gang.findings)
+    findings = blame(layout, outcome, background)
+    if outcome.usual_gb_per_s and tests.cell.size_bytes / outcome.usual_gb_per_s / 1e3 < _SHOWS_BANDWIDTH_US:
+        message = (
+            f"Pair tests of {format_size(tests.cell.size_bytes)} show a dead node, but are too short for a slow one."
+        )
+        too_small = Finding(code="search", status="unknown", message=message, fix="Raise sweep.max_bytes.")
+        findings = [finding for finding in findings if finding.code.startswith("dead-")] + [too_small]
+    gang.publish(Update(findings=gang.orders.policy.apply(findings)))
+    dead = {finding.node for finding in findings if finding.code.startswith("dead-")}
+    sound = unblamed(gang)
+    for node in nodes:
+        if node.name in dead:
+            gang.exclude(node)
+    return len(sound) < len(nodes)
+
+
+def _has_odd_pair(gang: Gang) -> bool:
+    """Among the pairs that every run measures. It only starts a search, which blames nobody for one result."""
+    pairs = [m for m in gang.measurements["pair_measurements"] if m.purpose == SHAPES]
+    times_us = sorted(m.time_us for m in pairs if m.usable and m.time_us)
+    if any(map(failed, pairs)):
+        return True
+    if len(times_us) < 2 or median(times_us) < _SHOWS_BANDWIDTH_US:
+        return False
+    min_loss: float = gang.orders.sections["search"]["min_loss_percent"] / 100
+    return times_us[len(times_us) // 4] / times_us[-1] < 1 - min_loss
+
+
+def _layout(gang: Gang, nodes: list[Node]) -> Layout:
+    settings = gang.orders.sections["search"]
+    label, listed = settings["topology_label"], settings["groups"]
+    known = {name: group for group, names in listed.items() for name in names}
+    known |= {node.name: node.labels[label] for node in nodes if label in node.labels}
+    if (label or listed) and (strays := [node.name for node in nodes if node.name not in known]):
+        lack = f"lack the label {label}" if label else "are not in search.groups"
+        message = f"{len(strays)} of {len(nodes)} nodes, such as {strays[0]}, {lack}; they count as one group."
+        fix = "Give each node its group, or a slow uplink may be blamed on the nodes behind it."
+        gang.publish(Update(findings=[Finding(code="search", status="unknown", message=message, fix=fix)]))
+    return Layout(
+        names=[node.name for node in nodes],
+        rails=min(node.ranks for node in nodes),
+        group_of={node.name: known.get(node.name, _NO_GROUP) for node in nodes},
+        thorough=settings["thorough"],
+        min_loss=settings["min_loss_percent"] / 100,
+    )
+
+
+async def _search(gang: Gang, layout: Layout, tests: PairTests) -> Outcome:
+    steps, numbers = search(layout), itertools.count(1)
+    step: list[Trial] | Outcome = next(steps)
+    while not isinstance(step, Outcome):
+        gang.announce(f"testing pairs, round {next(numbers)}")
+        results = await tests.run(step)
+        # In a thread, so that heartbeats go on while thousands of results are weighed.
+        step = await asyncio.to_thread(advance, steps, results)
+    return step
+
+
+async def _measure_without_blamed(gang: Gang) -> None:
+    nodes = unblamed(gang)
+    if (ranks := sum(node.ranks for node in nodes)) < 2:
+        return
+    gang.announce("without the blamed nodes")
+    cells = _telling_cells(gang, ranks)
+    results = await gang.measure(cells, nodes, section="scaling_measurements", purpose=WITHOUT_BLAMED)
+    if results and all(not failed(m) for m in results) and (usable := [m for m in results if m.usable]):
+        largest = max(usable, key=lambda m: (m.collective == usable[0].collective, m.size_bytes))
+        message = (
+            f"Without the blamed nodes, the other {len(nodes)} get {largest.busbw_gb_per_s or 0:.3g} GB/s in "
+            f"{largest.collective} of {format_size(largest.size_bytes)}{_before(gang, largest)}."
+        )
+        gang.publish(Update(findings=[Finding(code="blame-removed", status="pass", message=message)]))
+
+
+def _telling_cells(gang: Gang, ranks: int) -> list[Cell]:
+    """The top of the sweep's first curve, and the whole of each curve that has a floor."""
+    cells = grid_cells(gang.orders.grid, gang.backend, ranks)
+    first = [c for c in cells if dataclasses.replace(c, size_bytes=cells[0].size_bytes) == cells[0]]
+    floored = {(limit.collective, limit.algorithm, "default") for limit in gang.orders.reference.floors}
+    return [c for c in cells if c in first[-3:] or (c.collective, c.algorithm, c.protocol) in floored]
+
+
+def _before(gang: Gang, after: Measurement) -> str:
+    def kind(m: Measurement) -> tuple[object, ...]:
+        # Some collectives round their sizes by the number of ranks.
+        return m.collective, m.dtype, m.in_place, m.algorithm, m.protocol, round(m.size_bytes / after.size_bytes, 1)
+
+    before = next((m for m in gang.measurements["measurements"] if m.usable and kind(m) == kind(after)), None)
+    if not (before and before.busbw_gb_per_s and after.busbw_gb_per_s):
+        return ", which the whole gang did not finish"
+    return f"; with them it was {before.busbw_gb_per_s:.3g} ({after.busbw_gb_per_s / before.busbw_gb_per_s - 1:+.0%})"

@@ -1,0 +1,61 @@
+"""Who is tested with whom: rounds of disjoint pairs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+# A pair measurement's `purpose`.
+SURVEY, RETEST, CONTROL, ACROSS = "survey", "retest", "control", "across"
+# Those of what follows a search: the gang without its culprits, and acceptance.
+WITHOUT_BLAMED, FLOOR, SOAK = "without-blamed", "floor", "soak"
+
+Pair = tuple[str, str]
+
+
+class Trial(NamedTuple):
+    pair: Pair
+    rail: int
+    purpose: str
+
+
+Round = Mapping[Trial, float]  # bus bandwidth in GB/s, or 0 where it hung or failed; one that did not run is missing
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    names: Sequence[str]
+    rails: int
+    group_of: Mapping[str, str] = field(default_factory=dict)  # for every name, or empty
+    thorough: bool = False
+    min_loss: float = 0.1
+
+    def groups(self) -> dict[str, list[str]]:
+        members: dict[str, list[str]] = {}
+        for name in self.names:
+            members.setdefault(self.group_of.get(name, ""), []).append(name)
+        return members
+
+
+def pair_of(first: str, second: str) -> Pair:
+    return (first, second) if first < second else (second, first)
+
+
+def turns(count: int) -> int:
+    """The rounds in which each meets every other."""
+    return max(1, count - 1 + count % 2)
+
+
+def pairing(names: Sequence[str], turn: int) -> list[Pair]:
+    """One round of a round-robin. Turn 0 pairs neighbours, which tend to share a switch. An odd one sits out."""
+    seats: list[str | None] = [*names, *[None] * (len(names) % 2)]
+    table = seats[::2] + seats[::-2]
+    shift = turn % turns(len(names))
+    table = table[:1] + table[1 + shift :] + table[1 : 1 + shift]
+    facing = ((table[seat], table[-1 - seat]) for seat in range(len(table) // 2))
+    return [pair_of(first, second) for first, second in facing if first is not None and second is not None]
+
+
+def survey(layout: Layout, turn: int) -> list[Trial]:
+    """Everybody, inside their own group, on every rail."""
+    pairs = [pair for members in layout.groups().values() for pair in pairing(members, turn)]
+    return [Trial(pair, rail, SURVEY) for pair in pairs for rail in range(layout.rails)]
