@@ -19,9 +19,8 @@ def bandwidths(points: Points) -> dict[int, float]:
 
 
 def latency_floor_us(points: Points) -> float | None:
-    """The median of the smallest sizes, since the very first often pays for warming up."""
-    times = [m.time_us for size, m in points.items() if size <= _SMALL_BYTES and m.time_us]
-    return median(times[:5]) if times else None
+    """Not simply the smallest size's time, since that one often pays for warming up."""
+    return min((m.time_us for size, m in points.items() if size <= _SMALL_BYTES and m.time_us), default=None)
 
 
 def plateau_gb_per_s(points: Points) -> float | None:

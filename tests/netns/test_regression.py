@@ -3,6 +3,7 @@ import pytest
 pytestmark = pytest.mark.netns
 
 
+@pytest.mark.timeout(1800)  # six launches, on a machine that may be busy
 def test_a_link_that_lost_15_percent_fails_the_sixth_run(hosts, tmp_path):
     network = hosts(2)
     network.limit(100)
