@@ -69,7 +69,9 @@ def exactness(binaries: Path, ranks: int, repeats: int) -> Trial:
     for _ in range(repeats):
         for side in ("nccl-tests", "torch", "nccl-tests again"):
             if side == "torch":
-                trial.add(side, torch_engine(ranks, collectives=COLLECTIVES, min_bytes=64, max_bytes="64M", step_factor=4))
+                trial.add(
+                    side, torch_engine(ranks, collectives=COLLECTIVES, min_bytes=64, max_bytes="64M", step_factor=4)
+                )
                 continue
             for collective in COLLECTIVES:
                 for options in ("-b 64 -e 256K -f 4 -c 0 -G 3", "-b 1M -e 64M -f 4 -c 0"):

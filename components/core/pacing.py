@@ -1,6 +1,7 @@
 """How long to measure a cell. Node 0 decides for all ranks, so they always agree on iteration counts.
 
-A sample is one batch of operations, timed on the device as a whole and averaged over the ranks.
+A sample is one batch of operations, timed on the device as a whole and averaged over the ranks. Samples come in
+rounds, each led by one more batch that is not timed.
 """
 
 import math
@@ -17,14 +18,15 @@ class Depth:
     slow_samples: int  # and an unstable cell gets this many, however long they take
 
 
+ROUND_SAMPLES = 3
 DEPTHS = {
-    "quick": Depth(0.05, 0.005, 3, 3),
-    "standard": Depth(0.02, 0.01, 3, 5),
-    "thorough": Depth(0.003, 0.5, 20, 50),
+    "quick": Depth(0.05, 0.003, 3, 3),
+    "standard": Depth(0.03, 0.01, 3, 6),
+    "thorough": Depth(0.003, 0.5, 21, 48),
 }
 
-# Starting a batch costs some microseconds, which a batch of this length hides.
-_BATCH_US = 1500.0
+# A mark on the device costs a few microseconds, which a batch of this length hides.
+_BATCH_US = 700.0
 _MAX_BATCH = 64  # enough for messages of a mebibyte to outrun a GPU's cache
 
 
@@ -32,21 +34,17 @@ def batch_size(time_us: float) -> int:
     return max(1, min(_MAX_BATCH, math.ceil(_BATCH_US / max(time_us, 0.1))))
 
 
-def samples_wanted(depth: Depth, times_us: Sequence[float], batch: int) -> int:
-    """How many more samples to take; 0 when the estimate is stable or the budget is spent."""
+def rounds_wanted(depth: Depth, times_us: Sequence[float], batch: int) -> int:
+    """How many more rounds to run; 0 when the estimate is stable or the budget is spent."""
     taken, mean = len(times_us), statistics.fmean(times_us)
     needed = math.ceil((statistics.stdev(times_us) / mean / depth.error) ** 2)
     affordable = max(depth.slow_samples, int(depth.budget_s * 1e6 / (mean * batch)))
     # At most trebling: one early outlier makes `needed` far larger than it turns out to be.
-    return max(0, min(needed, affordable, 3 * taken) - taken)
-
-
-def needs_lining_up(batch_us: float, node_count: int) -> bool:
-    """Ranks get an order at different moments. A batch far longer than that skew needs no untimed one before it."""
-    skew_us = 100 + 50 * node_count
-    return batch_us < 20 * skew_us
+    wanted = max(depth.min_samples, min(needed, affordable, 3 * taken))
+    return max(0, math.ceil((wanted - taken) / ROUND_SAMPLES))
 
 
 def cell_cost_s(depth: Depth, size_bytes: int, algbw_gb_per_s: float) -> float:
-    """Roughly how long a cell takes: its orders, a part of its budget, its samples and the run that is checked."""
-    return 0.01 + depth.budget_s / 2 + (depth.min_samples + 1) * size_bytes / (algbw_gb_per_s * 1e9)
+    """Roughly how long a cell takes: its orders, a part of its budget, a first operation and its rounds."""
+    operations = 1 + depth.min_samples / ROUND_SAMPLES * (1 + ROUND_SAMPLES)
+    return 0.01 + depth.budget_s / 2 + operations * size_bytes / (algbw_gb_per_s * 1e9)

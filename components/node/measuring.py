@@ -9,7 +9,7 @@ from typing import Any
 from ..core.cells import Backend, Cell, CellStatus, Measurement, Timing
 from ..core.codec import decode, encode
 from ..core.collectives import bandwidths_gb_per_s, footprint_bytes
-from ..core.pacing import DEPTHS, Depth, batch_size, needs_lining_up, samples_wanted
+from ..core.pacing import DEPTHS, ROUND_SAMPLES, batch_size, rounds_wanted
 from ..core.signatures import signature_code
 from ..core.sizes import format_size
 from ..core.tuning_log import Choice, choice_environment, too_old_for, with_choice
@@ -93,33 +93,23 @@ class Measurer:
             "cell:begin", guess_us or 0, cell=cell, arena_bytes=self._arena_bytes, run=try_first
         )
         time_us = guess_us or statistics.fmean(tried_us)  # either is an upper bound
-        replies = await self._check_and_sample(time_us, depth)
-        wrong = [reply["wrong"] for reply in replies]
-        batch, time_us = batch_size(time_us), statistics.median(_over_ranks([reply["times_us"] for reply in replies]))
-        if batch_size(time_us) > 2 * batch:
-            replies = await self._check_and_sample(time_us, depth)
+        wrong, batch = [0] * len(self._team.members), 0
+        while batch_size(time_us) > 2 * batch:  # again if the bound was far out, and the batches too short
+            batch = batch_size(time_us)
+            round_us = time_us * batch * (1 + ROUND_SAMPLES)
+            replies = await self._call("cell:check_and_sample", round_us, timing=self._method.timing, batch=batch)
             wrong = [max(count, reply["wrong"]) for count, reply in zip(wrong, replies, strict=True)]
-        batch, times_us = replies[0]["batch"], [reply["times_us"] for reply in replies]
-        while more := samples_wanted(depth, _over_ranks(times_us), batch):
-            line_up = needs_lining_up(time_us * batch, self._node_count)
-            added = await self._call("cell:sample", time_us * batch * (more + 1), samples=more, line_up=line_up)
+            times_us = [reply["times_us"] for reply in replies]
+            time_us = statistics.median(_over_ranks(times_us))
+        while rounds := rounds_wanted(depth, _over_ranks(times_us), batch):
+            round_us = time_us * batch * (1 + ROUND_SAMPLES)
+            added = await self._call("cell:sample", round_us * rounds, batch=batch, rounds=rounds)
             times_us = [old + new for old, new in zip(times_us, added, strict=True)]
         self._last[_series(cell)] = cell.size_bytes, statistics.median(_over_ranks(times_us))
         measurement = self._with_figures(cell, times_us, batch, sum(wrong))
         return Outcome(
             with_choice(measurement, decode(list[Choice], replies[0]["choices"])),
             wrong=[(member, count) for member, count in zip(self._team.members, wrong, strict=True) if count],
-        )
-
-    async def _check_and_sample(self, time_us: float, depth: Depth) -> list[Any]:
-        batch = batch_size(time_us)
-        return await self._call(
-            "cell:check_and_sample",
-            time_us * batch * (depth.min_samples + 2),
-            timing=self._method.timing,
-            batch=batch,
-            samples=depth.min_samples,
-            line_up=needs_lining_up(time_us * batch, 1),  # the run that is checked has lined up all but the check
         )
 
     async def _call(self, function: str, expected_us: float, **arguments: Any) -> list[Any]:

@@ -65,7 +65,8 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, name, data):
         ("apiVersion: v1\nkind: Pod", "init --from"),
         (BOMB, "beyond the limits"),
         ("a: &a [*a]", "beyond the limits"),
-        ("[" * 100_000, "beyond the limits"),
+        ("[" * 100 + "]" * 100, "beyond the limits"),
+        ("[" * 100_000, "f:1: "),
     ],
     ids=lambda value: str(value)[:30],
 )
@@ -76,10 +77,19 @@ def test_bad_input_is_refused_with_place_value_and_remedy(text, message):
 
 
 def test_overrides_are_yaml_and_touch_one_key():
-    overrides = ["sweep.algorithms=[tree]", "sweep.protocols=LL, simple", "nodes=all", r"kubernetes.labels.a\.b/c=d=e"]
+    overrides = [
+        "sweep.algorithms=[tree]",
+        "sweep.protocols=LL, simple",
+        "nodes=all",
+        r"kubernetes.annotations.a\.b/c=d=e",
+    ]
     config = parse_config(CLEAN, "f", overrides)
     assert (config.sweep.algorithms, config.sweep.protocols) == (["tree"], ["ll", "simple"])
-    assert (config.sweep.max_bytes, config.nodes.max, config.kubernetes.labels) == (2 << 30, None, {"a.b/c": "d=e"})
+    assert (config.sweep.max_bytes, config.nodes.max, config.kubernetes.annotations) == (
+        2 << 30,
+        None,
+        {"a.b/c": "d=e"},
+    )
 
 
 @pytest.mark.parametrize(("override", "words"), [("nodes", "write KEY=VALUE"), ("fabric=myrinet", "--set: fabric:")])

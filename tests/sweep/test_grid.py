@@ -1,7 +1,7 @@
 import pytest
 
 from nccl_sweep.components.core.grid import grid_cells
-from nccl_sweep.components.core.pacing import DEPTHS, batch_size, samples_wanted
+from nccl_sweep.components.core.pacing import DEPTHS, batch_size, rounds_wanted
 from nccl_sweep.components.model.sweep import Sweep
 
 ALGORITHMS = "default,ring,tree,nvls,nvlstree,collnetdirect,collnetchain,pat"
@@ -50,10 +50,12 @@ def test_sizes_round_as_in_nccl_tests_and_empty_ones_are_left_out():
 
 def test_a_stable_cell_ends_early_and_a_noisy_one_at_its_budget():
     depth = DEPTHS["standard"]
-    assert samples_wanted(depth, [100, 101, 100], batch=15) == 0
-    assert samples_wanted(depth, [100, 150, 100], batch=15) > 0
-    assert samples_wanted(depth, [100, 150] * 50, batch=15) == 0
-    assert samples_wanted(depth, [1e6, 2e6, 1e6], batch=1) == depth.slow_samples - 3
+    assert rounds_wanted(depth, [100, 101, 100], batch=15) == 0
+    assert rounds_wanted(depth, [100, 150, 100], batch=15) > 0
+    assert rounds_wanted(depth, [100, 150] * 50, batch=15) == 0
+    assert rounds_wanted(depth, [1e6, 2e6, 1e6], batch=1) == 1
+    assert rounds_wanted(depth, [1e6, 2e6] * 3, batch=1) == 0
+    assert rounds_wanted(DEPTHS["thorough"], [100, 100, 100], batch=15) == 6
 
 
 def test_quick_operations_are_batched():

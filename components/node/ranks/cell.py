@@ -1,6 +1,8 @@
-"""One cell on one rank: a first operation, then a batch that is checked and timed."""
+"""One cell on one rank: a first operation, then rounds that are checked and timed."""
 
+import functools
 import time
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -8,11 +10,12 @@ import torch.distributed as dist
 
 from ...core.cells import Cell
 from ...core.collectives import footprint_bytes
+from ...core.pacing import ROUND_SAMPLES
 from ...core.tuning_log import parse_choices
 from .device import Rank
 from .operations import OPERATIONS, Place, tables
 from .patterns import UNWRITTEN, count_wrong, fill
-from .timers import TIMERS, Batch, Timer
+from .timers import ROUNDS
 
 _ALIGNMENT = 256  # NCCL is slower on buffers that are not aligned
 
@@ -25,9 +28,10 @@ class Slots:
         self._cell, self._place, self._arena = cell, place, arena
         self._operation = OPERATIONS[cell.collective]
         self._stride = _aligned(cell.size_bytes) + _aligned(footprint_bytes(cell, place.ranks) - cell.size_bytes)
-        self.count = max(1, arena.numel() // self._stride)
-        self.batch = 1
-        self.timer: Timer | None = None
+        self._count = max(1, arena.numel() // self._stride)
+        # Slot 0 is the one that is checked. An operation in place changes its input, so the others keep out of it.
+        self._first_free = int(cell.in_place and self._count > 1)
+        self.checkable_in_a_round = not cell.in_place or self._count > 1
 
     def buffers(self, slot: int) -> tuple[torch.Tensor, torch.Tensor]:
         """The output and the input."""
@@ -44,20 +48,10 @@ class Slots:
     def _view(self, start: int, size_bytes: int) -> torch.Tensor:
         return self._arena[start : start + size_bytes].view(self._place.dtype)
 
-    def operations(self, batch: int) -> Batch:
-        """Slot 0 is the one that is checked. An operation in place changes its input, so only one may use that."""
-        if self._cell.in_place:
-            slots = [0] + [1 + index % (self.count - 1) for index in range(batch - 1 if self.count > 1 else 0)]
-        else:
-            slots = [index % self.count for index in range(batch)]
-        self.batch = len(slots)
-        buffers, call, place = [self.buffers(slot) for slot in slots], self._operation.call, self._place
-
-        def run() -> None:
-            for output, source in buffers:
-                call(output, source, place)
-
-        return run
+    def operations(self, count: int) -> list[Callable[[], object]]:
+        slots = [0] + [self._first_free + index % (self._count - self._first_free) for index in range(1, count)]
+        calls = {slot: functools.partial(self._operation.call, *self.buffers(slot), self._place) for slot in set(slots)}
+        return [calls[slot] for slot in slots]
 
     def write_inputs(self) -> None:
         output, source = self.buffers(0)
@@ -78,12 +72,13 @@ def _aligned(size_bytes: int) -> int:
 def begin(rank: Rank, cell: dict[str, Any], arena_bytes: int, run: bool) -> float | None:
     """Lay out the cell's buffers. With `run`, also do one plain operation, and give its time in microseconds."""
     rank.held.pop("slots", None)
+    rank.held.pop("round", None)
     asked = Cell(**cell)
     place = Place(dist.get_rank(), dist.get_world_size(), getattr(torch, asked.dtype), rank.device)
     slots = rank.held["slots"] = Slots(asked, place, rank.arena(arena_bytes + 2 * _ALIGNMENT))
     if not run:
         return None
-    operation = slots.operations(1)
+    (operation,) = slots.operations(1)
     rank.synchronize()
     rank.arrived, started = True, time.perf_counter()
     try:
@@ -96,24 +91,21 @@ def begin(rank: Rank, cell: dict[str, Any], arena_bytes: int, run: bool) -> floa
     return (time.perf_counter() - started) * 1e6
 
 
-def check_and_sample(rank: Rank, timing: str, batch: int, samples: int, line_up: bool) -> dict[str, Any]:
-    """The batch that is checked is the very one that is timed; that first run is also its warm-up."""
+def check_and_sample(rank: Rank, timing: str, batch: int) -> dict[str, Any]:
+    """One round. The result that is checked comes from the very round that is timed, where memory allows."""
     slots: Slots = rank.held["slots"]
+    operations = slots.operations(batch * (1 + ROUND_SAMPLES))
     slots.write_inputs()
     rank.arrived = True
-    slots.timer = TIMERS[timing](slots.operations(batch))
-    slots.timer.run()
-    wrong = slots.count_wrong()
-    return {
-        "wrong": wrong,
-        "batch": slots.batch,
-        "times_us": [time_us / slots.batch for time_us in slots.timer.time_us(samples, line_up)],
-        "choices": parse_choices(rank.new_log_lines()),
-    }
+    rank.held["round"] = ROUNDS[timing]([operations[at : at + batch] for at in range(0, len(operations), batch)])
+    times_us = sample(rank, batch, rounds=1)
+    if not slots.checkable_in_a_round:
+        slots.write_inputs()
+        operations[0]()
+    return {"wrong": slots.count_wrong(), "times_us": times_us, "choices": parse_choices(rank.new_log_lines())}
 
 
-def sample(rank: Rank, samples: int, line_up: bool) -> list[float]:
-    slots: Slots = rank.held["slots"]
-    assert slots.timer
+def sample(rank: Rank, batch: int, rounds: int) -> list[float]:
+    """The time of one operation in each sample."""
     rank.arrived = True
-    return [time_us / slots.batch for time_us in slots.timer.time_us(samples, line_up)]
+    return [time_us / batch for _ in range(rounds) for time_us in rank.held["round"]()]
