@@ -27,7 +27,10 @@ _NODE_CODES = ("slow-node", "slow-rail", "dead-node", "dead-rail")
 async def locate(gang: Gang) -> None:
     sections = gang.orders.sections
     always = sections["locate"] == "always" or sections["profile"] == "acceptance"
-    if always or (sections["locate"] == "auto" and (gang.trouble or _has_odd_pair(gang))):
+    if always and len(gang.nodes) < 2:
+        message = "With one node there is no pair to test."
+        gang.publish(Update(findings=[Finding(code="search", status="unknown", message=message)]))
+    elif always or (sections["locate"] == "auto" and (gang.trouble or _has_odd_pair(gang))):
         hung = any(map(failed, gang.measurements["measurements"]))
         if await find_culprits(gang, None if hung else gang.trouble):
             await _measure_without_blamed(gang)
