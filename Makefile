@@ -32,7 +32,7 @@ lint: $(INSTALLED)
 	$(PYTHON) -m ruff format --check .
 
 # mypy does not follow setuptools' package-dir, so it is shown the installed layout through links.
-types:
+types: $(INSTALLED)
 	mkdir -p .cache/types/nccl_sweep
 	for p in components configs pipelines; do ln -sfn ../../../$$p .cache/types/nccl_sweep/$$p; done
 	MYPYPATH=.cache/types $(PYTHON) -m mypy -p nccl_sweep
