@@ -132,7 +132,8 @@ def test_other_operations_and_roots_are_not_compared_with_the_usual_ones(read):
 
 def test_a_split_run_has_the_ranks_of_one_group(read):
     lines = [
-        line.replace("Group  0", "Group  1") if "Pid   101" in line or "Pid   103" in line else line for line in run()
+        line.replace("Group  0", "Group  1") if "Pid   101" in line or "Pid   103" in line else line
+        for line in run(factor=1)
     ]
     [record] = read(lines)
     assert (record.ranks, record.nodes, record.measurements[0].variant) == (2, ["a", "b"], "2 groups")
