@@ -5,6 +5,7 @@ Kubernetes deletes it, and the rest goes with it: a StatefulSet too, which has n
 """
 
 import math
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -18,6 +19,7 @@ from .spec import Launch
 from .template import helper_template
 from .troubles import trouble
 
+_WEBHOOK_LAG_S = 3  # a TrainJob's webhook looks for its runtime in a cache, which may not have it yet
 _MARGIN_S = 10  # so that a process which is alive reaches its own limit first, and can say which
 
 
@@ -34,7 +36,14 @@ class Lifetime:
         }
 
     def create(self, obj: Object) -> None:
-        self._api.create(obj | {"metadata": obj["metadata"] | {"ownerReferences": [self._owner]}})
+        owned = obj | {"metadata": obj["metadata"] | {"ownerReferences": [self._owner]}}
+        try:
+            self._api.create(owned)
+        except ApiError as error:
+            if not re.search("admission webhook.*not found", str(error)):
+                raise
+            time.sleep(_WEBHOOK_LAG_S)
+            self._api.create(owned)
 
     def end_within(self, limit_s: float) -> None:
         """Once the waiting is over, the time allowed for it need not be added to the deadline."""
