@@ -153,7 +153,7 @@ def _summary(runs: Sequence[TrendRun], lines: Sequence[TrendLine]) -> str:
     if not shifts:
         few = max(len(line.points) for line in lines) < 4
         opening = "Too few alike to show a trend" if few else "No lasting change"
-        return f"{opening} in {counted(len(runs), 'run')}.{regressed}"
+        return f"{regressed} {opening} in {counted(len(runs), 'run')}.".lstrip()
     line, shift = max(shifts, key=lambda pair: order[pair[1].run_id])
     before, after = (f"{figure(v)} µs" if line.metric == "time_us" else rate(v) for v in (shift.before, shift.after))
     when = f"on {shift.started_at:%Y-%m-%d}" if shift.started_at else f"with run {shift.run_id}"
