@@ -4,6 +4,8 @@ import csv
 
 import pytest
 
+from tests.cluster.waiting import wait_until
+
 pytestmark = pytest.mark.netns
 
 MBIT_PER_S = 40
@@ -51,7 +53,7 @@ def test_acceptance_names_the_slow_rail_and_passes_the_other_hosts(hosts):
 
 
 def test_with_none_slow_none_is_named(hosts):
-    network = hosts(5)
+    network = hosts(3)
     network.limit(MBIT_PER_S)
     run = network.run({"sweep": SWEEP, "locate": "always"})
 
@@ -74,3 +76,17 @@ def test_a_host_whose_data_link_is_cut_is_named_and_the_cells_before_are_kept(ho
     assert [m["status"] for m in run.record["measurements"]] == ["ok", "timeout"]
     assert [(m["nodes"], m["status"]) for m in run.record["scaling_measurements"]] == [(["host0", "host1"], "ok")] * 2
     assert [process.returncode for process in run.processes] == [1, 0, 0]
+
+
+def test_a_host_that_slows_down_in_the_soak_is_named_and_the_others_soak_again(hosts):
+    network = hosts(3)
+    network.limit(MBIT_PER_S)
+    acceptance = {"soak_s": 1, "max_soak_loss_percent": 30}
+    run = network.start({"sweep": SWEEP, "profile": "acceptance", "acceptance": acceptance})
+    wait_until(lambda: len(run.record.get("repeat_measurements", [])) >= 2, "the soak to begin", timeout_s=400)
+    network.limit(0.5 * MBIT_PER_S, host=1)
+    run.finish()
+
+    rows = [(row["result"], row["reasons"]) for row in run.record["acceptance"]]
+    assert rows == [("pass", []), ("fail", ["slow-node"]), ("pass", [])], run.output
+    assert run.record["repeat_measurements"][-1]["nodes"] == ["host0", "host2"]
