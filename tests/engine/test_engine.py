@@ -6,6 +6,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -201,11 +202,21 @@ def test_an_interrupt_keeps_the_rows_and_leaves_no_rank(tmp_path):
     wait_until(lambda: not still_running(tmp_path), "the ranks' end")
 
 
-def test_two_hosts_inside_another_job(tmp_path):
+def path_without_ssh(folder):
+    folder.mkdir()
+    (folder / "python3").symlink_to(Path(sys.executable).resolve())
+    for name in ("sh", "false", "mpirun", "orted", "prted", "prterun"):
+        if found := shutil.which(name):
+            (folder / name).symlink_to(found)
+    return str(folder)
+
+
+def test_two_hosts_without_ssh_inside_another_job(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     arguments = [*command(tmp_path, sweep={"ranks_per_node": 1}), "--nnodes", "2", "--master-addr", "127.0.0.1"]
     outer = {"SLURM_JOBID": "7", "SLURM_NODELIST": "elsewhere", "OMPI_UNIVERSE_SIZE": "9", "PMIX_RANK": "5"}
+    outer |= {"PATH": path_without_ssh(tmp_path / "bin"), "OMPI_MCA_plm": "isolated"}
     hosts = [
         subprocess.Popen(
             [*COMMAND, *arguments, "--master-port", str(port), "--node-rank", str(index)],

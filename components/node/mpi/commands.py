@@ -113,18 +113,20 @@ def mpi_environment(site: Mapping[str, str], folder: Path, interface: str | None
         if interface and prefix not in mentioned:  # Open MPI refuses an include list beside an exclude list
             parameters[prefix + "include"] = interface
     defaults = {f"OMPI_MCA_{name}": value for name, value in parameters.items()}
-    return {"HOME": str(folder), **defaults, **kept, "TMPDIR": str(folder)}
+    return {"HOME": str(folder), **defaults, **kept, **_launching({"agent": "false"}), "TMPDIR": str(folder)}
+
+
+def _launching(parameters: Mapping[str, str]) -> dict[str, str]:
+    """A daemon starts no other, yet refuses to run unless its agent exists; by default that is ssh, which may not."""
+    prefixes = ("OMPI_MCA_plm_rsh_", "PRTE_MCA_plm_ssh_")  # the second is Open MPI 5's
+    return {prefix + name: value for prefix in prefixes for name, value in parameters.items()}
 
 
 def for_mpirun_alone(environment: Mapping[str, str], starter: Path) -> dict[str, str]:
     """mpirun hands its own parameters to every node, so those that differ between nodes are taken out."""
     local = ("OMPI_MCA_btl_tcp_if_include", "OMPI_MCA_btl_vader_backing_directory")
-    launching = {"agent": f"sh {starter}", "no_tree_spawn": "1", "pass_environ_mca_params": "0"}
-    return {
-        **{name: value for name, value in environment.items() if name not in local},
-        **{f"OMPI_MCA_plm_rsh_{name}": value for name, value in launching.items()},
-        **{f"PRTE_MCA_plm_ssh_{name}": value for name, value in launching.items()},  # Open MPI 5
-    }
+    launching = _launching({"agent": f"sh {starter}", "no_tree_spawn": "1", "pass_environ_mca_params": "0"})
+    return {name: value for name, value in environment.items() if name not in local} | launching
 
 
 def rank_script(program: str, variables_by_rank: Sequence[Mapping[str, str]]) -> str:

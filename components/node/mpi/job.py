@@ -143,5 +143,6 @@ class Job:
         if last_words:
             # mpirun may never hear of it, and would wait for ever.
             await asyncio.sleep(3)
-            self._lines.put_nowait(f"Open MPI's daemon on {node.name} failed: {quote(last_words)}")
+            words = " ".join(word for word in last_words.split() if word.strip("-"))
+            self._lines.put_nowait(f"Open MPI's daemon on {node.name} failed: {quote(words)}")
             self._lines.put_nowait(_ENDED)
