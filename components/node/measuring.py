@@ -188,6 +188,6 @@ def _refusal(failure: TeamFailure) -> str | None:
     for error in {answer.error for answer in failure.answers}:
         if reason := _REFUSALS.get(signature_code(error) or ""):
             return reason
-        if error.startswith("NotImplementedError"):
+        if error.startswith("NotImplementedError: this torch's gloo"):
             return error.partition(": ")[2]
     return None

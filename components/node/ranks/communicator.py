@@ -4,9 +4,12 @@ import functools
 import os
 import socket
 from datetime import timedelta
+from typing import Any
 
+import torch
 import torch.distributed as dist
 
+from ...core.software import release
 from ..host import interface_of
 from .device import Rank
 
@@ -22,9 +25,10 @@ def host_store(rank: Rank, address: str) -> int:
 def _store_at(address: str) -> dist.TCPStore:
     listener = socket.create_server((address, 0), family=socket.getaddrinfo(address, 0)[0][0], backlog=4096)
     port = listener.getsockname()[1]
-    return dist.TCPStore(
-        address, port, is_master=True, timeout=_NEVER, wait_for_workers=False, master_listen_fd=listener.detach()
-    )
+    options: dict[str, Any] = {"master_listen_fd": listener.detach()}
+    if (2, 4) <= (release(torch.__version__) or ()) < (2, 8):
+        options["use_libuv"] = False  # the default server of these releases refuses a socket that is handed to it
+    return dist.TCPStore(address, port, is_master=True, timeout=_NEVER, wait_for_workers=False, **options)
 
 
 def join(
