@@ -30,12 +30,15 @@ def load_config(source: str = "local", overrides: Sequence[str] = ()) -> Config:
         return parse_config(_PRESETS.joinpath(f"{source}.yaml").read_bytes(), source, overrides)
     if source != "-" and not Path(source).exists():
         raise InputError(f"{source}: is neither a file nor a preset; the presets are {', '.join(preset_names())}")
-    return parse_config(read_bytes(Path(source), MAX_YAML_BYTES), source, overrides)
+    text = read_bytes(Path(source), MAX_YAML_BYTES)
+    if not text.strip():  # as a failed export leaves it; the defaults would sweep this machine, and pass
+        raise InputError(f"{source}: is empty; write a configuration in it, or name a preset, such as local")
+    return parse_config(text, source, overrides)
 
 
 def parse_config(text: bytes | str, source: str, overrides: Sequence[str] = ()) -> Config:
     """As load_config, for text that is already at hand. `source` names it in errors."""
-    documents = parse_yaml(text, source)
+    documents = parse_yaml(text, source, keep_digits=True)
     if len(documents) > 1 or (documents and not isinstance(documents[0].value, dict)):
         raise InputError(f"{source}: is not a configuration; write one YAML document of keys, such as `cluster: prod`")
     data = documents[0].value if documents else {}
@@ -60,7 +63,7 @@ def _parse_override(override: str) -> tuple[list[str], Any]:
     path = [step.replace("\0", ".") for step in key.strip().replace("\\.", "\0").split(".")]
     if not equals or not all(path) or len(path) > 16:
         raise InputError(f'--set "{override}": write KEY=VALUE, such as sweep.max_bytes=1G')
-    documents = parse_yaml(text, f"--set {key}")
+    documents = parse_yaml(text, f"--set {key}", keep_digits=True)
     return path, documents[0].value if documents else None
 
 

@@ -1,5 +1,6 @@
 """The user's YAML, within limits, with the line of every value."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,9 @@ from .errors import InputError
 MAX_YAML_BYTES = 4 << 20
 MAX_DEPTH = 64
 MAX_VALUES = 500_000  # with aliases expanded
+
+_RESPELT = re.compile(r"0\d+|\d+\.\d+0|\d+(:\d+)+")  # read as octal, without its last zero, or in base 60
+_OCTAL_KEYS = ("mode", "defaultMode")  # a Kubernetes volume's permissions
 
 
 @dataclass(frozen=True)
@@ -34,8 +38,13 @@ class Document:
         return line + 1
 
 
-def parse_yaml(data: bytes | str, source: str, allow_repeats: bool = False) -> list[Document]:
-    """Every document that is not empty. `source` names the file in errors."""
+def parse_yaml(
+    data: bytes | str, source: str, allow_repeats: bool = False, keep_digits: bool = False
+) -> list[Document]:
+    """Every document that is not empty. `source` names the file in errors.
+
+    With `keep_digits`, a number that YAML would respell, such as 535.10 or 007, stays the text that was written.
+    """
     try:
         _check_limits(data, source)
         loader = yaml.CSafeLoader(data)
@@ -44,11 +53,14 @@ def parse_yaml(data: bytes | str, source: str, allow_repeats: bool = False) -> l
             repeated = list(_repeated_keys(node))
             if repeated and not allow_repeats:
                 raise InputError(f'{source}:{repeated[0][1]}: "{repeated[0][0]}" is given twice; keep one')
+            if keep_digits:
+                _keep_digits(node)
             documents.append(Document(loader.construct_document(node), node, repeated))
     except yaml.MarkedYAMLError as error:
         place = f"{source}:{error.problem_mark.line + 1}" if error.problem_mark else source
         raise InputError(
-            f"{place}: is not valid YAML: {error.problem}; check quotes, and indent with spaces"
+            f"{place}: is not valid YAML: {error.problem}; check quotes, indent with spaces, and remove what "
+            "pasting leaves, such as ``` and non-breaking spaces"
         ) from error
     except yaml.reader.ReaderError as error:
         raise InputError(f"{source}: is not UTF-8 text at byte {error.position}; save it as UTF-8") from error
@@ -75,6 +87,18 @@ def _check_limits(data: bytes | str, source: str) -> None:
                 f"{source}:{event.start_mark.line + 1 if event.start_mark else 1}: is beyond the limits of "
                 f"{MAX_DEPTH} levels and {MAX_VALUES:,} values, aliases expanded; simplify or split it"
             )
+
+
+def _keep_digits(node: yaml.Node) -> None:
+    if isinstance(node, yaml.MappingNode):
+        for key, value in node.value:
+            if key.value not in _OCTAL_KEYS:
+                _keep_digits(value)
+    elif isinstance(node, yaml.SequenceNode):
+        for item in node.value:
+            _keep_digits(item)
+    elif _RESPELT.fullmatch(node.value):
+        node.tag = "tag:yaml.org,2002:str"
 
 
 def _repeated_keys(root: yaml.Node) -> Iterator[tuple[str, int]]:

@@ -76,6 +76,21 @@ def test_bad_input_is_refused_with_place_value_and_remedy(text, message):
     assert message in str(refusal.value)
 
 
+def test_digits_stay_as_they_were_written():
+    text = "cluster: 2024.10\nenv: {A: 007, B: 1:30, C: 5}\nsweep: {min_bytes: 010, cell_timeout_s: 1.50}\n"
+    volume = "kubernetes: {volumes: [{name: a, secret: {secretName: a, defaultMode: 0440}}]}"
+    config = parse_config(text + volume, "f", ["env.D=535.10"])
+    assert (config.cluster, config.env) == ("2024.10", {"A": "007", "B": "1:30", "C": "5", "D": "535.10"})
+    assert (config.sweep.min_bytes, config.sweep.cell_timeout_s) == (10, 1.5)
+    assert config.kubernetes.volumes[0]["secret"]["defaultMode"] == 0o440
+
+
+def test_an_empty_file_is_not_taken_for_the_defaults(tmp_path):
+    (tmp_path / "f.yaml").write_text("\n")
+    with pytest.raises(InputError, match="is empty"):
+        load_config(str(tmp_path / "f.yaml"))
+
+
 def test_overrides_are_yaml_and_touch_one_key():
     overrides = [
         "sweep.algorithms=[tree]",
