@@ -16,6 +16,7 @@ from .form import checked, rerun_command
 from .interrupts import interrupted_by_sigterm
 from .model.config import Config
 from .model.errors import CannotComplete, InputError
+from .model.estimate import describe_plan
 from .model.files import write_text
 from .model.kubernetes import Kubernetes
 from .model.plan import Plan, write_plan
@@ -62,6 +63,8 @@ def plan(
     stop_at = made.started_at + timedelta(seconds=deadline_s - min(_RESERVE_S, deadline_s / 3))
     write_plan(_PipelinePlan(**dict(made), rerun=rerun, stop_at=stop_at), plan_out)
     print(f"Run {made.run_id}: cluster {config.cluster}, launcher {config.launcher}, fabric {config.fabric}")
+    if sweeping:
+        print(describe_plan(config))
 
 
 def preflight(plan: Path, record_out: Path) -> None:

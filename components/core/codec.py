@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import types
 import typing
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -16,24 +17,33 @@ def encode(value: Any) -> Any:
 
 def decode(kind: type[T], value: Any) -> T:
     """Rebuild `kind` from what json.loads gave. A union may only be `X | None` or hold plain values."""
-    return typing.cast(T, _decode(kind, value))
+    return typing.cast(T, _decoder(kind)(value))
 
 
 @functools.cache
-def _hints(kind: Any) -> dict[str, Any]:
-    return typing.get_type_hints(kind)
-
-
-def _decode(kind: Any, value: Any) -> Any:
-    if not isinstance(value, list | dict):
-        return value
+def _decoder(kind: Any) -> Callable[[Any], Any]:
+    """Made once for each type: node 0 decodes an answer from every rank, several times in each cell."""
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if origin in (types.UnionType, typing.Union):
-        return _decode(arguments[0], value)
+        return _decoder(arguments[0])
     if origin in (list, tuple):
-        return origin(_decode(arguments[0], item) for item in value)
-    if isinstance(value, dict) and origin is dict:
-        return {key: _decode(arguments[1], item) for key, item in value.items()}
-    if isinstance(value, dict) and isinstance(kind, type) and dataclasses.is_dataclass(kind):
-        return kind(**{key: _decode(_hints(kind)[key], item) for key, item in value.items()})
+        item = _decoder(arguments[0])
+        return lambda value: origin(map(item, value)) if isinstance(value, list) else value
+    if origin is dict:
+        item = _decoder(arguments[1])
+        return lambda value: {key: item(one) for key, one in value.items()} if isinstance(value, dict) else value
+    if isinstance(kind, type) and dataclasses.is_dataclass(kind):
+        decoders = {name: _decoder(hint) for name, hint in typing.get_type_hints(kind).items()}
+        nested = {name: decoder for name, decoder in decoders.items() if decoder is not _plain}
+
+        def build(value: Any) -> Any:
+            if not isinstance(value, dict):
+                return value
+            return kind(**value | {name: item(value[name]) for name, item in nested.items() if name in value})
+
+        return build
+    return _plain
+
+
+def _plain(value: Any) -> Any:
     return value

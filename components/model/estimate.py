@@ -15,19 +15,21 @@ _START_S = 10.0
 _COMMUNICATOR_S = 2.0
 
 
-def describe_plan(config: Config) -> str:
+def describe_plan(config: Config, node_count: int | None = None) -> str:
     """Where the backend is left to the nodes, a local plan gives both cases."""
     sweep = config.sweep
     if sweep.backend != "auto":
-        return _describe(config, sweep.backend)
+        return _describe(config, sweep.backend, node_count)
     if config.launcher == "local" and sweep.engine == "torch":
-        return f"{_describe(config, 'nccl')}\n{_describe(config, 'gloo')}"
-    return _describe(config, "nccl")
+        return f"{_describe(config, 'nccl', node_count)}\n{_describe(config, 'gloo', node_count)}"
+    return _describe(config, "nccl", node_count)
 
 
-def _describe(config: Config, backend: Backend) -> str:
+def _describe(config: Config, backend: Backend, node_count: int | None) -> str:
     grid, local = config.sweep.grid(), config.launcher == "local"
-    node_count = config.nodes.max or max(config.nodes.min, 1 if local else 2)
+    counted = node_count or config.nodes.max or (local and config.nodes.min == 1)
+    known = counted and (grid.ranks_per_node or backend == "gloo")
+    node_count = node_count or config.nodes.max or max(config.nodes.min, 1 if local else 2)
     ranks = node_count * grid.ranks_on_node(_ASSUMED_GPUS if backend == "nccl" else 0, node_count)
     cells = grid_cells(grid, backend, ranks)
     link = "local" if local and node_count == 1 else config.fabric
@@ -37,6 +39,6 @@ def _describe(config: Config, backend: Backend) -> str:
     seconds = _START_S + communicators * _COMMUNICATOR_S + cells_s
     duration = f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
     return (
-        f"{backend} on {ranks} ranks: {len(cells)} cells at depth {grid.depth}, "
+        f"{backend} on {'' if known else 'an assumed '}{ranks} ranks: {len(cells)} cells at depth {grid.depth}, "
         f"about {duration} if the algorithm bandwidth is {rate:g} GB/s."
     )

@@ -18,6 +18,7 @@ from .host import Host, count_gpus, kill_ranks
 
 # Longer than node 0's patience with an agent, since node 0 may be busy with a thousand of them.
 _SILENCE_S = 120.0
+_QUIET_S = 30.0  # before it says that it is waiting for node 0
 
 
 async def serve(host: Host, node_count: int, master_addr: str, master_port: int) -> int:
@@ -26,7 +27,6 @@ async def serve(host: Host, node_count: int, master_addr: str, master_port: int)
         await _start_early(host, node_count)
         channel = await _connect(master_addr, master_port, host.orders.join_timeout_s)
         if channel is None:
-            print(f"nccl-sweep: node 0 did not answer at {master_addr}:{master_port}", file=sys.stderr)
             return 3
         hello = {"name": host.name, "index": host.index, "gpus": host.gpus, "address": channel.local_address}
         channel.send({**hello, "node_count": node_count})
@@ -50,20 +50,27 @@ async def _start_early(host: Host, node_count: int) -> None:
 
 async def _connect(address: str, port: int, patience_s: float) -> Channel | None:
     """Node 0 may not have started yet, and its name may not resolve yet."""
-    deadline = time.monotonic() + patience_s
-    while time.monotonic() < deadline:
+    started, said = time.monotonic(), False
+    while True:
         try:
             connection = asyncio.open_connection(address, port, limit=MAX_MESSAGE_BYTES)
             return Channel(*await asyncio.wait_for(connection, 10))
-        except (OSError, asyncio.TimeoutError):
-            await asyncio.sleep(0.5)
-    return None
+        except (OSError, asyncio.TimeoutError) as error:
+            problem = f"nccl-sweep: node 0 does not answer at {address}, port {port} ({str(error) or 'timed out'})"
+        waited_s = time.monotonic() - started
+        if waited_s >= patience_s:
+            print(f"{problem}; check the address, and that its run has not ended", file=sys.stderr)
+            return None
+        if waited_s >= _QUIET_S and not said:
+            print(f"{problem}; trying for {patience_s:g} s in all", file=sys.stderr)
+            said = True
+        await asyncio.sleep(0.5)
 
 
 async def _obey(host: Host, channel: Channel) -> int:
-    tasks = {asyncio.create_task(channel.beat())}
+    tasks = {asyncio.create_task(channel.beat(_SILENCE_S))}
     try:
-        async for message in channel.messages(_SILENCE_S):
+        async for message in channel.messages():
             if "end" in message:
                 if message["end"]:
                     print(f"nccl-sweep: {message['end']}", file=sys.stderr)

@@ -2,6 +2,7 @@
 
 import asyncio
 import fcntl
+import ipaddress
 import os
 import re
 import socket
@@ -99,7 +100,11 @@ async def count_gpus() -> int:
 
 
 def interface_of(address: str) -> str | None:
-    """The interface that has this IPv4 address."""
+    """The interface that has this address."""
+    if ":" in address:
+        wanted = ipaddress.IPv6Address(address).packed.hex()
+        rows = [line.split() for line in Path("/proc/net/if_inet6").read_text().splitlines()]
+        return next((row[-1] for row in rows if row[0] == wanted), None)
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
         for _, name in socket.if_nameindex():
             try:

@@ -69,13 +69,7 @@ async def _work(gang: Gang, roster: Roster) -> None:
     gang.nodes = list(gang.everyone)
     for node in gang.nodes:
         node.labels = orders.node_labels.get(node.name, {})
-    if len(gang.nodes) < orders.min_nodes:
-        absent = sorted(set(range(roster.node_count)) - {node.index for node in gang.nodes})
-        message = (
-            f"Only {len(gang.nodes)} of the {orders.min_nodes} nodes needed reached node 0 in "
-            f"{orders.join_timeout_s:g} s. Node ranks missing: {', '.join(map(str, absent[:20]))}."
-        )
-        _cut_short(gang, "nodes-missing", message, "Check that they started, and can reach node 0's address and port.")
+    if not _enough_came(gang, roster.node_count):
         return
     deadline = asyncio.get_running_loop().time() + orders.deadline_s
     for phase in _PHASES[orders.grid.engine]:
@@ -84,6 +78,20 @@ async def _work(gang: Gang, roster: Roster) -> None:
             return
         if not await _guarded(gang, phase, deadline - asyncio.get_running_loop().time()):
             return
+
+
+def _enough_came(gang: Gang, started: int) -> bool:
+    orders, came = gang.orders, len(gang.nodes)
+    absent = sorted(set(range(started)) - {node.index for node in gang.nodes})
+    missing = f"Node ranks missing: {', '.join(map(str, absent[:20]))}."
+    fix = "Check that they started, and can reach node 0's address and port."
+    if came < orders.min_nodes:
+        message = f"Only {came} of the {orders.min_nodes} nodes needed reached node 0 in {orders.join_timeout_s:g} s."
+        _cut_short(gang, "nodes-missing", f"{message} {missing}", fix)
+    elif absent and orders.sections["launcher"] == "local":  # on Kubernetes, a pod that finds no free node is usual
+        message = f"The sweep went ahead with {came} of {started} hosts. {missing}"
+        gang.publish(Update(findings=[Finding(code="nodes-missing", status="warn", message=message, fix=fix)]))
+    return came >= orders.min_nodes
 
 
 async def _guarded(gang: Gang, phase: Phase, limit_s: float) -> bool:

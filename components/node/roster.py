@@ -60,7 +60,7 @@ class Node:
         return decode(_returns(function), reply["value"])
 
     async def listen(self) -> None:
-        async for reply in self.channel.messages(_SILENCE_S):
+        async for reply in self.channel.messages():
             if (call := self._calls.get(reply["id"])) and not call.done():
                 call.set_result(reply)
         self.lost = True
@@ -119,7 +119,8 @@ class Roster:
 
     async def _greet(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         channel = Channel(reader, writer)
-        hello = await channel.receive(_SILENCE_S)
+        beating = asyncio.create_task(channel.beat(_SILENCE_S))
+        hello = await channel.receive()
         if hello and "node_count" in hello:
             refusal = self._refusal(hello)
             if refusal:
@@ -127,6 +128,7 @@ class Roster:
             else:
                 del hello["node_count"]
                 await self._keep(Node(**hello, channel=channel))
+        beating.cancel()
         channel.close()
 
     def _refusal(self, hello: Message) -> Message | None:
@@ -140,10 +142,9 @@ class Roster:
 
     async def _keep(self, node: Node) -> None:
         self._nodes[node.index] = node
-        listening, beating = asyncio.create_task(node.listen()), asyncio.create_task(node.channel.beat())
+        listening = asyncio.create_task(node.listen())
         self._connections.add(listening)
         await asyncio.wait([listening])
-        beating.cancel()
 
 
 def _make_names_distinct(nodes: list[Node]) -> None:

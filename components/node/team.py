@@ -34,7 +34,7 @@ class TeamFailure(Exception):
         super().__init__(self._describe())
 
     def _describe(self) -> str:
-        for state in ("exited", "absent", "raised"):
+        for state in ("exited", "raised", "absent"):
             if ranks := [rank for rank, answer in enumerate(self.answers) if answer.state == state]:
                 first = f"rank {ranks[0]} on {self.members[ranks[0]].node.name}"
                 more = f" (and {len(ranks) - 1} more)" if len(ranks) > 1 else ""
@@ -43,8 +43,12 @@ class TeamFailure(Exception):
 
     @property
     def culprits(self) -> list[tuple[Member, Answer]]:
-        """Ranks that died or did not arrive. When all did, the cause is one that they share, and none is named."""
-        named = [pair for pair in zip(self.members, self.answers, strict=True) if pair[1].state in ("exited", "absent")]
+        """Ranks that died or did not arrive. When all did, the cause is one that they share, and none is named.
+
+        After another's failure the roll is called within seconds, when a sound rank may still be loading torch.
+        """
+        state = "absent" if self.timed_out else "exited"
+        named = [pair for pair in zip(self.members, self.answers, strict=True) if pair[1].state == state]
         return named if len(named) < len(self.members) else []
 
 
@@ -68,7 +72,8 @@ class Team:
 
     async def _start(self, variant: str | None, variables: dict[str, str]) -> list[Any]:
         await asyncio.gather(*(n.call(start_ranks, r, variant, variables) for n, r in self._local_ranks.items()))
-        sharers = max(node.ranks for node in self._local_ranks)
+        shares_memory = self._backend == "gloo" or self._share_gpu
+        sharers = max(node.ranks for node in self._local_ranks) if shares_memory else 1
         return await self.call(
             "device:prepare", START_TIMEOUT_S, backend=self._backend, share_gpu=self._share_gpu, local_ranks=sharers
         )

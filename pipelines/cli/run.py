@@ -1,6 +1,7 @@
 """Running the flow, or its first steps, from this process."""
 
 import shlex
+import sys
 import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -39,11 +40,14 @@ def run(
     if hosts and hosts.rank:
         raise typer.Exit(take_part(loaded, hosts))
 
+    from nccl_sweep.components.model.estimate import describe_plan
     from nccl_sweep.components.report.terminal import print_summary, progress_bar
     from nccl_sweep.pipelines.in_process import run_flow
 
     # Overrides can hold credentials, so the command that a notification offers leaves them out.
     rerun = shlex.join(["nccl-sweep", "run", config, "--out", str(out)])
+    if loaded.launcher != "local" or loaded.sweep.backend != "auto":  # else the progress bar knows within seconds
+        print(describe_plan(loaded, hosts.count if hosts else None), file=sys.stderr)
     with progress_bar() as on_progress:
         record = run_flow(loaded, out, hosts=hosts, on_progress=on_progress, rerun=rerun)
     if as_json:
@@ -102,6 +106,8 @@ def preflight(
     if root:
         if not root.is_dir():
             raise InputError(f"--root {root}: is not a folder; give the one that holds sys/, proc/ and dev/")
+        if (names := {path.name for path in root.glob("*")}) and not names & {"sys", "proc", "dev"}:
+            raise InputError(f"--root {root}: holds no sys/, proc/ or dev/; give the folder that has them")
         loaded = loaded.model_copy(update={"launcher": "local"})
     with progress_bar() as on_progress:
         record = run_preflight(loaded, root or Path("/"), on_progress)

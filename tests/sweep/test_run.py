@@ -56,6 +56,10 @@ def test_every_collective_type_and_placement_is_measured_and_right(whole):
         assert m["iterations"] >= m["samples"] >= 3
 
 
+def test_the_run_begins_by_saying_how_many_cells_it_has(whole):
+    assert f"gloo on 3 ranks: {whole.record['planned_cells']} cells" in whole.output
+
+
 def test_bandwidths_are_nccl_tests(whole):
     factors = {"all_reduce": 4 / 3, "all_gather": 2 / 3, "reduce_scatter": 2 / 3, "alltoall": 2 / 3}
     for m in whole.record["measurements"]:
@@ -168,3 +172,7 @@ def test_bad_usage_is_refused_before_any_work(invoke, arguments, words):
 def test_plan_counts_cells_and_estimates_time(invoke):
     done = invoke("plan", "--set", "sweep={backend: nccl, ranks_per_node: 4, min_bytes: 1K, max_bytes: 1M}")
     assert done.stdout.startswith("nccl on 4 ranks: 33 cells at depth standard, about ")
+
+
+def test_plan_says_when_the_number_of_ranks_is_a_guess(invoke):
+    assert invoke("plan").stdout.startswith("nccl on an assumed 8 ranks: ")

@@ -9,7 +9,7 @@ from ...core.software import Software, communication_settings
 from ...core.updates import Update
 from ..gang import Gang
 from ..host import Host, call_ranks, kill_ranks
-from ..roster import Node
+from ..roster import Node, NodeLost
 from ..team import START_TIMEOUT_S
 
 _NO_TORCH = "Use an image whose python3 has torch 2.2 or later, or set sweep.engine: nccl-tests."
@@ -24,6 +24,8 @@ async def muster(gang: Gang) -> None:
     if grid.engine == "torch":
         answers = await gang.on_nodes(call_ranks, "device:describe", [0], {}, timeout_s=START_TIMEOUT_S)
         for node in gang.nodes:
+            if node.lost:  # perhaps preempted, which is no fault of the node's
+                raise NodeLost(node)
             answer = answers.get(node.name, [None])[0]
             if answer and answer.state == "done":
                 usable_gpus[node.name], described[node.name] = answer.value["gpus"], answer.value["software"]

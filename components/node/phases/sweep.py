@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from itertools import accumulate
 
 from ...core.cells import Cell, Measurement
 from ...core.findings import Finding
@@ -9,6 +10,8 @@ from ...core.grid import grid_cells
 from ...core.pacing import DEPTHS, cell_cost_s
 from ...core.updates import Shape, Update
 from ..gang import Gang
+
+_ONE_RANK = "Use more GPUs or nodes, or try NCCL on one GPU with sweep.ranks_per_node: 2 and sweep.share_gpu: true."
 
 
 def plan_sweep(gang: Gang) -> list[Cell]:
@@ -32,7 +35,8 @@ async def sweep(gang: Gang) -> None:
     elif not any(m.status == "ok" for m in results):
         gang.complete = False
         reason = results[0].reason if results else "every size rounds down to nothing on this many ranks"
-        fix = "Choose other collectives, algorithms or sizes."
+        alone = sum(node.ranks for node in gang.nodes) == 1
+        fix = _ONE_RANK if alone else "Choose other collectives, algorithms or sizes."
         finding = Finding(code="nothing-measured", status="warn", message=f"No cell could run: {reason}.", fix=fix)
         gang.publish(Update(findings=[finding]))
 
@@ -41,7 +45,11 @@ class SweepProgress:
     """Announces each cell, with the time left by the bandwidth and the pace seen so far."""
 
     def __init__(self, gang: Gang, cells: Sequence[Cell]) -> None:
-        self._gang, self._cells = gang, cells
+        self._gang, self._count = gang, len(cells)
+        self._bytes_so_far = list(accumulate((cell.size_bytes for cell in cells), initial=0))
+        # Small sizes show latency alone, so there is no estimate until one large size has been seen.
+        large = min(max((cell.size_bytes for cell in cells), default=0), 1 << 24)
+        self._first_large = next((index for index, cell in enumerate(cells) if cell.size_bytes >= large), 0)
         self._done = 0
         self._best_gb_per_s = 0.0
         self._started = time.monotonic()
@@ -50,14 +58,15 @@ class SweepProgress:
     def advance(self, measurement: Measurement) -> None:
         self._done += 1
         self._best_gb_per_s = max(self._best_gb_per_s, measurement.algbw_gb_per_s or 0)
-        self._gang.announce("sweep", self._done, len(self._cells), self._left_s())
+        self._gang.announce("sweep", self._done, self._count, self._left_s())
 
     def _left_s(self) -> float | None:
-        # Small sizes show latency alone, so there is no estimate until one large size has been seen.
-        largest = max(cell.size_bytes for cell in self._cells)
-        if not self._best_gb_per_s or max(c.size_bytes for c in self._cells[: self._done]) < min(largest, 1 << 24):
+        if not self._best_gb_per_s or self._done <= self._first_large:
             return None
+        spent_s = time.monotonic() - self._started
+        return round(spent_s * (self._cost_s(self._count) / self._cost_s(self._done) - 1), 1)
+
+    def _cost_s(self, count: int) -> float:
+        """Of the first cells. Cost is linear in size, so their mean size stands for them all."""
         depth = DEPTHS[self._gang.orders.grid.depth]
-        costs_s = [cell_cost_s(depth, cell.size_bytes, self._best_gb_per_s) for cell in self._cells]
-        pace = (time.monotonic() - self._started) / sum(costs_s[: self._done])
-        return round(pace * sum(costs_s[self._done :]), 1)
+        return count * cell_cost_s(depth, self._bytes_so_far[count] // count, self._best_gb_per_s)

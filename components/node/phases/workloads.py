@@ -5,6 +5,7 @@ import contextlib
 import os
 import signal
 import time
+from dataclasses import replace
 from typing import Any
 
 from ...core.findings import Finding
@@ -17,8 +18,10 @@ from ..roster import Node
 from ..team import TeamFailure
 
 _COMMAND_PORT = 29571  # for the command's own rendezvous, clear of torchrun's default and of the agents' port
-_OUTPUT_BYTES = 8192  # of node 0's output, and of a node where the command failed
-_QUIET_OUTPUT_BYTES = 1024
+_OUTPUT_BYTES = 8192  # of node 0's output, and of the first nodes where the command failed
+_MOST_FAILURES_IN_FULL = 16
+_QUIET_OUTPUT_BYTES = 1024  # of any other node's,
+_ALL_QUIET_BYTES = 256 << 10  # and of all those together, since the results must fit through node 0's log
 
 
 async def train(gang: Gang) -> None:
@@ -70,7 +73,7 @@ async def run_command(gang: Gang) -> None:
         node.call(_run, node.name, command["run"], command["timeout_s"], place)
         for node, place in zip(gang.nodes, places, strict=True)
     )
-    results = await asyncio.gather(*calls)
+    results = _shortened(await asyncio.gather(*calls))
     findings = [
         Finding(
             code="command-failed",
@@ -87,6 +90,13 @@ async def run_command(gang: Gang) -> None:
         if result.exit_status != 0
     ]
     gang.publish(Update(commands=results, findings=findings))
+
+
+def _shortened(results: list[CommandResult]) -> list[CommandResult]:
+    failed = [result.node for result in results if result.exit_status != 0]
+    in_full = {results[0].node, *failed[:_MOST_FAILURES_IN_FULL]}
+    kept = min(_QUIET_OUTPUT_BYTES, _ALL_QUIET_BYTES // len(results))
+    return [result if result.node in in_full else replace(result, output=result.output[-kept:]) for result in results]
 
 
 async def _run(host: Host, name: str, run: list[str], timeout_s: float, place: dict[str, Any]) -> CommandResult:
@@ -110,7 +120,6 @@ async def _run(host: Host, name: str, run: list[str], timeout_s: float, place: d
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
-        kept_bytes = _OUTPUT_BYTES if status != 0 or place["NODE_RANK"] == 0 else _QUIET_OUTPUT_BYTES
-        output.seek(max(0, path.stat().st_size - 2 * kept_bytes))
-        text = without_secrets(output.read().decode(errors="replace"), environment)[-kept_bytes:]
+        output.seek(max(0, path.stat().st_size - 2 * _OUTPUT_BYTES))
+        text = without_secrets(output.read().decode(errors="replace"), environment)[-_OUTPUT_BYTES:]
     return CommandResult(node=name, exit_status=status, duration_s=round(time.monotonic() - started, 2), output=text)

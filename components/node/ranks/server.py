@@ -43,6 +43,7 @@ def serve_calls(descriptor: int) -> NoReturn:
 
 def _answer(rank: Rank, call: Message) -> Message:
     module, _, name = call["function"].partition(":")
+    rank.new_log_lines()  # a warning from an earlier call explains nothing in this one
     try:
         function = getattr(importlib.import_module(f"{__package__}.{module}"), name)
         return {"state": "done", "value": function(rank, **call["arguments"])}
@@ -50,5 +51,7 @@ def _answer(rank: Rank, call: Message) -> Message:
         traceback.print_exc()
         # torch's own message can leave out NCCL's reason, which is then only in the log.
         warnings = [line.partition("NCCL WARN ")[2] for line in rank.new_log_lines() if "NCCL WARN " in line]
-        words = " ".join(" ".join([*warnings[:1], str(error)]).split())
+        # The first is usually the cause, unless it is a harmless one from when the communicator was formed.
+        telling = [warning[: _MAX_ERROR_CHARACTERS // 3] for warning in dict.fromkeys(warnings[:1] + warnings[-1:])]
+        words = " ".join(" ".join([*telling, str(error)]).split())
         return {"state": "raised", "error": f"{type(error).__name__}: {words}"[:_MAX_ERROR_CHARACTERS]}
