@@ -100,7 +100,8 @@ def headline_metrics(record: Record) -> dict[str, float | str]:
         metrics["shared_gpu"] = "true"
     for position, curve in enumerate(leading_curves(record.measurements)):
         name = curve.first.collective or "unnamed"
-        metrics[f"{name}_peak_{'busbw' if curve.on_the_bus else 'algbw'}_gb_per_s"] = round(curve.peak_gb_per_s, 3)
+        peak_gb_per_s = float(f"{curve.peak_gb_per_s:.4g}")  # fixed decimals would show a very slow link as 0
+        metrics[f"{name}_peak_{'busbw' if curve.on_the_bus else 'algbw'}_gb_per_s"] = peak_gb_per_s
         if position == 0:
             metrics[f"{name}_latency_us"] = round(min(m.time_us or 0.0 for m in curve.cells), 2)
     return metrics
