@@ -6,6 +6,7 @@ from .facts import NodeFacts, Port
 from .selection import parse_selection
 
 RDMA_FABRICS = ("infiniband", "roce", "efa")
+_USUAL_GPU_COUNT = 8  # for a copy of sysfs that shows none
 
 
 def fabric_ports(
@@ -15,7 +16,10 @@ def fabric_ports(
 
     `count` and `rate_gbit_per_s` are what is expected, where that is known.
     """
-    ports = _without_spare_functions([port for port in facts.ports or [] if port.kind == fabric and fabric])
+    ports = [port for port in facts.ports or [] if port.kind == fabric and fabric]
+    if fabric in ("infiniband", "roce") and len(ports) < (count or 1):  # then those of an unread link layer count
+        ports = [port for port in facts.ports or [] if port.kind in (fabric, None)]
+    ports = _without_spare_functions(ports)
     if fabric == "efa" or not ports:
         return ports
     selection = parse_selection("NCCL_IB_HCA", facts.settings.get("NCCL_IB_HCA", ""))
@@ -29,20 +33,23 @@ def fabric_ports(
     full_rate = rate_gbit_per_s or _best_rate(main)
     sound = [port for port in ports if port.active and (port.rate_gbit_per_s or full_rate) >= full_rate]
     good = [port for port in main if port in sound]
-    suspects = _likeliest_first([port for port in main if port not in sound])
+    suspects = _likeliest_first(main, good)
     other_models = [port for port in sound if port not in main]
+    gpus = facts.gpu_count or _USUAL_GPU_COUNT
+    short = -len(good) % gpus  # of as many ports for each GPU
+    cabled = [port for port in suspects if not _spare_socket(port, good)]
     if count:
-        chosen = (good + suspects + other_models)[:count]
-    elif good and facts.gpu_count and facts.gpu_count > 1 and len(good) % facts.gpu_count == 0:
-        chosen = good
+        chosen = (good + _take(suspects, count - len(good), main, good) + other_models)[:count]
+    elif good and gpus > 1 and (not short or short < min(len(good), len(cabled))):
+        chosen = good + _take(cabled, short, main, good)
     else:
-        chosen = good + [port for port in suspects if not _spare_socket(port, good)] + other_models
+        chosen = good + cabled + other_models
     return [port for port in ports if port in chosen]
 
 
-def adapter_model(port: Port) -> tuple[str | None, str]:
-    """A Mellanox firmware version starts with the number of its chip."""
-    return port.board, (port.firmware or "").partition(".")[0]
+def adapter_model(port: Port) -> tuple[str | None, str, bool]:
+    """A Mellanox firmware version starts with the number of its chip. A bond has a rate and a job of its own."""
+    return port.board, (port.firmware or "").partition(".")[0], "_bond" in port.device
 
 
 def _without_spare_functions(ports: list[Port]) -> list[Port]:
@@ -72,10 +79,26 @@ def _main_model(ports: list[Port], count: int | None, rate_gbit_per_s: float | N
     return max(models.values(), key=fit)
 
 
-def _likeliest_first(suspects: list[Port]) -> list[Port]:
+def _condition(port: Port) -> tuple[object, ...]:
+    return port.state, port.physical_state, port.rate_gbit_per_s
+
+
+def _amid(port: Port, ports: list[Port], good: list[Port]) -> bool:
+    return bool(good) and ports.index(good[0]) < ports.index(port) < ports.index(good[-1])
+
+
+def _likeliest_first(ports: list[Port], good: list[Port]) -> list[Port]:
     """Several ports in the same condition more likely have another job, and one alone a fault."""
-    alike = Counter((port.state, port.rate_gbit_per_s) for port in suspects)
-    return sorted(suspects, key=lambda port: (alike[port.state, port.rate_gbit_per_s], port.state != "INIT"))
+    suspects = [port for port in ports if port not in good]
+    alike = Counter(map(_condition, suspects))
+    return sorted(suspects, key=lambda p: (alike[_condition(p)], p.state != "INIT", not _amid(p, ports, good)))
+
+
+def _take(suspects: list[Port], count: int, ports: list[Port], good: list[Port]) -> list[Port]:
+    """One of several ports that work alike at a lower rate is no stand-in for a port that is gone."""
+    taken, left = suspects[: max(count, 0)], suspects[max(count, 0) :]
+    other_jobs = {(_condition(port), _amid(port, ports, good)) for port in left if port.active and good}
+    return [port for port in taken if (_condition(port), _amid(port, ports, good)) not in other_jobs]
 
 
 def _spare_socket(port: Port, good: list[Port]) -> bool:

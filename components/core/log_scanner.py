@@ -72,7 +72,7 @@ class Scanner:
         return self._summary
 
     def _scan_block(self) -> None:
-        text = "\n".join(self._block)
+        text = "\n".join(self._block).replace("\N{NO-BREAK SPACE}", " ")  # as pasted from a ticket
         if "\x1b" in text:
             text = _COLOUR.sub("", text)
         outline = _outline(text)

@@ -1,7 +1,6 @@
 """What a sweep's own logs say. It knows its fabric, and provokes some failures on purpose."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
 
 from .diagnosis import (
     Symptom,
@@ -28,7 +27,6 @@ class Circumstances:
     fabric: str
     swept: list[str]  # the nodes that were not left out
     shared_gpu: bool = False
-    without_gpudirect: Literal["off", "warn", "fail"] = "warn"
     broke: bool = False  # a cell hung or failed, a node was left out, or the launch was cut short
     lost_a_rank: bool = False  # one crashed or hung, or its node was lost, which explains its peers' network errors
     ran_out_of_memory: bool = False  # a cell failed for it; a size that does not fit is otherwise only skipped
@@ -101,9 +99,7 @@ def _symptom_findings(symptom: Symptom, cause: Symptom | None, logs: LogSummary,
 def _fabric_findings(swept: LogSummary, run: Circumstances) -> list[Finding]:
     expected = f"the fabric is {run.fabric}, so these figures do not measure it"
     findings = [socket_finding(swept, [node], "fail", expected) for node in on_sockets(swept)]
-    if (status := run.without_gpudirect) != "off":
-        findings += [replace(gpudirect_finding(swept, [node]), status=status) for node in without_gpudirect(swept)]
-    return findings
+    return findings + [gpudirect_finding(swept, [node]) for node in without_gpudirect(swept)]
 
 
 def _excerpts(summary: LogSummary) -> list[Evidence]:

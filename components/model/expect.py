@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import yaml
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from ..core.signatures import BY_CODE
 from ..preflight.catalog import CHECKS
 from ..preflight.policy import Expected, Machine, Policy, Severity, find_machine
 from .section import Section
@@ -18,6 +19,8 @@ JUDGEMENTS = (
     "history-unavailable", "history-unreadable",
     "slow-node", "slow-rail", "slow-link", "slow-uplink", "slow-fabric",
 )  # fmt: skip
+# And those of the sweep's logs.
+_DIAGNOSES = ("socket-fallback", "gdr-disabled", *BY_CODE)
 
 
 @functools.cache
@@ -42,7 +45,7 @@ def _machine_name(value: str) -> str:
 
 
 def _check_code(code: str) -> str:
-    codes = (*CHECKS, *JUDGEMENTS)
+    codes = (*CHECKS, *JUDGEMENTS, *_DIAGNOSES)
     if code in codes:
         return code
     close = difflib.get_close_matches(code, codes, n=1)

@@ -62,7 +62,10 @@ GROUPS: dict[str, dict[str, Check]] = {
             "Check the fans, the heat sink and the inlet temperature.",
         ),
         "nvlink-state": Check(
-            "NVML", "Fails with fewer links up than expected, or than the node's other GPUs have.", _RESET
+            "NVML",
+            "Fails with fewer links up than expected, or than the node's other GPUs have. "
+            "A lone GPU, and a model without NVLink, need none.",
+            _RESET,
         ),
         "nvlink-fabric": Check(
             "NVML",
@@ -132,7 +135,7 @@ GROUPS: dict[str, dict[str, Check]] = {
     "InfiniBand and RoCE": {
         "rdma-port-count": Check(
             "/sys/class/infiniband",
-            "Fails with fewer fabric ports than expected, or with none.",
+            "Fails with fewer fabric ports than expected, or with none. Otherwise warns of one fewer than GPUs.",
             "Look for the adapter with lspci and check that its driver is loaded. In a pod, ask for every RDMA device.",
         ),
         "rdma-port-state": Check("`state`, `phys_state`", "Fails on a fabric port that is not ACTIVE.", _CABLE),
@@ -286,7 +289,8 @@ GROUPS: dict[str, dict[str, Check]] = {
     "Settings": {
         "nccl-ib-hca": Check(
             "`NCCL_IB_HCA`",
-            "Fails when it selects no fabric port. Warns when it leaves some out, or takes in others.",
+            "Fails when it selects no fabric port. Warns when it leaves some out, or takes in others. A bare `mlx5` "
+            "that selects every port changes nothing, and passes.",
             "List the fabric's devices after one equals sign, as in =mlx5_0,mlx5_1, or remove the variable.",
         ),
         "nccl-socket-ifname": Check(

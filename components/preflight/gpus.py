@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 from ..core.counters import HARDWARE_SLOWDOWN
 from ..core.facts import Gpu
@@ -20,6 +21,10 @@ _FABRIC_ALARMS: dict[str | None, Alarm] = {
     "failed": ("fail", "It failed to join the NVLink fabric, or the fabric is unhealthy."),
     "limited": ("warn", "The NVLink fabric has limited capacity; expected it to be healthy."),
 }
+# NVML refuses a query alike when the GPU lacks the feature. Only of these models is a refusal "not known".
+_HAS_NVLINK = re.compile(r"\b(G?[ABH][1-9]00|V100)\b(?!.*(PCIe|NVL))", re.IGNORECASE)
+_HAS_FABRIC_STATE = re.compile(r"\bG?[BH][1-9]00\b")
+_HAS_MIG = re.compile(r"\b(G?[ABH][1-9]00|A30|H20)\b")
 _UNSUPPORTED = "No permission helps if the GPU lacks the feature, or has ECC off or MIG on. Otherwise run as root."
 
 
@@ -32,7 +37,7 @@ def check_gpus(subject: Subject) -> Iterator[Finding]:
     yield from _driver(subject)
     yield from _lost(subject)
     if facts.gpus:
-        yield from _health([gpu for gpu in facts.gpus if not gpu.lost], subject)
+        yield from _health([_with_absent_features(gpu, subject) for gpu in facts.gpus if not gpu.lost], subject)
     elif facts.gpu_count != 0:
         message = "NVML shows no GPU here, so ECC, row remapping, clocks, temperature, NVLink and MIG were not checked."
         yield found("gpu-health", "unknown", message, fix=CHECKS["gpu-health"].remedy)
@@ -44,9 +49,11 @@ def _count(subject: Subject) -> Iterator[Finding]:
     count = facts.gpu_count if facts.in_sweep or facts.pci is not None else None
     if facts.in_sweep and facts.gpus is not None and subject.origins.get("gpus") == CONFIGURED:
         count = len(facts.gpus)
+    elif expected and not count and facts.in_sweep and facts.host.kernel is None and not facts.driver:
+        count = 0 if subject.origins["gpus"] == CONFIGURED and count == 0 else None  # a copy of the adapters alone
     if count is None:
-        fix = "Mount the host's /sys, or run where NVML is installed."
-        yield found("gpu-count", "unknown", "Neither NVML nor the PCI devices could be read.", fix=fix)
+        fix = "Mount the host's /sys and /proc, or run where NVML is installed."
+        yield found("gpu-count", "unknown", "Neither NVML nor the whole PCI bus could be read.", fix=fix)
     elif expected and count < expected:
         addresses = [f"found {device.address}" for device in facts.pci_devices("gpu")]
         yield found("gpu-count", "fail", f"GPUs found: {count}; {subject.wanted('gpus')}.", evidence=addresses)
@@ -107,15 +114,31 @@ def _lost(subject: Subject) -> Iterator[Finding]:
     yield from or_pass("gpu-lost", alarms, "Every GPU answers.") if facts.gpus else alarms
 
 
+def _with_absent_features(gpu: Gpu, subject: Subject) -> Gpu:
+    """What a GPU does not have is off, and not unknown."""
+    facts, name = subject.facts, gpu.name
+    if name is None:
+        return gpu
+    if gpu.nvlinks is None and not gpu.mig:
+        # NVML also refuses when every link is down, which shows beside a twin that answers.
+        twin_answers = any(other.nvlinks and other.name == name for other in facts.gpus or [])
+        wanted = subject.expected.nvlinks or (facts.gpu_count != 1 and _HAS_NVLINK.search(name))
+        gpu = replace(gpu, nvlinks=0) if twin_answers or not wanted else gpu
+    if gpu.fabric_state is None and not _HAS_FABRIC_STATE.search(name):
+        gpu = replace(gpu, fabric_state="none")
+    return replace(gpu, mig=False) if gpu.mig is None and not _HAS_MIG.search(name) else gpu
+
+
 def _health(gpus: list[Gpu], subject: Subject) -> Iterator[Finding]:
     most_links = max((gpu.nvlinks or 0 for gpu in gpus), default=0)
+    links_up = f"NVLinks up: {most_links} a GPU." if most_links else "No NVLink is up, and none is expected."
     # Code, the fact that it needs, its alarm, and what is so when there is none.
     rows: list[tuple[str, str, Callable[[Gpu], Alarm], str]] = [
         ("gpu-ecc", "ecc_uncorrected", _ecc, "No GPU has uncorrected ECC errors."),
         ("gpu-row-remap", "repair_pending", _repairs, "No memory repair is pending or has failed."),
         ("gpu-slowdown", "clock_events", _slowdown, "No GPU is in hardware slowdown."),
         ("gpu-temperature", "temperature_c", _heat, "No GPU is too hot."),
-        ("nvlink-state", "nvlinks", lambda gpu: _nvlinks(gpu, most_links, subject), f"NVLinks up: {most_links} a GPU."),
+        ("nvlink-state", "nvlinks", lambda gpu: _nvlinks(gpu, most_links, subject), links_up),
         ("nvlink-fabric", "fabric_state", lambda gpu: _FABRIC_ALARMS.get(gpu.fabric_state), "No GPU awaits a fabric."),
         ("gpu-mig", "mig", _mig, "MIG is off."),
     ]

@@ -29,14 +29,16 @@ def check_host(subject: Subject) -> Iterator[Finding]:
 
 
 def _gpudirect(host: Host) -> Finding:
-    """DMA-BUF needs no module, and no file proves that it works."""
+    """DMA-BUF needs no module. No file proves that it works, which `gdr-disabled` finds out."""
     if host.peer_memory:
         return found("gpudirect", "pass", "A peer-memory module is loaded.")
     kernel = release(host.kernel)
     if host.peer_memory is False and (host.open_driver is False or (kernel and kernel < _DMA_BUF_KERNEL)):
         message = "No peer-memory module is loaded, and this driver or kernel has no DMA-BUF; expected one of the two."
         return found("gpudirect", "warn", message)
-    fix = "Mount the host's /sys. With DMA-BUF, only NCCL's log in the sweep can tell."
+    if host.open_driver and kernel and kernel >= _DMA_BUF_KERNEL:
+        return found("gpudirect", "pass", "The driver and the kernel have DMA-BUF; a sweep's log shows if it is used.")
+    fix = "Mount the host's /sys and /proc. With DMA-BUF, only NCCL's log in the sweep can tell."
     return found("gpudirect", "unknown", "No peer-memory module was seen; DMA-BUF may serve instead.", fix=fix)
 
 

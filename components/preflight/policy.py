@@ -9,6 +9,8 @@ from typing import Literal
 from ..core.findings import Finding
 
 Severity = Literal["off", "warn", "fail"]
+# What a site says of a check holds for the log's word on the same thing, unless it names that too.
+_FOLLOWS = {"gdr-disabled": "gpudirect"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +57,7 @@ class Policy:
         """Drop the checks that the site has turned off, and give alarms the severity that it chose."""
         kept = []
         for finding in findings:
-            severity = self.severities.get(finding.code)
+            severity = self.severities.get(finding.code) or self.severities.get(_FOLLOWS.get(finding.code, ""))
             if severity is None:
                 kept.append(finding)
             elif severity != "off":

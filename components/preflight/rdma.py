@@ -1,5 +1,6 @@
 """Checks of the fabric's ports: InfiniBand, RoCE, and what EFA has in common with them."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -24,7 +25,8 @@ def check_rdma(subject: Subject) -> Iterator[Finding]:
     if subject.fabric not in RDMA_FABRICS:
         return
     active = [port for port in subject.ports if port.active]
-    plain = [*_states(subject), *_rates(subject, active), *_netdevs(active), *saturation(subject)]
+    plain = [*_with_doubt([*_states(subject), *_rates(subject, active)], subject), *_netdevs(active)]
+    plain += saturation(subject)
     if subject.bystander:
         yield from map(_as_bystander, plain)
         return
@@ -37,6 +39,16 @@ def check_rdma(subject: Subject) -> Iterator[Finding]:
     if subject.fabric == "roce":
         yield from _gids(subject, [port for port in active if port.accessible is not False])
         yield from _mtus(subject, [port for port in active if port.mtu_bytes])
+
+
+def _with_doubt(findings: list[Finding], subject: Subject) -> list[Finding]:
+    """Which of several like ports in poor shape is the fabric's is a guess, and whoever goes to mend it must know."""
+    models = {(port.kind, adapter_model(port)) for port in subject.ports}
+    best = max((port.rate_gbit_per_s or 0 for port in subject.ports if port.active), default=0)
+    spare = [p for p in subject.facts.ports or [] if p not in subject.ports and (p.kind, adapter_model(p)) in models]
+    poor = [port.label for port in spare if not port.active or (port.rate_gbit_per_s or best) < best]
+    doubt = f"also down or slow, and taken for ports with another job: {', '.join(poor)}"
+    return [replace(f, evidence=[doubt]) if poor and f.status == "fail" else f for f in findings]
 
 
 def _as_bystander(finding: Finding) -> Finding:
@@ -52,29 +64,51 @@ def _count(subject: Subject) -> Iterator[Finding]:
     missing = (1 if expected is None else expected) - len(ports)
     if facts.ports is None:
         yield found(code, "unknown", "/sys/class/infiniband could not be read.", fix=_MOUNT_SYS)
+    elif expected is None and len(ports) + 1 == facts.gpu_count and len(ports) > 2 and not held_elsewhere(facts):
+        message = f"{name} ports found: {len(ports)}; expected {facts.gpu_count}, one for each GPU."
+        yield found(code, "warn", message, _absent(subject, 1))
     elif missing <= 0:
         yield found(code, "pass", f"{name} ports found: {len(ports)}.")
+        if unread := [port.label for port in ports if port.kind is None]:
+            message = "The link layer could not be read, and is taken to be the fabric's."
+            yield found("rdma-link-layer", "unknown", message, ", ".join(unread), fix=_MOUNT_SYS)
     elif missing <= held_elsewhere(facts):
         message = "Some adapters are on the PCI bus with no RDMA device in sight; other pods may hold them."
         yield found(code, "unknown", message, fix="The sweep's own pods check the devices that they are given.")
     else:
         wanted = subject.wanted("rdma_ports") if expected else f"expected some with fabric {subject.fabric}"
         evidence = [f"found {port.label}" for port in ports]
-        yield found(code, "fail", f"{name} ports found: {len(ports)}; {wanted}.", evidence=evidence)
+        message = f"{name} ports found: {len(ports)}; {wanted}."
+        yield found(code, "fail", message, _absent(subject, missing), evidence=evidence)
         yield from _link_layers(subject)
 
 
+def _absent(subject: Subject, missing: int) -> str | None:
+    """By the other nodes' names, or else by gaps in the driver's numbering, where either accounts for them all."""
+    ports = subject.facts.ports or []
+    numbers = {int(match[1]) for port in ports if (match := re.fullmatch(r"mlx5_([0-9]{1,3})", port.device))}
+    gaps = {f"mlx5_{number}" for number in range(min(numbers, default=0), max(numbers, default=0))}
+    absent = (subject.usual_ports or gaps) - {port.label for port in ports}
+    return ", ".join(sorted(absent)) if len(absent) == missing else None
+
+
 def _link_layers(subject: Subject) -> Iterator[Finding]:
-    models = {adapter_model(port) for port in subject.ports}
     other = {"infiniband": "roce", "roce": "infiniband"}.get(subject.fabric)
     for port in subject.facts.ports or []:
-        if other and port.kind == other and (not models or adapter_model(port) in models):
+        if other and port.kind == other and (not subject.ports or any(_twins(port, own) for own in subject.ports)):
             message = f"Its link layer is {_NAMES[other]}; expected {_NAMES[subject.fabric]}."
             yield found("rdma-link-layer", "fail", message, port.label)
 
 
+def _twins(port: Port, own: Port) -> bool:
+    """A port that works at a rate of its own serves the front end, whatever its model."""
+    alike = port.rate_gbit_per_s == own.rate_gbit_per_s if port.active else bool(port.board)
+    return alike and adapter_model(port) == adapter_model(own)
+
+
 def _states(subject: Subject) -> Iterator[Finding]:
-    if subject.fabric == "efa" or not subject.ports:  # EFA's driver says ACTIVE whatever happens
+    # EFA's driver says ACTIVE whatever happens, so that is no pass.
+    if not subject.ports or (subject.fabric == "efa" and all(p.active or not p.state for p in subject.ports)):
         return
     findings = []
     for port in subject.ports:
@@ -114,7 +148,7 @@ def _rate(port: Port, best_gbit_per_s: float, subject: Subject) -> Finding | Non
         )
     if rate >= (expected or best_gbit_per_s):
         return None
-    if port.kind == "efa" and rate == 100:
+    if port.kind == "efa" and best_gbit_per_s == 100:
         fix = "Update the EFA driver to 2.13 or later."
         return found("rdma-port-rate", "unknown", "An old EFA driver says 100 Gb/s of any device.", port.label, fix=fix)
     others = f"expected {best_gbit_per_s:g} Gb/s, as on the node's other ports"

@@ -52,11 +52,14 @@ def _hca(subject: Subject, value: str) -> Iterator[Finding]:
     wrong = [port for port in selected if port.kind != subject.fabric or (port.rate_gbit_per_s or slowest) < slowest]
     wrong = [port for port in wrong if port not in fabric]
     left_out = [port for port in fabric if port not in selected]
+    family = not {name for name, _ in selection.entries} & {port.device for port in active}  # such as `mlx5`
     if len(wrong) == len(selected):
         what = f"only {', '.join(port.label for port in wrong)}" if wrong else "no active port"
         yield found(
             "nccl-ib-hca", "fail", f"{_HCA}={value} selects {what}; expected the fabric's ports.", _HCA, fix=fix
         )
+    elif family and selected == [port for port in active if port.accessible is not False]:
+        yield found("nccl-ib-hca", "pass", f"{_HCA} selects every active port, as NCCL does without it.")
     elif wrong:
         message = f"{_HCA}={value} also selects {', '.join(p.label for p in wrong)}; expected the fabric's ports alone."
         yield found("nccl-ib-hca", "warn", message, _HCA, fix=fix)

@@ -55,11 +55,10 @@ def judge_speeds(code: str, speeds: list[Speed]) -> Iterator[Finding]:
     if results and not slow:
         values = [speed.value for speed in speeds]
         low, high = f"{min(values):.4g}", f"{max(values):.4g}"
-        if any(count > 1 for _, _, count in results):
-            yield found(code, "pass", f"The {test.name} ran at {low} to {high} {test.unit}; none lags its peers.")
-        else:
-            message = f"The {test.name} ran at {low} {test.unit}, with no peer to compare it with."
-            yield found(code, "unknown", message, fix="Run on more GPUs or nodes of the same kind.")
+        span = low if low == high else f"{low} to {high}"
+        compared = any(count > 1 for _, _, count in results)
+        peers = "none lags its peers" if compared else "there is no peer, so its speed is not judged"
+        yield found(code, "pass", f"The {test.name} ran without error at {span} {test.unit}; {peers}.")
 
 
 def _beside_peers(speeds: list[Speed]) -> Iterator[tuple[Speed, float, int]]:

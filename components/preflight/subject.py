@@ -24,6 +24,7 @@ class Subject:
     expected: Expected
     origins: dict[str, str]  # of each expectation
     ports: list[Port]  # the fabric's
+    usual_ports: frozenset[str] = frozenset()  # the labels that the fabric's have on most nodes
 
     @property
     def on_rdma(self) -> bool:
@@ -58,7 +59,13 @@ def subjects(nodes: list[NodeFacts], policy: Policy) -> list[Subject]:
     for subject in alone:
         kinds[_kind(subject.facts)].append(subject)
     usual = {kind: _usual(peers) for kind, peers in kinds.items() if len(peers) >= 3}
-    return [_subject(s.facts, policy, usual[kind]) if (kind := _kind(s.facts)) in usual else s for s in alone]
+    labels = {kind: _usual_labels(kinds[kind]) for kind in usual}
+    return [
+        replace(_subject(s.facts, policy, usual[kind]), usual_ports=labels[kind])
+        if (kind := _kind(s.facts)) in usual
+        else s
+        for s in alone
+    ]
 
 
 def _kind(facts: NodeFacts) -> tuple[str | None, ...]:
@@ -67,14 +74,19 @@ def _kind(facts: NodeFacts) -> tuple[str | None, ...]:
 
 def _usual(peers: list[Subject]) -> Expected:
     whole = [s for s in peers if s.on_rdma and s.facts.ports is not None and not held_elsewhere(s.facts)]
-    on_rdma = [[port for port in s.ports if port.active] for s in whole]
+    # A port that is down or slower on most nodes has no cable, or another job.
+    rates = [[port.rate_gbit_per_s or 0 for port in s.ports if port.active] for s in whole]
     return Expected(
         gpus=majority(s.facts.gpu_count for s in peers) or None,
         nvlinks=majority(gpu.nvlinks for s in peers for gpu in s.facts.gpus or []) or None,
-        rdma_ports=majority(map(len, on_rdma)) or None,
-        rdma_rate_gbit_per_s=majority(max((p.rate_gbit_per_s or 0 for p in ports), default=0) for ports in on_rdma)
-        or None,
+        rdma_ports=majority(node.count(max(node, default=0)) for node in rates) or None,
+        rdma_rate_gbit_per_s=majority(max(node, default=0) for node in rates) or None,
     )
+
+
+def _usual_labels(peers: list[Subject]) -> frozenset[str]:
+    counts = Counter(port.label for s in peers for port in s.ports if port.active)
+    return frozenset(label for label, count in counts.items() if 2 * count > len(peers))
 
 
 def _subject(facts: NodeFacts, policy: Policy, usual: Expected) -> Subject:

@@ -67,3 +67,8 @@ def test_a_fault_outranks_a_refusal_which_outranks_fallout():
     assert signature_code(f"{fallout}\nNCCL error in: x.cpp\nLast error:\n{refusal}") == "unsupported-algorithm"
     assert signature_code(f"{refusal}\n{fault}") == "cuda-error"
     assert signature_code("") is None
+
+
+def test_a_line_pasted_with_no_break_spaces_is_recognised():
+    summary = scan_lines(["Duplicate GPU detected".replace(" ", "\N{NO-BREAK SPACE}")])
+    assert list(summary.hosts[""].sightings) == ["duplicate-gpu"]

@@ -8,10 +8,12 @@ import pytest
 
 from nccl_sweep.components.core.log_scanner import scan_lines
 from nccl_sweep.components.core.sweep_diagnosis import Circumstances, diagnose_sweep
+from nccl_sweep.components.model.loading import parse_config
 from nccl_sweep.components.preflight.catalog import CHECKS
 from tests.conftest import COMMAND
 from tests.engine.replaying import HERE, RECORDED_SWEEP
 from tests.logs.lines import EXAMPLES, info, start, warn
+from tests.preflight.trees import policy
 
 HEALTHY = start("a") + start("b", address="192.0.2.2")
 SOCKETS = start("a", "Socket") + start("b", "Socket")
@@ -21,8 +23,11 @@ def update(lines, **circumstances):
     return diagnose_sweep(scan_lines(lines), Circumstances(**{"fabric": "roce", "swept": ["a", "b"], **circumstances}))
 
 
-def alarms(lines, **circumstances):
-    return [(f.code, f.status, f.node) for f in update(lines, **circumstances).findings if f.status != "pass"]
+def alarms(lines, checks=None, **circumstances):
+    site = policy(checks=checks and parse_config(json.dumps({"checks": checks}), "test").checks)
+    return [
+        (f.code, f.status, f.node) for f in site.apply(update(lines, **circumstances).findings) if f.status != "pass"
+    ]
 
 
 def said(host, *codes):
@@ -64,8 +69,14 @@ def test_sockets_are_no_fault_in_one_nvlink_domain_or_on_a_node_that_was_left_ou
 def test_gpudirect_that_is_off_warns_unless_the_site_says_otherwise():
     lines = start("a") + start("b", suffix="")
     assert alarms(lines) == [("gdr-disabled", "warn", "b")]
-    assert alarms(lines, without_gpudirect="fail") == [("gdr-disabled", "fail", "b")]
-    assert alarms(lines, without_gpudirect="off") == []
+    assert alarms(lines, {"gpudirect": "fail"}) == [("gdr-disabled", "fail", "b")]
+    assert alarms(lines, {"gpudirect": "off"}) == alarms(lines, {"gpudirect": "fail", "gdr-disabled": "off"}) == []
+
+
+def test_a_site_can_change_what_only_the_logs_find():
+    checks = {"socket-fallback": "warn", "duplicate-gpu": "off"}
+    lines = start("a") + start("b", "Socket") + said("a", "duplicate-gpu")
+    assert alarms(lines, checks, broke=True) == [("socket-fallback", "warn", "b")]
 
 
 def test_what_the_sweep_provokes_is_no_fault():
@@ -97,15 +108,14 @@ def test_no_log_says_nothing():
 
 
 @pytest.mark.skipif(not shutil.which("mpirun"), reason="Open MPI is not installed")
-@pytest.mark.parametrize(("fabric", "fault", "status"), [("tcp", "", 0), ("roce", "crash 1024", 1)])
-def test_two_real_agents_read_their_ranks_logs(tmp_path, fabric, fault, status):
-    """The ranks replay the debug logs of a real NCCL that used sockets."""
+def test_two_real_agents_check_their_nodes_and_read_their_ranks_logs(tmp_path):
+    """The ranks replay the debug logs of a real NCCL that used sockets, and then crash."""
     config = {
-        "fabric": fabric,
-        "checks": {code: "off" for code in CHECKS if code != "socket-fallback"},
+        "fabric": "roce",
+        "checks": dict.fromkeys(CHECKS, "off") | {"socket-fallback": "warn", "setting-misspelt": "warn"},
         "sweep": {**RECORDED_SWEEP, "ranks_per_node": 1},
         "nccl_tests": {"folder": str(HERE / "replay")},
-        "env": {"REPLAY_FAULT": fault},
+        "env": {"REPLAY_FAULT": "crash 1024", "NCCL_IB_TIMOUT": "22"},
         "locate": "never",
     }
     (tmp_path / "config.yaml").write_text(json.dumps(config))
@@ -114,13 +124,15 @@ def test_two_real_agents_read_their_ranks_logs(tmp_path, fabric, fault, status):
     command = [*COMMAND, "run", tmp_path / "config.yaml", "--out", tmp_path, *place, "--node-rank"]
     agents = [subprocess.Popen([*command, str(n)], env=os.environ | {"NODE_NAME": name}) for n, name in enumerate("ab")]
     try:
-        assert agents[0].wait(300) == status
+        assert agents[0].wait(300) == 1
     finally:
         for agent in agents:
             agent.terminate()
             agent.wait()
     record = json.loads((tmp_path / "run.json").read_text())
-    failed = [f["node"] for f in record["findings"] if (f["code"], f["status"]) == ("socket-fallback", "fail")]
-    assert failed == ([] if fabric == "tcp" else ["a", "b"])
+    fell_back = [(f["node"], f["status"]) for f in record["findings"] if f["code"] == "socket-fallback"]
+    assert fell_back == [("a", "warn"), ("b", "warn")]
     assert record["software"]["transport"] == "socket"
+    assert [facts["settings"]["NCCL_IB_TIMOUT"] for facts in record["facts"]] == ["22", "22"]
+    assert [f["device"] for f in record["findings"] if f["code"] == "setting-misspelt"] == ["NCCL_IB_TIMOUT"]
     assert any("Using network Socket" in one["text"] for one in record["evidence"] if one["node"] == "a")

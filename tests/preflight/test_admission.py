@@ -1,7 +1,6 @@
-"""Admission: with real agents on CPUs, and its active tests with a stand-in for a gang that has GPUs."""
+"""Admission, with a stand-in for a gang that has GPUs. tests/logs/test_sweep_logs.py runs it in real agents."""
 
 import asyncio
-import json
 from collections import Counter
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
@@ -134,7 +133,8 @@ def test_a_node_is_blamed_only_when_its_all_reduce_is_slow_or_hangs_twice(facts,
 def test_shared_gpus_are_not_compared(facts):
     findings = admitted(facts, share_gpu=True, busbw=[1, 1]).updates[0].findings
     tests = {f.code: f.status for f in findings if f.code in ("gpu-matmul", "gpu-copy", "node-all-reduce")}
-    assert tests == {"gpu-matmul": "unknown", "gpu-copy": "unknown"}
+    assert tests == {"gpu-matmul": "pass", "gpu-copy": "pass"}
+    assert all("speed is not judged" in f.message for f in findings if f.code in tests)
 
 
 def test_a_ranks_own_adapter_must_exist(facts):
@@ -164,12 +164,3 @@ def test_what_happened_during_the_sweep_is_judged_at_its_end(facts):
     gang.answers = {"a": quiet, "b": replace(quiet, after=flapped), "c": replace(quiet, kernel_events=[xid])}
     asyncio.run(judge_counters(gang))
     assert gang.alarms() == {("b", "rdma-counters", "fail", "mlx5_2"), ("c", "gpu-xid", "fail", "0000:13:00.0")}
-
-
-def test_a_real_agent_publishes_its_facts(cli, tmp_path):
-    settings = ["sweep.backend=gloo", "sweep.ranks_per_node=1", "sweep.max_bytes=16", "env.NCCL_IB_TIMOUT=22"]
-    cli("run", "--out", tmp_path, *(f"--set={setting}" for setting in settings))
-    record = json.loads((tmp_path / "run.json").read_text())
-    assert [facts["settings"]["NCCL_IB_TIMOUT"] for facts in record["facts"]] == ["22"]
-    assert [f["device"] for f in record["findings"] if f["code"] == "setting-misspelt"] == ["NCCL_IB_TIMOUT"]
-    assert "step-failed" not in {finding["code"] for finding in record["findings"]}

@@ -112,6 +112,7 @@ def test_healthy_gpus_pass_every_check():
         ({"CurrentClocksEventReasons": 0x20}, "gpu-temperature", "warn"),
         ({"Temperature": 88}, "gpu-temperature", "warn"),
         ({"NvLinkState": lambda link: int(link != 7)}, "nvlink-state", "fail"),
+        ({"NvLinkState": pynvml.NVMLError(3)}, "nvlink-state", "fail"),  # how a GPU with no link up answers
         ({"GpuFabricInfoV": fabric(2)}, "nvlink-fabric", "fail"),
         ({"GpuFabricInfoV": fabric(3, status=999)}, "nvlink-fabric", "fail"),
         ({"GpuFabricInfoV": fabric(3, health=3)}, "nvlink-fabric", "warn"),
@@ -149,7 +150,26 @@ def test_a_gpu_without_a_handle_is_lost_and_the_others_are_still_read():
 def test_what_a_gpu_does_not_report_is_unknown():
     findings = judge(facts_of({"Name": "NVIDIA GeForce RTX 4080", "TotalEccErrors": pynvml.NVMLError(999)}))
     assert alarms(findings) == set()
-    assert having("unknown", findings) >= {"gpu-ecc", "gpu-row-remap", "nvlink-state", "gpu-mig"}
+    assert having("unknown", findings) >= {"gpu-ecc", "gpu-row-remap"}
+
+
+REFUSED = dict.fromkeys(("NvLinkState", "GpuFabricInfoV", "MigMode"), pynvml.NVMLError(3))
+
+
+@pytest.mark.parametrize(
+    ("name", "count", "expect", "unknown"),
+    [
+        ("NVIDIA L40S", 2, {}, set()),
+        ("NVIDIA A100 80GB PCIe", 2, {}, {"gpu-mig"}),
+        ("NVIDIA H200", 1, {}, {"gpu-mig", "nvlink-fabric"}),
+        ("NVIDIA H200", 1, {"nvlinks": 18}, {"gpu-mig", "nvlink-fabric", "nvlink-state"}),
+        ("NVIDIA A100-SXM4-80GB", 2, {}, {"gpu-mig", "nvlink-state"}),
+    ],
+)
+def test_a_feature_that_a_gpu_lacks_is_not_unknown(name, count, expect, unknown):
+    findings = judge(facts_of(*[WELL | REFUSED | {"Name": name}] * count), **expect)
+    assert alarms(findings) == set()
+    assert having("unknown", findings) & {"gpu-mig", "nvlink-fabric", "nvlink-state"} == unknown
 
 
 def test_mixed_models_warn():

@@ -84,8 +84,11 @@ def test_every_port_at_half_rate_fails_by_the_machine_table_or_by_the_other_node
     assert {finding.node for finding in findings if finding.status in ("warn", "fail")} == {"slow"}
 
 
-def test_a_saturated_counter_is_unknown(samples, tmp_path):
-    findings = judge(unpack(samples / "sysfs/h100-8xndr-1xbond.tar.gz", tmp_path).facts(), "infiniband")
+def test_a_saturated_counter_is_unknown_and_the_presets_prefix_raises_no_alarm(samples, tmp_path):
+    tree = unpack(samples / "sysfs/h100-8xndr-1xbond.tar.gz", tmp_path)
+    tree.environment["NCCL_IB_HCA"] = "mlx5"
+    findings = judge(tree.facts(), "infiniband")
+    assert alarms(findings) == set()
     (finding,) = [finding for finding in findings if "link_downed" in finding.message]
     assert (finding.code, finding.status, finding.device) == ("rdma-counters", "unknown", "mlx5_1")
 

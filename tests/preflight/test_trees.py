@@ -177,8 +177,10 @@ def test_what_looks_wrong_on_healthy_nodes_raises_no_alarm(tmp_path, trap):
 def test_an_absent_adapter_fails_and_leaves_its_gpu_without_a_neighbour(tmp_path, fabric, name):
     tree = healthy(tmp_path, fabric)
     unplug(name, NIC2)(tree)
-    count = "efa-device-count" if fabric == "efa" else "rdma-port-count"
-    assert alarms(judge(tree.facts(), fabric, **EXPECT)) == {(count, "fail", None), ("gpu-nic-distance", "warn", GPU2)}
+    count, named = ("efa-device-count", None) if fabric == "efa" else ("rdma-port-count", name)
+    facts, alone = tree.facts(), ("gpu-nic-distance", "warn", GPU2)
+    assert alarms(judge(facts, fabric, **EXPECT)) == {(count, "fail", named), alone}
+    assert alarms(judge(facts, fabric)) == {(count, "warn", named), alone}
 
 
 def test_a_port_in_the_wrong_mode_is_named(tmp_path):

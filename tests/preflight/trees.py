@@ -37,10 +37,12 @@ class Tree:
         self.environment = {}
 
     def write(self, folder, files):
-        for name, content in files.items():
-            path = self.root / folder / name
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(content if isinstance(content, bytes) else f"{content}\n".encode())
+        paths = {self.root.joinpath(folder, name): content for name, content in files.items()}
+        for parent in {path.parent for path in paths}:
+            parent.mkdir(parents=True, exist_ok=True)
+        for path, content in paths.items():
+            with path.open("wb", buffering=0) as file:
+                file.write(content if isinstance(content, bytes) else f"{content}\n".encode())
 
     def remove(self, name):
         path = self.root / name
@@ -56,8 +58,9 @@ class Tree:
         folder = f"sys/devices/pci0000:{switch}0"
         for address in (f"0000:{switch}0:01.0", f"0000:{switch}1:00.0", f"0000:{switch}2:0{slot}.0"):
             folder += f"/{address}"
-            self.write(folder, BRIDGE | LINK | {"config": config_space(0)})
-            self.link(f"sys/bus/pci/devices/{address}", folder)
+            if not (self.root / folder).exists():
+                self.write(folder, BRIDGE | LINK | {"config": config_space(0)})
+                self.link(f"sys/bus/pci/devices/{address}", folder)
         address = f"0000:{switch}{3 + slot}:00.0"
         self.write(f"{folder}/{address}", identity | LINK | {"numa_node": (switch - 1) // 2, "config": bytes(64)})
         self.link(f"sys/bus/pci/devices/{address}", f"{folder}/{address}")

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ...core.log_scanner import scan_lines
 from ...core.log_summary import LogSummary
@@ -28,7 +29,8 @@ async def read_logs(gang: Gang) -> None:
         summary = LogSummary()
         for node in gang.everyone:
             summary.add(scanned.get(node.name, LogSummary()), as_host=node.name)
-        gang.publish(diagnose_sweep(summary, _circumstances(gang)))
+        update = diagnose_sweep(summary, _circumstances(gang))
+        gang.publish(replace(update, findings=gang.orders.policy.apply(update.findings)))
 
 
 async def scan_logs(host: Host) -> LogSummary:
@@ -52,7 +54,6 @@ def _circumstances(gang: Gang) -> Circumstances:
         fabric=gang.orders.fabric,
         swept=[node.name for node in gang.nodes],
         shared_gpu=gang.orders.grid.share_gpu,
-        without_gpudirect=gang.orders.policy.severities.get("gpudirect", "warn"),
         broke=bool(failed) or not gang.complete or len(gang.nodes) < len(gang.everyone),
         lost_a_rank=any(node.lost for node in gang.everyone) or bool(faults & {"rank-crashed", "rank-hung"}),
         ran_out_of_memory=any(signature_code(m.reason or "") == "out-of-memory" for m in failed),

@@ -25,11 +25,9 @@ def port_folders(root: Path) -> list[Path]:
 
 
 def read_ports(root: Path, *, in_sweep: bool) -> list[Port] | None:
-    # The class folder is absent until an RDMA driver is loaded, so its neighbours tell whether sysfs is there.
-    readable = os.access(root / "sys/class/infiniband", os.R_OK | os.X_OK) or (
-        not exists(root / "sys/class/infiniband")
-        and any(entries(root / folder) for folder in ("sys/class/net", "sys/bus/pci/devices"))
-    )
+    # The class folder is absent until an RDMA driver is loaded, so its parents tell whether there was a look.
+    nearest = next(filter(exists, (root / "sys/class/infiniband", root / "sys/class")), root / "sys")
+    readable = os.access(nearest, os.R_OK | os.X_OK)
     device_nodes = _device_nodes(root) if in_sweep else {}
     ports = [_port(folder, device_nodes, in_sweep) for folder in port_folders(root)]
     # A host lists every SR-IOV function, most of them idle and down.
@@ -54,7 +52,10 @@ def read_counters(folder: Path) -> dict[str, int]:
 def _port(folder: Path, device_nodes: dict[str, bool], in_sweep: bool) -> Port:
     device = folder.parent.parent
     pci = device.parent.parent if ADDRESS.fullmatch(device.parent.parent.name) else (device / "device").resolve()
-    kind = "efa" if kind_of(pci) == "efa" else _LINK_LAYERS.get(read(folder / "link_layer"))
+    layer = read(folder / "link_layer")
+    # The PCI ids decide. A copy of the class folder lacks them, and there EFA shows by having no link layer.
+    efa = kind_of(pci) == "efa" or (layer == "Unknown" and not exists(pci / "vendor"))
+    kind = "efa" if efa else _LINK_LAYERS.get(layer)
     gids = _gids(folder) if kind == "roce" and in_sweep else None
     netdev = _netdev(pci, int(folder.name)) if kind != "efa" else None
     rate = read_match(folder / "rate", r"^([0-9]+(?:\.[0-9]+)?) Gb/sec")
