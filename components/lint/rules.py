@@ -45,7 +45,7 @@ RULES = {
         "NCCL_IB_HCA has a wildcard, a space or a misplaced `^` or `=`.", "Write literal prefixes, such as mlx5."
     ),
     "nccl-socket-ifname": Rule("NCCL_SOCKET_IFNAME has the same.", "Write literal prefixes, such as eth0."),
-    "setting-misspelt": Rule("Nothing reads a variable of this name.", "Correct the name, or remove the variable."),
+    "setting-misspelt": Rule("NCCL does not know this name or word.", "Correct the name, or remove the variable."),
     "setting-harmful": Rule("A setting turns off or starves the fabric.", "Remove it."),
     "env-not-expanded": Rule(
         "An `env` value uses `$NAME`, which Kubernetes leaves as it is.",

@@ -300,7 +300,8 @@ GROUPS: dict[str, dict[str, Check]] = {
         ),
         "setting-misspelt": Check(
             "The environment, nccl.conf",
-            "Warns of a name that neither NCCL nor its usual plugins read.",
+            "Warns of a name that neither NCCL nor its usual plugins read. Fails on a misspelt word in "
+            "`NCCL_ALGO` or `NCCL_PROTO`.",
             "Correct the name, or remove the variable.",
         ),
         "setting-harmful": Check("The environment, nccl.conf", "See the table of settings.", "Remove the variable."),

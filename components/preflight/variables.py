@@ -14,6 +14,10 @@ from .names import NCCL_NAMES, OTHER_NAMES
 SELECTION_CODES = {"NCCL_IB_HCA": "nccl-ib-hca", "NCCL_SOCKET_IFNAME": "nccl-socket-ifname"}
 _VERBS = ("infiniband", "roce")
 _FAST = (*_VERBS, "efa", "tcpxo")
+_WORDS = {
+    "NCCL_ALGO": ["Ring", "Tree", "CollNet", "CollNetDirect", "CollNetChain", "NVLS", "NVLSTree", "PAT"],
+    "NCCL_PROTO": ["LL", "LL128", "Simple"],
+}
 
 
 class Harm(NamedTuple):
@@ -59,7 +63,7 @@ def judge_variables(settings: Mapping[str, str], fabric: str | None = None) -> l
     """Alarms only, each with the variable as its `device`. With no `fabric` known, nothing harmful fails."""
     findings = []
     for name, value in settings.items():
-        findings += [*_misspelt(name), *_harmful(name, value, fabric)]
+        findings += [*_misspelt(name), *_unknown_words(name, value), *_harmful(name, value, fabric)]
         if name in SELECTION_CODES:
             findings += _malformed(name, value)
     return findings
@@ -77,6 +81,17 @@ def _misspelt(name: str) -> tuple[Finding, ...]:
     fix = f"Did you mean {close}? Correct the name, or remove the variable." if close else None
     message = f"NCCL does not read {name}, so it has no effect unless a plugin does."
     return (found("setting-misspelt", "warn", message, name, fix=fix),)
+
+
+def _unknown_words(name: str, value: str) -> Iterator[Finding]:
+    """`[^]word,...;function:[^]word,...`. A word that is like none may be a later release's, and only warns."""
+    known = [word.lower() for word in _WORDS.get(name, [])]
+    words = [word for part in value.split(";") for word in part.rpartition(":")[2].removeprefix("^").split(",")]
+    for word in [word for word in words if known and word and word.lower() not in known][:1]:
+        typo = difflib.get_close_matches(word.lower()[:100], known, cutoff=0.7)
+        message = f'NCCL does not know "{word}" in {name}: from 2.24 it refuses to start, and before that ignores it.'
+        fix = f"Choose from {', '.join(_WORDS[name])}, with no spaces or underscores."
+        yield found("setting-misspelt", "fail" if typo else "warn", message, name, fix=fix)
 
 
 def _closest(name: str, names: list[str]) -> str | None:

@@ -55,6 +55,10 @@ def test_nccls_numbers():
         ("NCCL_SOCKET_IFNAME", "eth*", None, ("nccl-socket-ifname", "fail")),
         ("NCCL_SOCKET_IFNAME", "^lo,^docker", None, ("nccl-socket-ifname", "warn")),
         ("NCCL_IB_HCA", "^", None, ("nccl-ib-hca", "fail")),
+        ("NCCL_ALGO", "rign", None, ("setting-misspelt", "fail")),
+        ("NCCL_ALGO", "ring;allreduce:NVLS_TREE", None, ("setting-misspelt", "fail")),
+        ("NCCL_PROTO", "Quantum", None, ("setting-misspelt", "warn")),
+        ("NCCL_ALGO", "Ring,tree;allreduce:^NVLS", None, None),
     ],
 )
 def test_variables_without_a_node(name, value, fabric, wanted):
