@@ -17,7 +17,8 @@ def encode(value: Any) -> Any:
 
 def decode(kind: type[T], value: Any) -> T:
     """Rebuild `kind` from what json.loads gave. A union may only be `X | None` or hold plain values."""
-    return typing.cast(T, _decoder(kind)(value))
+    hint: Any = kind
+    return typing.cast(T, _decoder(hint)(value))
 
 
 @functools.cache

@@ -13,6 +13,7 @@ import tempfile
 from pathlib import Path
 
 from ..core.codec import decode
+from ..core.findings import Finding
 from ..core.frames import to_frames
 from ..core.orders import Orders
 from ..core.updates import Update
@@ -88,7 +89,10 @@ async def _lead(host: Host, node_count: int, port: int, interrupted: asyncio.Eve
     try:
         port = await roster.listen(port)
     except OSError as error:
-        print(f"nccl-sweep: node 0 cannot listen on port {port}: {error.strerror}", file=sys.stderr)
+        message = f"Node 0 cannot listen on port {port}: {os.strerror(error.errno or 0)}."
+        fix = "End the run that holds it, or give every host another port."
+        finding = Finding(code="cannot-start", status="warn", message=message, fix=fix)
+        print(*to_frames(0, [Update(findings=[finding], complete=False)]), sep="\n", flush=True)
         return 3
     serving = asyncio.create_task(serve(host, node_count, "127.0.0.1", port))
     await asyncio.sleep(0.01)  # so that the ranks import torch while the phases are being imported

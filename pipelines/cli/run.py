@@ -1,5 +1,6 @@
 """Running the flow, or its first steps, from this process."""
 
+import re
 import shlex
 import sys
 import tempfile
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from nccl_sweep.components.model.config import Config
 
 commands = typer.Typer()
+_ADDRESS = re.compile(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?|[\da-fA-F]*:[\da-fA-F]*:[\da-fA-F:.]*(%\S+)?")  # or IPv6
 
 
 @commands.command()
@@ -74,6 +76,10 @@ def _hosts(config: "Config", count: int, rank: int | None, address: str | None, 
         return None
     if rank is None or address is None:
         raise InputError(f"--nnodes {count} needs --node-rank (0 to {count - 1}) and --master-addr (node 0's address)")
+    if not _ADDRESS.fullmatch(address):
+        raise InputError(
+            f'--master-addr "{address}": is not a host name or an address; give it bare, and a port as --master-port'
+        )
     return Hosts(count, rank, address, port)
 
 

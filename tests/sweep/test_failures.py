@@ -80,6 +80,15 @@ def test_an_agent_that_comes_after_the_end_gives_up_and_says_why(cli):
     assert done.returncode == 3 and "that its run has not ended" in done.stderr
 
 
+def test_a_port_that_is_taken_is_named_as_the_cause(invoke, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        place = f"--nnodes 2 --node-rank 0 --master-addr 127.0.0.1 --master-port {taken.getsockname()[1]}"
+        done = invoke("run", "--json", "--out", tmp_path, *place.split())
+    (finding,) = (finding for finding in json.loads(done.stdout)["findings"] if finding["status"] == "warn")
+    assert (done.returncode, finding["code"]) == (3, "cannot-start")
+    assert "already in use" in finding["message"]
+
+
 def test_silence_ends_a_connection_but_standing_still_does_not():
     async def run():
         ours, theirs = socket.socketpair()

@@ -158,6 +158,8 @@ def test_without_torch_the_run_says_so_and_blames_nobody(tmp_path):
     [
         ("--nnodes 2", "needs --node-rank (0 to 1) and --master-addr"),
         ("--nnodes 2 --node-rank 2 --master-addr 127.0.0.1", "ranks count from 0"),
+        ("--nnodes 2 --node-rank 1 --master-addr localhost:29500", "a port as --master-port"),
+        ("--nnodes 2 --node-rank 1 --master-addr .localhost", "is not a host name"),
         ("--set nodes=4", "start the command on each host"),
         ("tcp-job --nnodes 2", "--nnodes is for launcher: local"),
         ("--out /dev/null/results", "cannot be written"),

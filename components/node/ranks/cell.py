@@ -18,6 +18,7 @@ from .patterns import UNWRITTEN, count_wrong, fill
 from .timers import ROUNDS
 
 _ALIGNMENT = 256  # NCCL is slower on buffers that are not aligned
+_GLOO_LACKS = ("not support", "no support", "Invalid scalar type")
 
 
 class Slots:
@@ -84,7 +85,7 @@ def begin(rank: Rank, cell: dict[str, Any], arena_bytes: int, run: bool) -> floa
     try:
         operation()
     except RuntimeError as error:
-        if rank.backend == "gloo" and any(words in str(error) for words in ("not support", "Invalid scalar type")):
+        if rank.backend == "gloo" and any(words in str(error) for words in _GLOO_LACKS):
             raise NotImplementedError(f"this torch's gloo has no {asked.collective} of {asked.dtype}") from error
         raise
     rank.synchronize()
