@@ -8,10 +8,11 @@ import re
 import socket
 import struct
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..core.orders import Orders
+from ..core.software import without_secrets
 from ..core.tuning_log import DEBUG_ENVIRONMENT
 from .channel import Message
 from .rank_process import Answer, RankProcess
@@ -52,6 +53,7 @@ class Host:
     logs: list[RankLog] = field(default_factory=list)  # of every rank process so far, oldest first
     ranks: dict[int, RankProcess] = field(default_factory=dict)  # by local rank
     _variants: dict[int, str | None] = field(default_factory=dict)
+    _environments: dict[int, dict[str, str]] = field(default_factory=dict)
 
     @property
     def environment(self) -> dict[str, str]:
@@ -83,8 +85,15 @@ class Host:
             log = self.new_log(local_rank, variant)
             environment = {**self.rank_environment(local_rank), **variables, **_NO_WATCHDOG, **DEBUG_ENVIRONMENT}
             environment |= {"NCCL_DEBUG_FILE": str(log.nccl), "LOCAL_RANK": str(local_rank)}
-            self._variants[local_rank] = variant
+            self._variants[local_rank], self._environments[local_rank] = variant, environment
             self.ranks[local_rank] = await RankProcess.start(environment, log.output)
+
+    def masked(self, local_ranks: list[int], answers: list[Answer]) -> list[Answer]:
+        """A rank's last words go into findings, and may quote its environment."""
+        return [
+            replace(answer, error=without_secrets(answer.error, self._environments[rank])) if answer.error else answer
+            for rank, answer in zip(local_ranks, answers, strict=True)
+        ]
 
 
 async def count_gpus() -> int:
@@ -130,11 +139,12 @@ async def call_ranks(host: Host, function: str, local_ranks: list[int], argument
         if waiting and any(call.result().state != "done" for call in finished):
             await asyncio.wait(waiting, timeout=FALLOUT_S)
             break
-    return [call.result() if call.done() else Answer(state="waiting") for call in calls]
+    return host.masked(local_ranks, [call.result() if call.done() else Answer(state="waiting") for call in calls])
 
 
 async def call_roll(host: Host, local_ranks: list[int]) -> list[Answer]:
-    return await asyncio.gather(*(host.ranks[local_rank].whereabouts() for local_rank in local_ranks))
+    answers = await asyncio.gather(*(host.ranks[local_rank].whereabouts() for local_rank in local_ranks))
+    return host.masked(local_ranks, answers)
 
 
 async def kill_ranks(host: Host, local_ranks: list[int]) -> None:

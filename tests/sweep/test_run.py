@@ -143,14 +143,15 @@ def test_a_run_killed_outright_leaves_its_cells_and_no_process(tmp_path):
     assert run.record["verdict"] == "incomplete" and len(run.record["measurements"]) >= 2
 
 
-def test_without_torch_the_run_says_so_and_blames_nobody(tmp_path):
-    (tmp_path / "torch.py").write_text("raise ModuleNotFoundError(\"No module named 'torch'\")")
-    with started({"env": {"PYTHONPATH": str(tmp_path)}}, tmp_path) as run:
+def test_without_torch_the_run_says_so_without_secrets_and_blames_nobody(tmp_path):
+    (tmp_path / "torch.py").write_text("raise ModuleNotFoundError(\"No module named 'torch' at hunter2-hunter2\")")
+    with started({"env": {"PYTHONPATH": str(tmp_path), "API_TOKEN": "hunter2-hunter2"}}, tmp_path) as run:
         record = run.finish().record
 
     (finding,) = findings(record, "warn")
     assert (run.exit_status, finding["code"]) == (3, "cannot-start")
-    assert "No module named 'torch'" in finding["message"]
+    assert "No module named 'torch' at [API_TOKEN]" in finding["message"]
+    assert "hunter2" not in json.dumps(record)
 
 
 @pytest.mark.parametrize(

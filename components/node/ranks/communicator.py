@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch.distributed import PrefixStore, TCPStore  # type: ignore[attr-defined]  # public, but not in an __all__
 
 from ...core.software import release
 from ..host import interface_of
@@ -22,13 +23,13 @@ def host_store(rank: Rank, address: str) -> int:
 
 
 @functools.cache
-def _store_at(address: str) -> dist.TCPStore:
+def _store_at(address: str) -> TCPStore:
     listener = socket.create_server((address, 0), family=socket.getaddrinfo(address, 0)[0][0], backlog=4096)
     port = listener.getsockname()[1]
     options: dict[str, Any] = {"master_listen_fd": listener.detach()}
     if (2, 4) <= (release(torch.__version__) or ()) < (2, 8):
         options["use_libuv"] = False  # the default server of these releases refuses a socket that is handed to it
-    return dist.TCPStore(address, port, is_master=True, timeout=_NEVER, wait_for_workers=False, **options)
+    return TCPStore(address, port, is_master=True, timeout=_NEVER, wait_for_workers=False, **options)
 
 
 def join(
@@ -48,7 +49,7 @@ def join(
     if interface := interface_of(address):
         os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
     rank.arrived = True
-    store = dist.PrefixStore(name, dist.TCPStore(store_address, store_port, is_master=False, timeout=_NEVER))
+    store = PrefixStore(name, TCPStore(store_address, store_port, is_master=False, timeout=_NEVER))
     dist.init_process_group(rank.backend, store=store, rank=offset + rank.local_rank, world_size=size, timeout=_NEVER)
 
 
