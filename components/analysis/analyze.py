@@ -8,6 +8,7 @@ from datetime import datetime
 from ..core.findings import Finding
 from ..core.reference import Reference
 from ..core.sizes import format_size
+from ..model.assessment import Assessment
 from ..model.comparison import Comparison
 from ..model.config import Config
 from ..model.errors import InputError
@@ -29,9 +30,10 @@ from .tuning import advise
 from .wording import counted, listed
 
 # The findings that only analysis makes, and so replaces when it is run again.
-CODES = (
-    "regression", "transient-loss", "below-floor", "below-ceiling", "below-published", "bandwidth-dip", "stale-nodes",
-    "history-unavailable", "history-unreadable", "baseline-unused",
+_OF_ONE_RUN = ("below-floor", "below-ceiling", "below-published", "bandwidth-dip")
+_CODES = (
+    *_OF_ONE_RUN, "regression", "transient-loss", "stale-nodes", "history-unavailable", "history-unreadable",
+    "baseline-unused",
 )  # fmt: skip
 
 
@@ -82,14 +84,19 @@ def analyze(
     """Judge a record in place, after the fact, by its own floors and expectations and those that `config` sets.
 
     Without baselines it is judged against the configuration's history, if there is one, and is not added to it.
+    With neither, what was found against earlier runs stands.
     """
     history = config.history if config else History()
+    precedent: Precedent | None = None
+    notes: list[Finding] = []
+    if record.verdict == "incomplete" and {"verdict", "complete"} & record.model_fields_set == {"verdict"}:
+        record.complete = False  # written by another program, with only the fields that the format promises
     if config:
         adopt(record, config)
     if not baselines and not unreadable and config and (store := _open(history)):
         archive = Archive(store, record.cluster or config.cluster)
         precedent, notes = _before(record, archive.precedent(until=record.started_at)), _unreadable(archive.unreadable)
-    else:
+    elif baselines or unreadable:
         precedent, notes = _named(record, baselines, pinned)
         notes += _unreadable(unreadable)
     return _judge(record, precedent, Rules(min_loss=history.min_loss_percent / 100, must_confirm=False), notes)
@@ -160,21 +167,32 @@ def _named(record: Record, baselines: Sequence[Record], pinned: bool) -> tuple[P
     return precedent, [Finding(code="baseline-unused", status="unknown", message=message, fix=fix)] if unused else []
 
 
-def _judge(record: Record, precedent: Precedent, rules: Rules, notes: list[Finding]) -> Record:
+def _judge(record: Record, precedent: Precedent | None, rules: Rules, notes: list[Finding]) -> Record:
+    replaced = _CODES if precedent else _OF_ONE_RUN
     for group in record.groups():
-        standards = standards_of(group)
-        group.findings = [finding for finding in group.findings if finding.code not in CODES]
+        standards, earlier = standards_of(group), group.assessment
+        group.findings = [finding for finding in group.findings if finding.code not in replaced]
         group.findings += _wrong_values(group)
         group.assessment, found = rate_group(group, standards, rules.must_confirm)
-        losses = judge_losses(group, group.assessment, precedent, rules)
-        if record.started_at and precedent.runs:
+        losses = judge_losses(group, group.assessment, precedent or Precedent(), rules)
+        if precedent and precedent.runs and record.started_at:
             runs = [*pasts_of(record), *precedent.runs]
             group.assessment.stale_nodes = stale_nodes(group.selected_nodes, runs, record.started_at)
         found += stale_findings(group.assessment.stale_nodes)
+        if earlier and not precedent:
+            group.assessment = _with_history_of(earlier, group.assessment)
         group.findings += standards.policy.apply(losses + found + (notes if group is record else []))
     advise(record)
     accept(record)
     return settle(record)
+
+
+def _with_history_of(earlier: Assessment, fresh: Assessment) -> Assessment:
+    before = {curve.series: curve for curve in earlier.curves}
+    for curve in fresh.curves:
+        if old := before.get(curve.series):
+            curve.baseline_runs, curve.usual = old.baseline_runs, old.usual
+    return earlier.model_copy(update={"rating": fresh.rating, "summary": fresh.summary, "curves": fresh.curves})
 
 
 def _wrong_values(group: Record) -> Iterator[Finding]:

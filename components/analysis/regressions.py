@@ -57,7 +57,7 @@ def judge_losses(group: Record, assessment: Assessment, precedent: Precedent, ru
     ]
     if not baselines and (latest := next((past for past in precedent.runs if not past.troubled), None)) and in_shapes:
         assessment.changes = run.changes_since(latest)
-    assessment.baseline_summary = _summary(assessment, precedent, bool(node_baselines))
+    assessment.baseline_summary = _summary(assessment, run, precedent, bool(node_baselines))
     return [*_sweep_findings(in_sweep, run, assessment), *_shape_findings(in_shapes, assessment)]
 
 
@@ -202,7 +202,32 @@ def _shape_findings(verdicts: Sequence[_Verdict], assessment: Assessment) -> Ite
         yield Finding(code="transient-loss", status="pass", message=message)
 
 
-def _summary(assessment: Assessment, precedent: Precedent, has_node_baselines: bool) -> str:
+def _nearest_miss(assessment: Assessment, run: Past, precedent: Precedent) -> str:
+    """What keeps the most similar earlier curve from being a baseline for the run's first."""
+    if not assessment.curves:
+        return ""
+    ours = vars(assessment.curves[0].series) | vars(run.setting)
+    seen = dict.fromkeys((series, past.setting) for past in precedent.runs for series in past.curves)
+    others = (vars(series) | vars(run.setting if run.setting.admits(setting) else setting) for series, setting in seen)
+    misses = [
+        [
+            f"{name} {_known(theirs[name])} (here {_known(value)})"
+            for name, value in ours.items()
+            if theirs[name] != value
+        ]
+        for theirs in others
+    ]
+    nearest = min(misses, key=len, default=None)
+    return f" The nearest has {listed(nearest)}." if nearest else ""
+
+
+def _known(value: object) -> str:
+    if isinstance(value, tuple):
+        return " and ".join(value) or "none"
+    return "unknown" if value is None else str(value)
+
+
+def _summary(assessment: Assessment, run: Past, precedent: Precedent, has_node_baselines: bool) -> str:
     standing = [regression for regression in assessment.regressions if regression.confirmed is not False]
     slow_nodes = sorted({node for regression in standing for node in regression.nodes})
     by_node = f" Slower than in their own earlier runs: {listed(slow_nodes)}." if slow_nodes else ""
@@ -210,7 +235,8 @@ def _summary(assessment: Assessment, precedent: Precedent, has_node_baselines: b
         return "No baseline: there is no earlier run to compare with."
     if not assessment.baseline_runs:
         shapes = by_node or (" Its nodes are no slower than in their own earlier runs." if has_node_baselines else "")
-        return f"No baseline for this sweep: no sound earlier run has its machine type, topology and cells.{shapes}"
+        miss = _nearest_miss(assessment, run, precedent)
+        return f"No baseline for this sweep: no sound earlier run has its machine, topology and cells.{miss}{shapes}"
     few = not assessment.baseline_pinned and assessment.baseline_runs < ENOUGH_RUNS
     caveat = f" With fewer than {ENOUGH_RUNS} earlier runs, a loss only warns." if few else ""
     if worst := next((regression for regression in standing if not regression.nodes), None):

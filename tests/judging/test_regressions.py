@@ -74,6 +74,24 @@ def test_only_like_runs_are_a_baseline(other):
     assert record.assessment.baseline_summary.startswith("No baseline")
 
 
+def test_without_a_baseline_the_nearest_run_says_why():
+    earlier = [run(0, sweep(nodes=2), engine="nccl-tests"), run(1, sweep(dtype="bfloat16"))]
+    summary = analyze(slowed(), earlier).assessment.baseline_summary
+    assert summary.endswith("The nearest has dtype bfloat16 (here float32).")
+
+
+def test_judging_again_without_baselines_keeps_a_regression():
+    first = analyze(slowed(), steady(5))
+    assert first.verdict == "fail"
+    assert analyze(first.model_copy(deep=True)) == first
+    assert analyze(first, [slowed(night) for night in range(5)]).verdict == "pass"
+
+
+def test_a_record_that_only_its_verdict_calls_incomplete_stays_so(invoke, tmp_path):
+    (tmp_path / "run.json").write_text(run(verdict="incomplete").model_dump_json(exclude={"complete"}))
+    assert invoke("analyze", tmp_path, "--json").returncode == 3
+
+
 def test_named_baselines_need_no_cluster_or_date_and_may_be_in_another_rack():
     earlier = steady(5, cluster=None, started_at=None, site={"topology": {"rack": ["a"]}})
     assert statuses(analyze(slowed(site={"topology": {"rack": ["b"]}}), earlier)) == ["fail"]
