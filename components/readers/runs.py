@@ -17,6 +17,7 @@ from .nccl_tests_text import parse_log
 
 RECORD_NAME = "run.json"
 _JSON = re.compile(r'\s*(\[\s*)?\{\s*"')  # a log may begin with a bracket too: [1,0]<stdout>
+_OURS = re.compile(r'"(format_version|nccl_version)"')
 
 
 def load_runs(path: Path, collective: str | None = None) -> list[Record]:
@@ -73,7 +74,7 @@ def _read(path: Path, collective: str | None) -> Iterator[Record]:
     rest = read_lines(path)
     head = list(itertools.islice(rest, 8))
     lines = itertools.chain(head, rest)
-    if _JSON.match("".join(head)):
+    if _is_document(head):
         yield from _from_json(_whole(lines, path), str(path), collective)
         return
     place = 0
@@ -84,6 +85,13 @@ def _read(path: Path, collective: str | None) -> Iterator[Record]:
             f"{path}: holds neither a run record nor output of nccl-tests; give the output with its table, "
             "or try `nccl-sweep diagnose` on the log of a job that failed"
         )
+
+
+def _is_document(head: list[str]) -> bool:
+    """A pod's log may begin with another program's messages, each a line of JSON."""
+    first, *later = [line.strip() for line in head if line.strip()] or [""]
+    logged = bool(later) and first.endswith("}") and not _OURS.search(first)
+    return bool(_JSON.match("".join(head))) and not logged
 
 
 def _whole(lines: Iterator[str], path: Path) -> bytes:
@@ -99,6 +107,8 @@ def _from_json(data: bytes, source: str, collective: str | None) -> list[Record]
     listed = data.lstrip().startswith(b"[")
     if not listed and (b'"format_version"' in data or b'"run_id"' in data):
         return [parse_record(data, source)]
+    if data.count(b'"nccl_version"') > 1:
+        raise InputError(f"{source}: holds the JSON of several runs, one after another; give each file by itself")
     try:
         value = pydantic_core.from_json(data, allow_partial=not listed)
     except ValueError as error:

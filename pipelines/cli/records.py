@@ -27,7 +27,10 @@ def import_(
         Path | None, typer.Option(metavar="DIR", help="Also write each record to DIR/RUN_ID/run.json.")
     ] = None,
 ) -> None:
-    """Turn the output of nccl-tests or rccl-tests into run records."""
+    """Turn the output of nccl-tests or rccl-tests into run records.
+
+    It exits with 0 whatever the records' verdicts; `analyze` exits by the verdict.
+    """
     import shutil
     import sys
     import tempfile

@@ -29,6 +29,10 @@ def test_json_that_a_crash_cut_off_keeps_its_whole_rows(read):
     assert (record.verdict, [m.size_bytes for m in record.measurements]) == ("incomplete", [1 << 20] * 2)
 
 
+def test_a_log_may_begin_with_messages_in_json(read):
+    assert read('{"level": "info", "msg": "starting"}\n' + TEXT) == read(TEXT)
+
+
 def test_the_same_run_has_the_same_id_however_it_is_saved(tmp_path):
     (tmp_path / "a.txt").write_text(TEXT)
     (tmp_path / "b.gz").write_bytes(gzip.compress(("résumé\n" + TEXT).replace("\n", "\r\n").encode("utf-8-sig")))
@@ -66,8 +70,9 @@ def test_a_baseline_folder_reports_what_it_cannot_read(tmp_path):
         (b'{"args": [], "env": "TOKEN=hush"}', "env: Input should be"),
         (b'{"args": ' + b"[" * 10_000, "is not valid JSON"),
         (b'[{"run_id": "x"}, 3]', "item 2"),
+        (f"{document()}\n{document()}".encode(), "several runs"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_bad_input_prints_one_message_and_no_json(invoke, tmp_path, content, message):
     (tmp_path / "good").write_text(TEXT)
