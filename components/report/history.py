@@ -15,6 +15,7 @@ _FIGURES: dict[str, Callable[[float], str]] = {"busbw_gb_per_s": bandwidth, "tim
 
 def history_page(trend: Trend) -> Page:
     runs = trend.runs
+    dated = any(run.started_at for run in runs)
     lead, rest = first_sentence(trend.summary)
     lines = [line for line in trend.lines if line.points]
     sections = [
@@ -33,7 +34,7 @@ def history_page(trend: Trend) -> Page:
         remarks=[rest] if rest else [],
         context=[
             count(len(runs), "run"),
-            *([f"{moment(runs[0].started_at)} to {moment(runs[-1].started_at)}"] if runs else []),
+            *([f"{moment(runs[0].started_at)} to {moment(runs[-1].started_at)}"] if dated else []),
         ],
         notices=[Note(f"{count(len(trend.unreadable), 'record')} could not be read.", "warn")] * bool(trend.unreadable),
         tiles=[
@@ -66,15 +67,15 @@ def _shifts_table(lines: list[TrendLine]) -> Table:
 
 def _trend_blocks(lines: list[TrendLine], runs: list[TrendRun]) -> Iterator[Block]:
     for line in lines[:_MOST_CHARTS]:
-        yield Charts([_chart(line, runs)])
+        chart = _chart(line, runs)
+        marked = any(point.mark for point in chart.lines[0].points)
+        yield Charts([chart], "A red circle marks a run with a regression." * marked)
     if lines:
         rows = [
             [line.label, f"{len(line.points):,}", *(_FIGURES[line.metric](line.points[i].value) for i in (0, -1))]
             for line in lines
         ]
-        yield Table(
-            ["What", "Runs", "First", "Latest"], rows, "In the charts, a red circle marks a run with a regression."
-        )
+        yield Table(["What", "Runs", "First", "Latest"], rows)
 
 
 def _chart(line: TrendLine, runs: list[TrendRun]) -> Chart:

@@ -77,7 +77,7 @@ def speed_tiles(group: Record) -> list[Tile]:
             Tile("Of the published figure", percent(published.share), f"of {bandwidth(published.busbw_gb_per_s)}", tone)
         )
     if judged and judged.latency_floor_us:
-        made.append(Tile("Latency", duration(judged.latency_floor_us), "typical of the small sizes"))
+        made.append(Tile("Latency", duration(judged.latency_floor_us), "the shortest, up to 4 KiB"))
     else:
         made.append(
             Tile("Time", duration(curve.first.time_us), f"at {format_size(curve.first.size_bytes)}, the smallest size")

@@ -127,7 +127,7 @@ def _size_ticks(smallest: float, largest: float, most: int) -> list[int]:
     low, high = math.ceil(math.log2(smallest / 1.05)), math.floor(math.log2(largest * 1.05))
     step = next((step for step in (1, 2, 5) if high - low < most * step), 10)
     powers = {power for power in range(low, high + 1) if power % step == 0}
-    room = (high - low) / (most + 2)
+    room = (high - low) / (most + 1)
     powers |= {end for end in (low, high) if low <= high and all(abs(end - power) >= room for power in powers)}
     return [1 << power for power in sorted(powers)] or [int(largest)]
 

@@ -99,7 +99,10 @@ def winners_table(rivals: Sequence[Curve]) -> Table:
                 Note(_span(gains), "warn") if gains else MISSING,
             ]
         )
-    caption = "A winner must lead by more than the noise, and by at least 5%."
+    caption = (
+        "A winner must lead by more than the noise, and by at least 5%. "
+        "Cells in which NCCL ran the same thing are averaged here; advice on settings compares single cells."
+    )
     return Table(
         ["Sizes", "Fastest", "Lead over the next", "The default ran", "Gain over the default"], rows, caption
     ).trimmed()
