@@ -1,7 +1,10 @@
 """From cells to command lines."""
 
+import pytest
+
 from nccl_sweep.components.core.cells import Cell
 from nccl_sweep.components.core.collectives import round_size
+from nccl_sweep.components.core.nccl_tests_pacing import nccl_tests_cost_s
 from nccl_sweep.components.node.mpi.commands import Settings, mpi_environment, next_stretch, program_command
 
 GRID = [8 << power for power in range(10)]
@@ -23,6 +26,15 @@ def test_a_stretch_asks_for_the_sizes_that_round_to_its_cells():
 def test_a_gap_or_a_repeat_needs_another_start():
     stretch = next_stretch(cells([1024, 64, 128, 128, 96]), GRID, 2, 2)
     assert [cell.size_bytes for cell in stretch.cells] == [64, 128]
+
+
+def test_the_estimate_counts_each_start_and_both_placements():
+    size = 10**9
+    one_placement = nccl_tests_cost_s(cells([size]), "standard", False, 1)
+    assert one_placement == pytest.approx(10 + 5 + 2 * 22, abs=0.1)
+    both = cells([size]) + cells([size], in_place=False)
+    assert nccl_tests_cost_s(both, "standard", False, 1) == one_placement
+    assert nccl_tests_cost_s(both + cells([size], algorithm="ring"), "standard", False, 1) == 2 * one_placement
 
 
 def test_the_sites_choice_of_interfaces_replaces_the_default(tmp_path):

@@ -8,11 +8,9 @@ from pathlib import Path
 
 from ...core.cells import Cell
 from ...core.collectives import round_size
+from ...core.nccl_tests_pacing import GRAPH_LAUNCHES, ITERATIONS
 from ...core.nccl_tests_rows import type_name
 
-# By depth: warm-up and timed iterations. `standard` is what vendors' scripts use.
-ITERATIONS = {"quick": (1, 5), "standard": (5, 20), "thorough": (20, 200)}
-_GRAPH_LAUNCHES = 2
 HOST_PREFIX = "ncclsweep"
 RANK_SCRIPT = "NCCL_SWEEP_RANK_SCRIPT"  # a variable, since each agent has a folder of its own
 
@@ -80,7 +78,7 @@ def program_command(stretch: Stretch, depth: str, graph: bool, options: Sequence
     cell, (warm_up, iterations) = stretch.cells[0], ITERATIONS[depth]
     values = {
         "-b": stretch.min_bytes, "-e": stretch.max_bytes, "-f": stretch.factor, "-g": 1, "-d": type_name(cell.dtype),
-        "-w": warm_up, "-n": iterations, "-c": 1, **({"-G": _GRAPH_LAUNCHES} if graph else {}),
+        "-w": warm_up, "-n": iterations, "-c": 1, **({"-G": GRAPH_LAUNCHES} if graph else {}),
     }  # fmt: skip
     return [f"{cell.collective}_perf", *(str(word) for pair in values.items() for word in pair), *options]
 

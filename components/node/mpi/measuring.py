@@ -13,6 +13,7 @@ from ...core.grid import grid_sizes
 from ...core.log_scanner import quote
 from ...core.nccl_tests_cells import WITHOUT_MPI, WITHOUT_MPI_FIX, row_measurements
 from ...core.nccl_tests_output import Run
+from ...core.nccl_tests_pacing import ITERATIONS
 from ...core.nccl_tests_rows import Row
 from ...core.orders import Orders
 from ...core.signatures import BY_CODE, REFUSALS, signature_code
@@ -24,7 +25,7 @@ from ..measuring import MAX_FAILURES_IN_A_ROW, Method, Outcome
 from ..rank_process import Answer
 from ..roster import Node
 from ..team import Team, TeamFailure
-from .commands import ITERATIONS, Stretch, next_stretch, program_command
+from .commands import Stretch, next_stretch, program_command
 from .daemon import read_choices
 from .job import CannotStart, Job
 from .transcript import Transcript
