@@ -8,6 +8,7 @@ from datetime import datetime
 from ..core.findings import Finding
 from ..core.reference import Reference
 from ..core.sizes import format_size
+from ..core.words import counted, listed
 from ..model.assessment import Assessment
 from ..model.comparison import Comparison
 from ..model.config import Config
@@ -27,7 +28,6 @@ from .regressions import Rules, judge_losses
 from .standards import adopt, standards_of
 from .store import Store, StoreError
 from .tuning import advise
-from .wording import counted, listed
 
 # The findings that only analysis makes, and so replaces when it is run again.
 _OF_ONE_RUN = ("below-floor", "below-ceiling", "below-published", "bandwidth-dip")

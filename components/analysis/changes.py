@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 
+from ..core.words import listed
 from ..model.assessment import Change
 from ..model.record import Record
-from .wording import listed
 
 _SOFTWARE = {
     "NCCL": "nccl", "network plugin": "net_plugin", "tuner": "tuner", "transport": "transport", "CUDA": "cuda",

@@ -13,6 +13,7 @@ from ..core.collectives import COLLECTIVES
 from ..core.curves import bandwidths, latency_floor_us
 from ..core.noise import Normal, normals_of
 from ..core.series import Points, Series, times_us
+from ..core.words import listed
 from ..model.comparison import Comparison, Difference, Line, Panel, Point, Ratio, Scaling, ScalingPoint, Side
 from ..model.errors import InputError
 from ..model.record import Record
@@ -21,7 +22,7 @@ from .conclusions import conclude, unlike
 from .landmarks import describe_curve, swept_curves
 from .past import Past
 from .standards import Standards, standards_of
-from .wording import listed, prominence, scale
+from .wording import prominence, scale
 
 _REPEATS = 5  # of a cluster's stored runs
 _LOOK_BACK = 50

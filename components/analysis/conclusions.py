@@ -7,8 +7,9 @@ from statistics import geometric_mean
 from ..core.ceiling import spares_the_wire
 from ..core.series import Series
 from ..core.sizes import format_size
+from ..core.words import listed
 from ..model.comparison import Line, Ratio
-from .wording import figure, listed, rate, scale, size_range
+from .wording import figure, rate, scale, size_range
 
 _WORTH_SAYING = 1.1  # for sizes other than the largest
 

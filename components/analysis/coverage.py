@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
 from ..core.findings import Finding
+from ..core.words import counted, listed
 from .past import Past
-from .wording import counted, listed
 
 _WEEK = timedelta(days=7)
 

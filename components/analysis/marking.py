@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from itertools import groupby
 
+from ..core.words import counted, listed
 from ..model.errors import InputError
 from ..model.record import Record
 from .baselines import BASELINE_RUNS
 from .history import Archive, Mark
 from .past import Past, pasts_of
-from .wording import counted, listed
 
 
 def pin(archive: Archive, run_ids: Sequence[str], records: Sequence[Record]) -> str:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Self
 
+from ..core.blame import CODES as BLAME_CODES
 from ..core.cells import Measurement
 from ..core.losses import fixed_shapes
 from ..core.reference import Setting, span_of
@@ -14,7 +15,7 @@ from .changes import Makeup, changes_between, makeup, node_changes
 
 LONG_AGO = datetime.min.replace(tzinfo=UTC)
 # A run that failed for one of these measured a fault, not the cluster's normal.
-_SPOILING = {"regression", "below-floor", "slow-node", "slow-rail", "slow-link", "wrong-values"}
+_SPOILING = {"regression", "below-floor", "wrong-values", *BLAME_CODES}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,11 +10,12 @@ from ..core.losses import best_repeats_us
 from ..core.reference import Limit
 from ..core.series import Points, Series
 from ..core.sizes import format_size
+from ..core.words import listed
 from ..model.assessment import Assessment, Curve, Rating
 from ..model.record import Record
 from .landmarks import describe_curve, swept_curves
 from .standards import Standards, machine_name
-from .wording import figure, label, listed, rate, scale
+from .wording import figure, label, rate, scale
 
 _NEAR_PUBLISHED = 0.8  # published figures are from good days, and leave out many conditions
 _SEARCH = "`locate: always` searches for a slow node or link."

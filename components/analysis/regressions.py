@@ -9,11 +9,12 @@ from ..core.noise import ENOUGH_RUNS
 from ..core.reference import Baseline
 from ..core.series import Points, Series, times_us
 from ..core.sizes import format_size
+from ..core.words import counted, listed
 from ..model.assessment import Assessment, Regression, Usual
 from ..model.record import Record
 from .baselines import Precedent
 from .past import Past
-from .wording import counted, figure, label, listed, size_range
+from .wording import figure, label, size_range
 
 _FIX = (
     "Undo or explain what changed; `locate: always` searches for a slow node or link. "
@@ -57,7 +58,7 @@ def judge_losses(group: Record, assessment: Assessment, precedent: Precedent, ru
     ]
     if not baselines and (latest := next((past for past in precedent.runs if not past.troubled), None)) and in_shapes:
         assessment.changes = run.changes_since(latest)
-    assessment.baseline_summary = _summary(assessment, run, precedent, bool(node_baselines))
+    assessment.baseline_summary = _summary(assessment, run, precedent, bool(node_baselines), rules.min_loss)
     return [*_sweep_findings(in_sweep, run, assessment), *_shape_findings(in_shapes, assessment)]
 
 
@@ -227,7 +228,7 @@ def _known(value: object) -> str:
     return "unknown" if value is None else str(value)
 
 
-def _summary(assessment: Assessment, run: Past, precedent: Precedent, has_node_baselines: bool) -> str:
+def _summary(assessment: Assessment, run: Past, precedent: Precedent, has_node_baselines: bool, min_loss: float) -> str:
     standing = [regression for regression in assessment.regressions if regression.confirmed is not False]
     slow_nodes = sorted({node for regression in standing for node in regression.nodes})
     by_node = f" Slower than in their own earlier runs: {listed(slow_nodes)}." if slow_nodes else ""
@@ -244,4 +245,6 @@ def _summary(assessment: Assessment, run: Past, precedent: Precedent, has_node_b
         return f"Against {_against(assessment)}, {words}.{by_node}{caveat}"
     largest = next(curve.usual[-1] for curve in assessment.curves if curve.usual)
     change = f"{largest.change:+.1%} at {format_size(largest.size_bytes)}"
+    if -largest.change >= min_loss:
+        change += f", where the noise between runs is {largest.noise:.0%}"
     return f"The sweep shows no regression against {_against(assessment)} ({change}).{by_node}{caveat}"

@@ -9,13 +9,14 @@ from typing import Literal
 from ..core.reference import Setting
 from ..core.series import Series, series_of
 from ..core.sizes import format_size
+from ..core.words import counted, listed
 from ..model.trend import NodeTrend, Shift, Trend, TrendLine, TrendPoint, TrendRun
 from .baselines import BASELINE_RUNS, Choice
 from .coverage import last_swept, stale_nodes
 from .history import Archive
 from .past import Past
 from .shifts import level_starts
-from .wording import counted, figure, label, listed, prominence, rate, scale
+from .wording import figure, label, prominence, rate, scale
 
 _LATENCY_BYTES = 64 << 10  # up to here a time says more than a bandwidth
 _MOST_LINES = 24

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from ..core.series import Series
 from ..core.sizes import format_size
+from ..core.words import counted
 
 
 def figure(value: float) -> str:
@@ -12,15 +13,6 @@ def figure(value: float) -> str:
 
 def rate(gb_per_s: float) -> str:
     return f"{figure(gb_per_s)} GB/s"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def listed(names: Iterable[str], most: int = 8) -> str:
-    items = list(names)
-    return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
 
 
 def size_range(sizes_bytes: Sequence[int]) -> str:

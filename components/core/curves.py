@@ -19,8 +19,14 @@ def bandwidths(points: Points) -> dict[int, float]:
 
 
 def latency_floor_us(points: Points) -> float | None:
-    """Not simply the smallest size's time, since that one often pays for warming up."""
-    return min((m.time_us for size, m in points.items() if size <= _SMALL_BYTES and m.time_us), default=None)
+    size = latency_floor_bytes(points)
+    return points[size].time_us if size else None
+
+
+def latency_floor_bytes(points: Points) -> int | None:
+    """Not simply the smallest size, since that one often pays for warming up."""
+    times_us = {size: m.time_us for size, m in points.items() if size <= _SMALL_BYTES and m.time_us}
+    return min(times_us, key=times_us.__getitem__, default=None)
 
 
 def plateau_gb_per_s(points: Points) -> float | None:

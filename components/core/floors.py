@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from .curves import bandwidths, plateau_gb_per_s
+from .curves import bandwidths, latency_floor_bytes, plateau_gb_per_s
 from .reference import Limit
 from .series import Points, Series
 
@@ -42,7 +42,8 @@ def read_floor(limit: Limit, series: Series, points: Points) -> Reading | None:
         near = abs(size - limit.size_bytes) <= 0.01 * limit.size_bytes  # sizes are rounded to a multiple of the ranks
         return Reading(limit=limit, series=series, size_bytes=size, value=values[size]) if near else None
     if limit.max_time_us:
-        return Reading(limit=limit, series=series, size_bytes=min(values), value=values[min(values)])
+        size = latency_floor_bytes(points) or min(values)
+        return Reading(limit=limit, series=series, size_bytes=size, value=values[size])
     plateau = plateau_gb_per_s(points)
     size = max(list(busbw)[-3:], key=busbw.__getitem__)
     reading = Reading(limit=limit, series=series, size_bytes=size, value=plateau or busbw[size])

@@ -80,7 +80,7 @@ class Floor(Section):
     algorithm: Algorithm = "default"
     """The algorithm that it applies to."""
     size_bytes: Size | None = None
-    """The size that it applies to. By default the plateau for a bandwidth, and the smallest size for a time."""
+    """The size that it applies to. By default the plateau for a bandwidth, and the latency floor for a time."""
     node_count: Annotated[int, Field(ge=1)] | None = None
     """Only for sweeps of this many nodes. By default the main sweep, whatever its size."""
     machine: str | None = None

@@ -4,12 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from ..core.sizes import format_size
+from ..core.words import counted, listed
 from ..model.advice import Gain, NodeAcceptance, TuningAdvice
 from ..model.record import Record
 from .curves import by_collective, curves
 from .document import Block, Chart, Charts, Details, Entry, Line, Note, Point, Section, Table, Tone, Verbatim
 from .sweep import gaps_table
-from .words import MISSING, bandwidth, choice_name, collective_name, count, listing, size_range
+from .words import MISSING, bandwidth, choice_name, collective_name, size_range
 
 _MOST_CHARTS = 4
 _MOST_OPEN_ROWS = 32
@@ -106,7 +107,7 @@ def acceptance_section(record: Record) -> Section:
     rows.sort(key=lambda row: ("fail", "untested", "pass").index(row.result))
     results = Counter(row.result for row in rows)
     sentence = (
-        f"Of {count(len(rows), 'node')}, {results['pass']:,} passed, {results['fail']:,} failed and "
+        f"Of {counted(len(rows), 'node')}, {results['pass']:,} passed, {results['fail']:,} failed and "
         f"{results['untested']:,} went untested."
     )
     shown = max(_MOST_OPEN_ROWS, len(rows) - results["pass"])
@@ -127,8 +128,8 @@ def _acceptance_table(nodes: list[NodeAcceptance]) -> Table:
         [
             node.node,
             _marked(node.result),
-            listing(node.reasons),
-            listing(node.warnings),
+            listed(node.reasons),
+            listed(node.warnings),
             bandwidth(node.node_busbw_gb_per_s),
             bandwidth(node.rail_busbw_gb_per_s),
         ]
@@ -150,7 +151,9 @@ def soak_section(group: Record) -> Section:
         title = f"{collective_name(collective)} at {format_size(size_bytes)}"
         labels = [f"{index:,}" for index in range(1, len(speeds) + 1)]
         blocks += [
-            Note(f"{title}, {count(len(speeds), 'time')}: from {bandwidth(min(speeds))} to {bandwidth(max(speeds))}."),
+            Note(
+                f"{title}, {counted(len(speeds), 'time')}: from {bandwidth(min(speeds))} to {bandwidth(max(speeds))}."
+            ),
             Charts([Chart(title=title, lines=[Line("", points)], x_axis="runs", x_labels=labels, y_label="GB/s")]),
         ]
     return Section("Soak", blocks)

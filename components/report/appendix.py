@@ -6,10 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ..core.facts import NodeFacts
+from ..core.words import counted, listed
 from ..core.workloads import CommandResult, TrainingResult
 from ..model.record import Record
 from .document import Block, Details, Entry, Heading, Note, Section, Table, Verbatim
-from .words import MISSING, count, duration, listing, moment, number, percent, shorten
+from .words import MISSING, duration, moment, number, percent, shorten
 
 _MOST_OUTPUTS = 8
 _MOST_KINDS_OF_NODE = 30
@@ -37,7 +38,7 @@ def _command_blocks(results: list[CommandResult]) -> Iterator[Block]:
     rows: list[list[Entry]] = [
         [
             Note(_ending(status), "pass" if status == 0 else "fail"),
-            listing(result.node for result in alike),
+            listed(result.node for result in alike),
             duration(max(result.duration_s for result in alike) * 1e6),
         ]
         for status, alike in by_status.items()
@@ -57,8 +58,8 @@ def _training_table(result: TrainingResult) -> Table:
     figures = [number(result.samples_per_s), number(result.one_node_samples_per_s), percent(result.scaling_efficiency)]
     return Table(
         ["Ran on", "Samples/s", "One node alone, samples/s", "Scaling efficiency"],
-        [[f"{count(result.ranks, 'rank')} on {count(result.node_count, 'node')}", *figures]],
-        f"DistributedDataParallel on synthetic data, {count(result.steps, 'step')}, batches of {result.batch_size}.",
+        [[f"{counted(result.ranks, 'rank')} on {counted(result.node_count, 'node')}", *figures]],
+        f"DistributedDataParallel on synthetic data, {counted(result.steps, 'step')}, batches of {result.batch_size}.",
     )
 
 
@@ -66,15 +67,15 @@ def setup_section(group: Record) -> Section:
     blocks: list[Block] = [Table(["What", "Value"], _setup_rows(group))]
     if settings := group.software.settings:
         rows = [[name, shorten(value, 500)] for name, value in settings.items()]
-        blocks.append(Details(count(len(rows), "communication setting"), [Table(["Variable", "Value"], rows)], True))
+        blocks.append(Details(counted(len(rows), "communication setting"), [Table(["Variable", "Value"], rows)], True))
     if group.facts:
         blocks += [Heading("Nodes that were checked"), _hardware_table(group.facts)]
     if left_out := sorted(set(group.selected_nodes) - set(group.nodes)) if group.nodes else []:
         blocks.append(
-            Details(f"{count(len(left_out), 'selected node')} not in this sweep", [Note(listing(left_out, 1000))])
+            Details(f"{counted(len(left_out), 'selected node')} not in this sweep", [Note(listed(left_out, 1000))])
         )
     if group.nodes:
-        blocks.append(Details(f"{count(len(group.nodes), 'node')} in the sweep", [Note(listing(group.nodes, 2000))]))
+        blocks.append(Details(f"{counted(len(group.nodes), 'node')} in the sweep", [Note(listed(group.nodes, 2000))]))
     if group.config:
         blocks.append(Details("Configuration", [_excerpt(json.dumps(group.config, indent=2, ensure_ascii=False))]))
     return Section("Versions and settings", blocks)
@@ -88,12 +89,12 @@ def _setup_rows(group: Record) -> list[list[str]]:
         "Finished": group.finished_at and moment(group.finished_at),
         "Backend": group.backend,
         "Engine": group.engine,
-        "Timing": listing(dict.fromkeys(m.timing for m in group.measurements if m.timing)),
+        "Timing": listed(dict.fromkeys(m.timing for m in group.measurements if m.timing)),
         "Launcher": group.site.launcher,
         "Fabric": group.site.fabric,
         "Machine type": group.site.machine_type,
         "Zone": group.site.zone,
-        **{label: listing(spanned) for label, spanned in group.site.topology.items()},
+        **{label: listed(spanned) for label, spanned in group.site.topology.items()},
         **{_SOFTWARE_NAMES.get(name, name.capitalize()): value for name, value in software.items()},
     }
     words: dict[object, str] = {True: "yes", False: "no"}
@@ -108,12 +109,12 @@ def _hardware_table(facts: list[NodeFacts]) -> Table:
         ports = [
             f"{port.rate_gbit_per_s:g} Gb/s" if port.rate_gbit_per_s else "rate unknown" for port in node.ports or ()
         ]
-        firmware = listing(sorted({port.firmware for port in node.ports or () if port.firmware}))
+        firmware = listed(sorted({port.firmware for port in node.ports or () if port.firmware}))
         gpus_seen = "not seen" if node.gpus is None else _tally(gpus)
         ports_seen = "not seen" if node.ports is None else _tally(ports)
         kinds[node.machine_type or MISSING, gpus_seen, node.driver or MISSING, ports_seen, firmware].append(node.node)
     ordered = sorted(kinds.items(), key=lambda kind: -len(kind[1]))
-    rows = [[listing(nodes, 3), *kind] for kind, nodes in ordered[:_MOST_KINDS_OF_NODE]]
+    rows = [[listed(nodes, 3), *kind] for kind, nodes in ordered[:_MOST_KINDS_OF_NODE]]
     caption = "The rest are in run.json." if ordered[_MOST_KINDS_OF_NODE:] else ""
     return Table(["Nodes", "Machine type", "GPUs", "Driver", "RDMA ports", "Firmware"], rows, caption).trimmed()
 

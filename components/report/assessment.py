@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 from ..core.losses import SCALING
 from ..core.sizes import format_size
+from ..core.words import counted, listed
 from ..model import assessment
 from ..model.record import Record
 from .curves import Curve, by_collective, curve_labels, curves
 from .document import Block, Chart, Charts, Details, Entry, Heading, Line, Note, Point, Rule, Section, Table
 from .overview import assessed, ceiling_share, curve_name, overview_table
-from .words import MISSING, bandwidth, count, duration, listing, moment, percent, size_range
+from .words import MISSING, bandwidth, duration, moment, percent, size_range
 
 _MOST_CHARTS = 4
 _MOST_ROWS = 100
@@ -39,7 +40,7 @@ def shapes_table(first_column: str, labelled: list[tuple[str, assessment.Curve]]
             bandwidth(c.floor_busbw_gb_per_s),
             duration(c.latency_floor_us),
             format_size(c.half_size_bytes) if c.half_size_bytes else MISSING,
-            listing((f"−{dip.depth:.0%} at {format_size(dip.size_bytes)}" for dip in c.dips), 2),
+            listed((f"−{dip.depth:.0%} at {format_size(dip.size_bytes)}" for dip in c.dips), 2),
         ]
         for label, c in labelled
     ]
@@ -86,11 +87,18 @@ def _baseline_blocks(group: Record, judged: assessment.Assessment) -> Iterator[B
     ]
     yield from charts[:1]
     if charts[1:]:
-        yield Details(f"{count(len(charts) - 1, 'more curve')} with a loss", charts[1:])
+        yield Details(f"{counted(len(charts) - 1, 'more curve')} with a loss", charts[1:])
     if judged.regressions:
+        names = {curve.series: curve.label for curve in judged.curves}
         again = {True: "still there", False: "gone", None: "not measured"}
         rows = [
-            [r.series.name, size_range(r.sizes_bytes), listing(r.nodes), percent(r.loss), again[r.confirmed]]
+            [
+                names.get(r.series, r.series.name),
+                size_range(r.sizes_bytes),
+                listed(r.nodes),
+                percent(r.loss),
+                again[r.confirmed],
+            ]
             for r in judged.regressions[:_MOST_ROWS]
         ]
         yield Table(["Loss in", "Sizes", "Nodes", "Loss", "Measured again"], rows).trimmed()
@@ -101,11 +109,13 @@ def _baseline_blocks(group: Record, judged: assessment.Assessment) -> Iterator[B
         )
     if stale := judged.stale_nodes:
         rows = [[node, moment(when) if when else "never"] for node, when in stale.items()]
-        yield Details(f"{count(len(stale), 'node')} not swept for a week", [Table(["Node", "Last swept"], rows)], True)
+        yield Details(
+            f"{counted(len(stale), 'node')} not swept for a week", [Table(["Node", "Last swept"], rows)], True
+        )
 
 
 def _usual_charts(curve: Curve, judged: assessment.Curve, lost_sizes: set[int]) -> Charts:
-    label = f"usual, from {count(judged.baseline_runs, 'run')}"
+    label = f"usual, from {counted(judged.baseline_runs, 'run')}"
     now = {m.size_bytes: curve.gb_per_s(m) for m in curve.cells}
     usual = [u for u in judged.usual if u.size_bytes in now and u.change > -1]
 
@@ -148,11 +158,11 @@ def _scaling_blocks(family: list[Curve]) -> Iterator[Block]:
         return
     name = curve_name(family[0])
     peaks = [Point(curve.first.node_count or 0, curve.peak_gb_per_s) for curve in family]
-    labels = [count(int(point.x), "node") for point in peaks]
+    labels = [counted(int(point.x), "node") for point in peaks]
     lines = [Line(label, c.bandwidth_points(), i) for i, (label, c) in enumerate(zip(labels, family, strict=True))]
     # One node uses no fabric, so it is no yardstick for several.
     first = next((point for point in peaks if point.x > 1), peaks[0])
-    level = Rule(f"as on {count(int(first.x), 'node')}", first.y)
+    level = Rule(f"as on {counted(int(first.x), 'node')}", first.y)
     yield Charts(
         [
             Chart(
@@ -174,4 +184,4 @@ def _scaling_blocks(family: list[Curve]) -> Iterator[Block]:
         ]
         for label, c in zip(labels, family, strict=True)
     ]
-    yield Table([name, "Peak", f"Against {count(int(first.x), 'node')}", "Time at the smallest size"], rows)
+    yield Table([name, "Peak", f"Against {counted(int(first.x), 'node')}", "Time at the smallest size"], rows)

@@ -4,23 +4,13 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from ..core.sizes import format_size
+from ..core.words import counted, listed
 from ..model import comparison as compared
 from ..model.comparison import Comparison, Panel, Scaling
 from .assessment import shapes_table, sources
 from .document import Block, Chart, Charts, Details, Entry, Line, Note, Page, Point, Rule, Section, Table, Tile
 from .headline import SHARED_GPU
-from .words import (
-    MISSING,
-    bandwidth,
-    collective_name,
-    count,
-    duration,
-    first_sentence,
-    listing,
-    percent,
-    shorten,
-    size_range,
-)
+from .words import MISSING, bandwidth, collective_name, duration, first_sentence, percent, shorten, size_range
 
 _MOST_TILES = 6
 _MOST_ONE_SIDED_ROWS = 4
@@ -47,10 +37,10 @@ def comparison_page(comparison: Comparison) -> Page:
         remarks=[rest] if rest else [],
         context=[
             *dict.fromkeys(f"{s.backend or 'backend unknown'}, {s.engine or 'unknown'} engine" for s in methods),
-            count(sum(len(side.run_ids) for side in sides), "run"),
+            counted(sum(len(side.run_ids) for side in sides), "run"),
         ],
         notices=[
-            *([Note(f"{listing(sharing)}: {SHARED_GPU}", "warn")] if sharing else []),
+            *([Note(f"{listed(sharing)}: {SHARED_GPU}", "warn")] if sharing else []),
             *(Note(warning, "unknown") for warning in comparison.warnings),
         ],
         tiles=[
@@ -65,7 +55,7 @@ def comparison_page(comparison: Comparison) -> Page:
 
 def _title(names: list[str]) -> str:
     title = " against ".join(names) if len(names) == 2 else ", ".join(names)
-    return title if len(title) <= 70 else f"{shorten(names[0], 50)} and {count(len(names) - 1, 'other')}"
+    return title if len(title) <= 70 else f"{shorten(names[0], 50)} and {counted(len(names) - 1, 'other')}"
 
 
 def _tile(line: compared.Line) -> Tile:
@@ -205,5 +195,5 @@ def _differences_section(comparison: Comparison) -> Section:
     ]
     if len(comparison.sides) - len(silent) > 1 or len(rows) <= _MOST_ONE_SIDED_ROWS:
         return Section("What differs", [table])
-    note = Note(f"Cannot be told: none of these versions and settings is recorded for {listing(silent)}.")
+    note = Note(f"Cannot be told: none of these versions and settings is recorded for {listed(silent)}.")
     return Section("What differs", [note, Details("What is recorded", [table], in_markdown=True)])

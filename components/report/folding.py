@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from ..core.findings import Finding, FindingStatus
-from .words import count, listing
+from ..core.words import counted, listed
 
 WORST_FIRST: tuple[FindingStatus, ...] = ("fail", "warn", "unknown", "pass")
 _MOST_LINES_FOR_A_CODE = 5
@@ -56,13 +56,13 @@ class Folded:
     @property
     def where(self) -> str:
         nodes = self.nodes
-        devices = listing(dict.fromkeys(member.device for member in self.members if member.device), 4)
+        devices = listed(dict.fromkeys(member.device for member in self.members if member.device), 4)
         if len(nodes) <= 1:
             return ", ".join(filter(None, [*nodes, devices]))
         places = list(dict.fromkeys(map(place, self.members)))
         if len(places) <= 4:
             return "; ".join(places)
-        return f"{count(len(nodes), 'node')}: {listing(nodes, 4)}" + (f"; {devices}" if devices else "")
+        return f"{counted(len(nodes), 'node')}: {listed(nodes, 4)}" + (f"; {devices}" if devices else "")
 
 
 def place(finding: Finding) -> str:

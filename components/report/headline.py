@@ -7,11 +7,12 @@ from pathlib import PurePath
 from ..core.cells import Measurement
 from ..core.findings import Finding
 from ..core.sizes import format_size
+from ..core.words import counted
 from ..model.record import Record
 from .curves import leading_curves
 from .document import Note
 from .folding import Folded, fold_findings
-from .words import bandwidth, collective_name, count, first_sentence, moment, one_line, shorten
+from .words import bandwidth, collective_name, first_sentence, moment, one_line, shorten
 
 SHARED_GPU = (
     "The ranks shared one GPU and talked through sockets. This exercises NCCL, and says nothing about any fabric."
@@ -62,7 +63,7 @@ def lead_sentence(record: Record) -> str:
         # What ended the run is found last.
         return "The run did not finish." + (f" {_said(lines[-1])}" if lines else "")
     if lines:
-        return _said(lines[0]) + (f" And {count(len(lines) - 1, 'more finding')}." if len(lines) > 1 else "")
+        return _said(lines[0]) + (f" And {counted(len(lines) - 1, 'more finding')}." if len(lines) > 1 else "")
     if not any(group.measurements for group in record.groups()):
         return "No fault was found. Nothing was swept."
     return "No fault was found."
@@ -70,14 +71,14 @@ def lead_sentence(record: Record) -> str:
 
 def _said(line: Folded) -> str:
     message = shorten(first_sentence(one_line(line.members[0].message))[0], 300)
-    where = count(len(line.nodes), "node") if len(line.nodes) > 3 else shorten(line.where, 120)
+    where = counted(len(line.nodes), "node") if len(line.nodes) > 3 else shorten(line.where, 120)
     return (f"{where}{', for example' if line.varied else ''}: " if where else "") + message.rstrip(".") + "."
 
 
 def _broken_cells(record: Record) -> str:
     cells = [m for g in record.groups() for name, m in g.all_measurements() if name != "variant_measurements"]
     kinds = Counter(map(_breakage, cells))
-    return ", ".join(f"{count(amount, 'cell')} {kind}" for kind, amount in kinds.items() if kind) + "." * any(kinds)
+    return ", ".join(f"{counted(amount, 'cell')} {kind}" for kind, amount in kinds.items() if kind) + "." * any(kinds)
 
 
 def _breakage(m: Measurement) -> str:
@@ -93,10 +94,10 @@ def method(record: Record) -> str:
 
 
 def shape(record: Record) -> str:
-    ranks = count(record.ranks, "rank") if record.ranks else "rank count unknown"
+    ranks = counted(record.ranks, "rank") if record.ranks else "rank count unknown"
     if record.site.shared_gpu and len(record.nodes) <= 1:
         return f"{ranks} sharing one GPU"
-    return f"{ranks} on {count(len(record.nodes), 'node')}" if record.nodes else ranks
+    return f"{ranks} on {counted(len(record.nodes), 'node')}" if record.nodes else ranks
 
 
 def context(record: Record) -> list[str]:
@@ -112,7 +113,7 @@ def context(record: Record) -> list[str]:
 
 
 def nodes_sentence(covered: Coverage) -> str:
-    return f"Of {count(covered.selected, 'selected node')}, {covered.checked:,} checked and {covered.swept:,} swept."
+    return f"Of {counted(covered.selected, 'selected node')}, {covered.checked:,} checked and {covered.swept:,} swept."
 
 
 def cells_remark(covered: Coverage) -> str:
@@ -128,10 +129,10 @@ def scope(record: Record) -> str:
     sentences = [nodes_sentence(covered)] if covered.selected and not record.source else []
     if covered.cells or covered.unreached_cells:
         sentences.append(
-            ", ".join(filter(None, [f"{count(covered.cells['ok'], 'cell')} measured", cells_remark(covered)])) + "."
+            ", ".join(filter(None, [f"{counted(covered.cells['ok'], 'cell')} measured", cells_remark(covered)])) + "."
         )
     if covered.checks["unknown"]:
-        sentences.append(f"{count(covered.checks['unknown'], 'check')} unknown.")
+        sentences.append(f"{counted(covered.checks['unknown'], 'check')} unknown.")
     return " ".join(sentences)
 
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterator
 
+from ..core.words import counted, listed
 from ..model.trend import NodeTrend, Shift, Trend, TrendLine, TrendRun
 from .document import Block, Chart, Charts, Details, Entry, Line, Note, Page, Point, Rule, Section, Table, Tile
-from .words import MISSING, bandwidth, count, duration, first_sentence, listing, moment
+from .words import MISSING, bandwidth, duration, first_sentence, moment
 
 _MOST_CHARTS = 8
 _MOST_ROWS = 15
@@ -33,10 +34,11 @@ def history_page(trend: Trend) -> Page:
         lead=lead,
         remarks=[rest] if rest else [],
         context=[
-            count(len(runs), "run"),
+            counted(len(runs), "run"),
             *([f"{moment(runs[0].started_at)} to {moment(runs[-1].started_at)}"] if dated else []),
         ],
-        notices=[Note(f"{count(len(trend.unreadable), 'record')} could not be read.", "warn")] * bool(trend.unreadable),
+        notices=[Note(f"{counted(len(trend.unreadable), 'record')} could not be read.", "warn")]
+        * bool(trend.unreadable),
         tiles=[
             *(Tile("Latest run", run.verdict.upper(), moment(run.started_at), run.verdict) for run in runs[-1:]),
             *(Tile(line.label, _FIGURES[line.metric](line.points[-1].value), "latest") for line in lines[:3]),
@@ -57,7 +59,7 @@ def _shifts_table(lines: list[TrendLine]) -> Table:
             _FIGURES[line.metric](shift.before),
             _FIGURES[line.metric](shift.after),
             Note(f"{_change(shift)}, {'worse' if shift.worse else 'better'}", "fail" if shift.worse else "pass"),
-            listing(map(str, shift.changes)) or "nothing that the runs record",
+            listed(map(str, shift.changes)) or "nothing that the runs record",
         ]
         for line in lines
         for shift in line.shifts
@@ -95,7 +97,7 @@ def _chart(line: TrendLine, runs: list[TrendRun]) -> Chart:
         x_labels=[f"{run.started_at:{pattern}}" if run.started_at else f"run {n}" for n, run in enumerate(runs, 1)],
         y_label="µs" if timed else "GB/s",
         moments=[
-            Rule(": ".join(filter(None, (_change(s), listing(map(str, s.changes), 1)))), places[s.run_id] - 0.5)
+            Rule(": ".join(filter(None, (_change(s), listed(map(str, s.changes), 1)))), places[s.run_id] - 0.5)
             for s in line.shifts
         ],
     )

@@ -6,10 +6,11 @@ from itertools import count
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from ..core.words import listed
 from . import document, palette
 from .document import Chart, HeatMap, Page
 from .folding import place
-from .words import listing, printable
+from .words import printable
 
 
 def page_html(page: Page) -> str:
@@ -30,7 +31,7 @@ def page_html(page: Page) -> str:
     environment.tests["a"] = lambda block, kind: isinstance(block, getattr(document, kind))
     environment.filters["prose"] = _prose
     template = environment.get_template("page.html.j2")
-    return printable(template.render(page=page, svg=svg, palette=palette, place=place, listing=listing))
+    return printable(template.render(page=page, svg=svg, palette=palette, place=place, listed=listed))
 
 
 def _prose(text: str) -> Markup:

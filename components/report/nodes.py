@@ -7,10 +7,11 @@ from statistics import median
 
 from ..core.cells import Measurement
 from ..core.sizes import format_size
+from ..core.words import counted, listed
 from ..model.record import Record
 from .document import Block, Details, Entry, Heading, HeatMap, Note, Section, Share, Table
 from .palette import BANDS
-from .words import MISSING, bandwidth, collective_name, count, listing, percent
+from .words import MISSING, bandwidth, collective_name, percent
 
 _MOST_ROWS = 12
 _HEALTHY_SHARE = BANDS[1].least_share
@@ -36,7 +37,7 @@ def _map_blocks(group: Record) -> Iterator[Block]:
         (node for node in nodes if min(best[node].values()) < _HEALTHY_SHARE), key=lambda n: min(best[n].values())
     )
     yield Note(
-        f"{len(slow) or 'None'} of {count(len(nodes), 'node')} had a result under {_HEALTHY_SHARE:.0%} of the median."
+        f"{len(slow) or 'None'} of {counted(len(nodes), 'node')} had a result under {_HEALTHY_SHARE:.0%} of the median."
     )
     yield HeatMap(
         nodes=nodes,
@@ -96,7 +97,7 @@ def _share_entry(share: float | None) -> Entry:
 def _pairs_table(pairs: Rated) -> Table:
     rows: list[list[Entry]] = [
         [
-            listing(m.nodes),
+            listed(m.nodes),
             "all" if m.rail is None else str(m.rail),
             bandwidth(m.busbw_gb_per_s) if m.usable else Note("wrong values" if m.wrong else m.status, "fail"),
             Share(percent(share), share) if m.usable else MISSING,

@@ -2,12 +2,13 @@
 
 from ..core.series import series_of
 from ..core.sizes import format_size
+from ..core.words import counted
 from ..model import assessment
 from ..model.record import Record
 from .curves import Curve, curves, leading_curves
 from .document import Entry, Share, Table, Tile, Tone
 from .headline import cells_remark, coverage
-from .words import MISSING, bandwidth, collective_name, count, duration, percent
+from .words import MISSING, bandwidth, collective_name, duration, percent
 
 _RATING_TONES: dict[assessment.Rating, Tone] = {"good": "pass", "slow": "fail", "unknown": "plain"}
 
@@ -97,10 +98,12 @@ def _coverage_tiles(record: Record) -> list[Tile]:
         made.append(Tile("Cells measured", f"{covered.cells['ok']:,}", cells_remark(covered) or "none left out", tone))
     checks = covered.checks
     faults = (
-        count(checks["fail"], "failure") if checks["fail"] or not checks["warn"] else count(checks["warn"], "warning")
+        counted(checks["fail"], "failure")
+        if checks["fail"] or not checks["warn"]
+        else counted(checks["warn"], "warning")
     )
     rest = [
-        *([count(checks["warn"], "warning")] if checks["fail"] and checks["warn"] else []),
+        *([counted(checks["warn"], "warning")] if checks["fail"] and checks["warn"] else []),
         *([f"{checks['pass']:,} passed"] if checks["pass"] else []),
         f"{checks['unknown']:,} unknown",
     ]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ..core.words import counted, listed
 from ..model.record import Record
 from .advice import acceptance_section, soak_section, tuning_section, variants_section
 from .appendix import evidence_section, setup_section, workload_sections
@@ -12,7 +13,6 @@ from .headline import all_findings, context, judgement, lead_sentence, notices, 
 from .nodes import nodes_section
 from .overview import group_title, overview_table, tiles
 from .sweep import sweep_sections
-from .words import count, listing
 
 _MOST_GROUPS_IN_FULL = 4
 _MOST_OPEN_UNKNOWNS = 2
@@ -43,8 +43,8 @@ def _findings_section(record: Record) -> Section:
     blocks: list[Block] = [Findings(shown)] if shown else []
     for folded, outcome in ((unknown, "could not tell"), (passed, "passed")):
         if folded:
-            codes = listing(dict.fromkeys(line.code for line in folded), 8)
-            summary = f"{count(sum(len(line.members) for line in folded), 'check')} {outcome}: {codes}"
+            codes = listed(dict.fromkeys(line.code for line in folded), 8)
+            summary = f"{counted(sum(len(line.members) for line in folded), 'check')} {outcome}: {codes}"
             blocks.append(Details(summary, [Findings(folded)], in_markdown=folded is unknown))
     return Section("Findings", blocks)
 

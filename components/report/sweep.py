@@ -6,6 +6,7 @@ from itertools import groupby
 
 from ..core.cells import Measurement
 from ..core.sizes import format_size
+from ..core.words import counted, listed
 from ..model.record import Record
 from .curves import Curve, by_collective, curve_labels, curves, fell_back
 from .document import Block, Chart, Charts, Details, Entry, Heading, Line, Note, Rule, Section, Table, Tone
@@ -16,9 +17,7 @@ from .words import (
     bandwidth,
     choice_name,
     collective_name,
-    count,
     duration,
-    listing,
     number,
     placement_name,
     shorten,
@@ -169,7 +168,7 @@ def _gap_blocks(group: Record) -> Iterator[Block]:
         yield table
     unreached = (group.planned_cells or 0) - len(group.measurements)
     if unreached > 0 and not group.complete:
-        yield Note(f"Never reached: {count(unreached, 'planned cell')}.", "incomplete")
+        yield Note(f"Never reached: {counted(unreached, 'planned cell')}.", "incomplete")
 
 
 def gaps_table(measurements: Sequence[Measurement]) -> Table:
@@ -203,10 +202,10 @@ def _gap(m: Measurement) -> tuple[str, Tone] | None:
 
 def _why(cells: list[Measurement]) -> str:
     if wrong := sum(m.wrong or 0 for m in cells):
-        return f"{count(wrong, 'element')} differed from the known result."
+        return f"{counted(wrong, 'element')} differed from the known result."
     reasons = dict.fromkeys(
         m.reason or f"NCCL ran {choice_name(m.observed_algorithm, m.observed_protocol)} instead."
         for m in cells
         if m.reason or fell_back(m)
     )
-    return listing((shorten(reason, 400) for reason in reasons), 1) or "No reason was given."
+    return listed((shorten(reason, 400) for reason in reasons), 1) or "No reason was given."

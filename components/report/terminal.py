@@ -11,12 +11,13 @@ from rich.text import Text
 
 from ..core.findings import Finding
 from ..core.updates import Progress
+from ..core.words import counted, listed
 from ..model.record import Record
 from .document import Block, Entry, Findings, Heading, Note, Page, Table, Tone, Verbatim, entry_text
 from .folding import Folded, fold_findings
 from .headline import all_findings, context, judgement, lead_sentence, notices, run_name, scope
 from .overview import group_title, overview_table
-from .words import count, listing, one_line, printable
+from .words import one_line, printable
 
 _STYLES: dict[Tone, str] = {
     "pass": "green", "warn": "yellow", "fail": "red", "incomplete": "magenta", "unknown": "cyan", "plain": "none",
@@ -177,5 +178,5 @@ def _print_lines(console: Console, lines: Iterable[Folded]) -> None:
         if line.fix:
             _say(console, (f"{'':8}Fix: {line.fix}", "dim"))
     if passed:
-        codes = listing(dict.fromkeys(finding.code for finding in passed), 12)
-        _say(console, (f"{'PASS':8}", "bold green"), (f"{count(len(passed), 'check')}: {codes}", "none"))
+        codes = listed(dict.fromkeys(finding.code for finding in passed), 12)
+        _say(console, (f"{'PASS':8}", "bold green"), (f"{counted(len(passed), 'check')}: {codes}", "none"))

@@ -120,6 +120,11 @@ def test_floors(floor, sizes, status):
     assert [finding.status for finding in found(record, "below-floor")] == ([status] if status else [])
 
 
+def test_a_limit_on_latency_forgives_the_size_that_warmed_up():
+    record = analyze(run(0, sweep(loss={8: 0.6})), config=Config(floors=[{"max_time_us": 35}]))
+    assert [finding.status for finding in found(record, "below-floor")] == ["pass"]
+
+
 @pytest.mark.parametrize(("again", "verdict"), [([], "warn"), ([300, 380], "pass"), ([300, 301], "fail")])
 def test_in_a_launch_a_missed_floor_fails_only_when_confirmed(again, verdict):
     repeats = [cell(8 * GIB, busbw, purpose="confirm") for busbw in again]

@@ -105,6 +105,16 @@ def test_each_size_has_its_own_noise():
     assert statuses(analyze(slowed(loss=0.08), earlier)) == ["fail"]
 
 
+def test_a_large_change_inside_the_noise_says_what_the_noise_is():
+    earlier = [*steady(6), *(run(night, sweep(300)) for night in range(6, 10))]
+    assert "where the noise between runs is 11%" in analyze(run(20, sweep(330)), earlier).assessment.baseline_summary
+
+
+def test_a_run_that_failed_for_a_slow_uplink_is_no_baseline():
+    faulty = steady(5, findings=[{"code": "slow-uplink", "status": "fail", "message": "slow"}])
+    assert analyze(slowed(), faulty).assessment.baseline_runs == 0
+
+
 def test_one_wild_baseline_hides_nothing():
     assert statuses(analyze(slowed(loss=0.1), [*steady(6), run(6, sweep(100))])) == ["fail"]
 
