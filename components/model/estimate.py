@@ -2,8 +2,9 @@
 
 from itertools import pairwise
 
-from ..core.cells import Backend
-from ..core.grid import grid_cells
+from ..core.cells import Backend, Cell
+from ..core.grid import Grid, grid_cells
+from ..core.nccl_tests_pacing import nccl_tests_cost_s
 from ..core.pacing import DEPTHS, cell_cost_s
 from .config import Config
 
@@ -34,11 +35,17 @@ def _describe(config: Config, backend: Backend, node_count: int | None) -> str:
     cells = grid_cells(grid, backend, ranks)
     link = "local" if local and node_count == 1 else config.fabric
     rate = _ASSUMED_GB_PER_S[link] if backend == "nccl" else _ASSUMED_GLOO_GB_PER_S
-    communicators = 1 + sum((a.algorithm, a.protocol) != (b.algorithm, b.protocol) for a, b in pairwise(cells))
-    cells_s = sum(cell_cost_s(DEPTHS[grid.depth], cell.size_bytes, rate) for cell in cells)
-    seconds = _START_S + communicators * _COMMUNICATOR_S + cells_s
+    seconds = _START_S + _sweep_s(grid, cells, rate)
     duration = f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
     return (
         f"{backend} on {'' if known else 'an assumed '}{ranks} ranks: {len(cells)} cells at depth {grid.depth}, "
         f"about {duration} if the algorithm bandwidth is {rate:g} GB/s."
     )
+
+
+def _sweep_s(grid: Grid, cells: list[Cell], algbw_gb_per_s: float) -> float:
+    if grid.engine == "nccl-tests":
+        return nccl_tests_cost_s(cells, grid.depth, grid.timing == "graph", algbw_gb_per_s)
+    communicators = 1 + sum((a.algorithm, a.protocol) != (b.algorithm, b.protocol) for a, b in pairwise(cells))
+    cells_s = sum(cell_cost_s(DEPTHS[grid.depth], cell.size_bytes, algbw_gb_per_s) for cell in cells)
+    return communicators * _COMMUNICATOR_S + cells_s

@@ -37,6 +37,12 @@ def test_the_estimate_counts_each_start_and_both_placements():
     assert nccl_tests_cost_s(both + cells([size], algorithm="ring"), "standard", False, 1) == 2 * one_placement
 
 
+def test_plan_estimates_by_the_engine(invoke):
+    small = ["sweep.engine=nccl-tests", "sweep.max_bytes=1K", "sweep.collectives=[all_reduce]"]
+    small.append("sweep.algorithms=[ring, tree]")
+    assert "about 30 s" in invoke("plan", *(f"--set={setting}" for setting in small)).stdout
+
+
 def test_the_sites_choice_of_interfaces_replaces_the_default(tmp_path):
     settings = Settings(folder=None, mpirun=None, mpirun_options=["--mca", "btl_tcp_if_exclude", "lo"], options=[])
     site = {"OMPI_MCA_pml": "ucx", "OMPI_MCA_orte_default_hostfile": "/etc/mpi/hostfile"}
