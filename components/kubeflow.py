@@ -88,6 +88,7 @@ def report(
     measurements: Output[Dataset],
     metrics: Output[Artifact],
     evidence: Output[Artifact],
+    acceptance: Output[Dataset],
 ) -> str:
     """Write the report, whatever the verdict, and give the verdict."""
     from pathlib import Path
@@ -97,6 +98,7 @@ def report(
     artifacts = {
         "report.html": report, "summary.md": summary, "headline.json": headline, "run.json": record,
         "measurements.csv": measurements, "metrics.prom": metrics, "evidence.txt": evidence,
+        "acceptance.csv": acceptance,
     }  # fmt: skip
     figures = tasks.report(Path(record_in.path), {name: Path(artifact.path) for name, artifact in artifacts.items()})
     for name, value in figures.items():

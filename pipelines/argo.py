@@ -103,11 +103,11 @@ def cron_workflow(
 
 
 def _started(name: str, namespace: str, form: Mapping[str, str]) -> dict[str, Any]:
+    """The account is the template's: under `templateReferencing`, Argo refuses a Workflow that names one."""
     parameters = [m.Parameter(name=field, value=value) for field, value in form.items()]
     return {
         "namespace": namespace,
         "workflow_template_ref": m.WorkflowTemplateRef(name=fixed.NAMES[name]),
-        "service_account_name": fixed.SERVICE_ACCOUNT,
         "arguments": m.Arguments(parameters=parameters) if parameters else None,
     }
 

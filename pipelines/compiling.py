@@ -17,7 +17,7 @@ from nccl_sweep.components.model.kubernetes import Image, Name, Namespace
 from nccl_sweep.components.model.loading import load_config, preset_names
 
 from . import argo, kubeflow
-from .installation import NAMES, Installation, checked_option, file_name
+from .installation import NAMES, OLDEST_KFP, Installation, checked_option, file_name
 from .rbac import install_objects
 
 _LEAST_DEFAULT_DEADLINE_S = 6 * 3600
@@ -33,6 +33,7 @@ def installation(
     worker_namespaces: Sequence[str] = (),
     launchers: Sequence[str] = (),
     deadline_s: int | None = None,
+    kfp_version: str | None = None,
 ) -> Installation:
     """The configuration's own launcher and namespace are always allowed, so that the form's defaults work."""
     config = load_config(source, overrides)
@@ -56,6 +57,7 @@ def installation(
         worker_namespaces=tuple(dict.fromkeys(workers or ["nccl-sweep"])),
         launchers=tuple(dict.fromkeys(allowed)),
         deadline_s=deadline_s or max(_LEAST_DEFAULT_DEADLINE_S, limits_s),
+        kfp_version=OLDEST_KFP if kfp_version is None else _kfp_version(kfp_version),
     )
 
 
@@ -70,6 +72,16 @@ def compiled_files(site: Installation, cron: str | None = None) -> dict[str, str
     if cron:
         files["argo-cron.yaml"] = _to_yaml(argo.cron_workflow("sweep", site.namespace, {}, NAMES["sweep"], cron, "UTC"))
     return files
+
+
+def _kfp_version(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"v?([0-9]{1,3})\.([0-9]{1,3})(\..+)?", text.strip())
+    if not match or (found := (int(match[1]), int(match[2]))) < OLDEST_KFP:
+        raise InputError(
+            f'--kfp-version "{text}": is not a Kubeflow Pipelines backend of 2.5 or later; write one such as 2.17, '
+            "which is the tag of the ml-pipeline Deployment's image"
+        )
+    return found
 
 
 def _config_name(source: str, overrides: Sequence[str]) -> str:

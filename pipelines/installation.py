@@ -19,6 +19,7 @@ DESCRIPTIONS = {
 }
 CPU_REQUEST, MEMORY_REQUEST, MEMORY_LIMIT = "250m", "512Mi", "4Gi"
 _SHORT_TASK_S = 900
+OLDEST_KFP = (2, 5)  # the first backend that tells a task its run's id
 
 USES_HISTORY = ("plan", "analyze", "compare")
 USES_NOTIFY_SECRET = ("notify", "cleanup")
@@ -34,6 +35,7 @@ class Installation:
     worker_namespaces: tuple[str, ...]  # the first is for configurations that name none
     launchers: tuple[str, ...]
     deadline_s: int
+    kfp_version: tuple[int, int]  # of the Kubeflow Pipelines backend
 
     def defaults(self, pipeline: str) -> dict[str, str]:
         return {name: FIELDS[name].default for name in FORMS[pipeline]} | {"config": self.config_name}

@@ -18,6 +18,9 @@ from .installation import Installation
 
 Form = dict[str, Any]  # by field, the pipeline's parameter
 Start = Callable[..., Any]  # a component's name and its inputs, to its task
+# The first backends that know these settings. An earlier one does not just pass over them: 2.14 and 2.15 refuse a run
+# with a security context, and before 2.17 a deadline for the whole run makes all the pods' settings unreadable.
+_SECURITY_CONTEXT_SINCE, _RUN_DEADLINE_SINCE = (2, 16), (2, 17)
 
 
 def pipeline(site: Installation, name: str) -> Any:
@@ -42,7 +45,9 @@ def pipeline(site: Installation, name: str) -> Any:
     body.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     described = "".join(f"\n    {field}: {FIELDS[field].description}" for field in defaults)
     body.__doc__ = f"{fixed.DESCRIPTIONS[name]}\n\nArgs:{described}"
-    return dsl.pipeline(body, name=fixed.NAMES[name])
+    has_deadline = site.kfp_version >= _RUN_DEADLINE_SINCE
+    settings = dsl.PipelineConfig(active_deadline_seconds=site.deadline_s) if has_deadline else None
+    return dsl.pipeline(body, name=fixed.NAMES[name], pipeline_config=settings)
 
 
 def _checks(site: Installation, name: str, form: Form, start: Start) -> None:
@@ -65,9 +70,10 @@ def _configured(task: Any, component: str, site: Installation) -> Any:
     task.set_caching_options(False)
     task.set_cpu_request(fixed.CPU_REQUEST).set_memory_request(fixed.MEMORY_REQUEST)
     task.set_memory_limit(fixed.MEMORY_LIMIT)
-    # For each task: a server that does not know the pipeline-wide deadline would refuse the whole file over it.
     kubernetes.set_timeout(task, site.task_deadline_s(component))
-    kubernetes.set_security_context(task, run_as_user=fixed.USER_ID, run_as_group=fixed.USER_ID, run_as_non_root=True)
+    if site.kfp_version >= _SECURITY_CONTEXT_SINCE:  # otherwise the image's USER, which is the same, decides
+        user = fixed.USER_ID
+        kubernetes.set_security_context(task, run_as_user=user, run_as_group=user, run_as_non_root=True)
     if site.pull_secret:
         kubernetes.set_image_pull_secrets(task, [site.pull_secret])
     if component in fixed.USES_NOTIFY_SECRET:

@@ -67,6 +67,10 @@ def compile_pipelines(
     deadline_s: Annotated[
         int | None, typer.Option(min=60, max=90 * 86400, help="The limit for a whole run. By default 6 hours or more.")
     ] = None,
+    kfp_version: Annotated[
+        str | None,
+        typer.Option(metavar="X.Y", help="Your Kubeflow Pipelines backend's. By default the files suit 2.5 and later."),
+    ] = None,
     cron: Annotated[str | None, typer.Option(metavar="EXPR", help=f"Also write argo-cron.yaml. {_CRON_HELP}")] = None,
 ) -> None:
     """Write the pipelines for Kubeflow and Argo, and the file that installs their permissions."""
@@ -80,12 +84,15 @@ def compile_pipelines(
     site = installation(
         config, overrides or (), image=image, pull_secret=pull_secret, namespace=namespace,
         worker_namespaces=worker_namespace or (), launchers=launcher or (), deadline_s=deadline_s,
+        kfp_version=kfp_version,
     )  # fmt: skip
     for name, text in compiled_files(site, cron).items():
         write_text(out / name, text)
     print(f"Wrote {out}. Apply rbac.yaml, then upload kubeflow.yaml or apply argo.yaml.")
     if not image:
         print(f"The steps' image is {site.image}; --image names the one in your registry.")
+    if site.config.launcher == "local":
+        print("With `launcher: local`, a run on a cluster needs another `config` in its form, such as tcp-job.")
 
 
 @commands.command()

@@ -12,6 +12,5 @@ spec:
   successfulJobsHistoryLimit: 14
   timezone: UTC
   workflowSpec:
-    serviceAccountName: nccl-sweep
     workflowTemplateRef:
       name: nccl-sweep

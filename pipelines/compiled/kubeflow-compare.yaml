@@ -132,7 +132,3 @@ platforms:
       executors:
         exec-compare:
           activeDeadlineSeconds: '900'
-          securityContext:
-            runAsGroup: '65532'
-            runAsNonRoot: true
-            runAsUser: '65532'

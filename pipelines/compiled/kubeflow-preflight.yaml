@@ -299,6 +299,10 @@ components:
             schemaVersion: 0.0.1
     outputDefinitions:
       artifacts:
+        acceptance:
+          artifactType:
+            schemaTitle: system.Dataset
+            schemaVersion: 0.0.1
         evidence:
           artifactType:
             schemaTitle: system.Artifact
@@ -622,6 +626,7 @@ deploymentSpec:
               measurements: Output[Dataset],
               metrics: Output[Artifact],
               evidence: Output[Artifact],
+              acceptance: Output[Dataset],
           ) -> str:
               """Write the report, whatever the verdict, and give the verdict."""
               from pathlib import Path
@@ -631,6 +636,7 @@ deploymentSpec:
               artifacts = {
                   "report.html": report, "summary.md": summary, "headline.json": headline, "run.json": record,
                   "measurements.csv": measurements, "metrics.prom": metrics, "evidence.txt": evidence,
+                  "acceptance.csv": acceptance,
               }  # fmt: skip
               figures = tasks.report(Path(record_in.path), {name: Path(artifact.path) for name, artifact in artifacts.items()})
               for name, value in figures.items():
@@ -747,22 +753,10 @@ platforms:
             secretNameParameter:
               runtimeValue:
                 constant: nccl-sweep-notify
-          securityContext:
-            runAsGroup: '65532'
-            runAsNonRoot: true
-            runAsUser: '65532'
         exec-completion-gate:
           activeDeadlineSeconds: '900'
-          securityContext:
-            runAsGroup: '65532'
-            runAsNonRoot: true
-            runAsUser: '65532'
         exec-gate:
           activeDeadlineSeconds: '900'
-          securityContext:
-            runAsGroup: '65532'
-            runAsNonRoot: true
-            runAsUser: '65532'
         exec-notify:
           activeDeadlineSeconds: '900'
           secretAsVolume:
@@ -772,25 +766,9 @@ platforms:
             secretNameParameter:
               runtimeValue:
                 constant: nccl-sweep-notify
-          securityContext:
-            runAsGroup: '65532'
-            runAsNonRoot: true
-            runAsUser: '65532'
         exec-plan:
           activeDeadlineSeconds: '900'
-          securityContext:
-            runAsGroup: '65532'
-            runAsNonRoot: true
-            runAsUser: '65532'
         exec-preflight:
           activeDeadlineSeconds: '21600'
-          securityContext:
-            runAsGroup: '65532'
-            runAsNonRoot: true
-            runAsUser: '65532'
         exec-report:
           activeDeadlineSeconds: '900'
-          securityContext:
-            runAsGroup: '65532'
-            runAsNonRoot: true
-            runAsUser: '65532'

@@ -390,6 +390,10 @@ components:
             schemaVersion: 0.0.1
     outputDefinitions:
       artifacts:
+        acceptance:
+          artifactType:
+            schemaTitle: system.Dataset
+            schemaVersion: 0.0.1
         evidence:
           artifactType:
             schemaTitle: system.Artifact
@@ -769,6 +773,7 @@ deploymentSpec:
               measurements: Output[Dataset],
               metrics: Output[Artifact],
               evidence: Output[Artifact],
+              acceptance: Output[Dataset],
           ) -> str:
               """Write the report, whatever the verdict, and give the verdict."""
               from pathlib import Path
@@ -778,6 +783,7 @@ deploymentSpec:
               artifacts = {
                   "report.html": report, "summary.md": summary, "headline.json": headline, "run.json": record,
                   "measurements.csv": measurements, "metrics.prom": metrics, "evidence.txt": evidence,
+                  "acceptance.csv": acceptance,
               }  # fmt: skip
               figures = tasks.report(Path(record_in.path), {name: Path(artifact.path) for name, artifact in artifacts.items()})
               for name, value in figures.items():
@@ -980,10 +986,6 @@ platforms:
       executors:
         exec-analyze:
           activeDeadlineSeconds: '900'
-          securityContext:
-            runAsGroup: '65532'
-            runAsNonRoot: true
-            runAsUser: '65532'
         exec-cleanup:
           activeDeadlineSeconds: '900'
           secretAsVolume:
@@ -993,22 +995,10 @@ platforms:
             secretNameParameter:
               runtimeValue:
                 constant: nccl-sweep-notify
-          securityContext:
-            runAsGroup: '65532'
-            runAsNonRoot: true
-            runAsUser: '65532'
         exec-completion-gate:
           activeDeadlineSeconds: '900'
-          securityContext:
-            runAsGroup: '65532'
-            runAsNonRoot: true
-            runAsUser: '65532'
         exec-gate:
           activeDeadlineSeconds: '900'
-          securityContext:
-            runAsGroup: '65532'
-            runAsNonRoot: true
-            runAsUser: '65532'
         exec-notify:
           activeDeadlineSeconds: '900'
           secretAsVolume:
@@ -1018,31 +1008,11 @@ platforms:
             secretNameParameter:
               runtimeValue:
                 constant: nccl-sweep-notify
-          securityContext:
-            runAsGroup: '65532'
-            runAsNonRoot: true
-            runAsUser: '65532'
         exec-plan:
           activeDeadlineSeconds: '900'
-          securityContext:
-            runAsGroup: '65532'
-            runAsNonRoot: true
-            runAsUser: '65532'
         exec-preflight:
           activeDeadlineSeconds: '21600'
-          securityContext:
-            runAsGroup: '65532'
-            runAsNonRoot: true
-            runAsUser: '65532'
         exec-report:
           activeDeadlineSeconds: '900'
-          securityContext:
-            runAsGroup: '65532'
-            runAsNonRoot: true
-            runAsUser: '65532'
         exec-sweep:
           activeDeadlineSeconds: '21600'
-          securityContext:
-            runAsGroup: '65532'
-            runAsNonRoot: true
-            runAsUser: '65532'

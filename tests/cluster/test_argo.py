@@ -60,7 +60,6 @@ def test_submit_needs_the_template_and_can_install_it(lab, command, cluster, nam
     workflow = cluster.api.get(ARGO, "Workflow", done.stdout.strip(), namespace)
     assert workflow["spec"] == {
         "workflowTemplateRef": {"name": "nccl-sweep"},
-        "serviceAccountName": "nccl-sweep",
         "arguments": {"parameters": [{"name": "config", "value": "tcp-job"}, {"name": "cluster", "value": "prod"}]},
     }
     for obj in (workflow, cluster.api.get(ARGO, "WorkflowTemplate", "nccl-sweep", namespace)):
@@ -105,7 +104,7 @@ def test_schedule_makes_and_then_updates_one_cron_workflow(command, cluster, nam
     assert second["metadata"]["uid"] == first["metadata"]["uid"]
     assert (spec["schedules"], spec["timezone"]) == (["30 3 * * 0"], "Europe/Paris")
     assert (spec["concurrencyPolicy"], spec["startingDeadlineSeconds"]) == ("Forbid", 0)
-    assert spec["workflowSpec"] == {"workflowTemplateRef": {"name": "nccl-sweep"}, "serviceAccountName": "nccl-sweep"}
+    assert spec["workflowSpec"] == {"workflowTemplateRef": {"name": "nccl-sweep"}}
 
 
 def test_a_token_replaces_the_kubeconfigs_user_and_works_with_an_endpoint(

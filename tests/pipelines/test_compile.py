@@ -8,8 +8,9 @@ import yaml
 
 from nccl_sweep.components.form import FORMS
 from nccl_sweep.components.model.loading import load_config, parse_config, preset_names
+from nccl_sweep.pipelines import argo, kubeflow
 from nccl_sweep.pipelines.compiling import compiled_files, installation
-from nccl_sweep.pipelines.installation import file_name
+from nccl_sweep.pipelines.installation import USER_ID, file_name
 from nccl_sweep.pipelines.rbac import install_objects
 from tests.conftest import ROOT
 
@@ -67,23 +68,50 @@ def test_both_engines_show_the_same_described_form(files, pipeline):
 
 
 @pytest.mark.parametrize("pipeline", FORMS)
-def test_no_kubeflow_task_is_cached_installs_anything_or_runs_as_root(site_files, pipeline):
+def test_no_kubeflow_task_is_cached_or_installs_anything(site_files, pipeline):
     text = site_files[file_name("kubeflow", pipeline)]
     spec, platform = _documents(text)
     assert "enableCache" not in text
     assert "pip install" not in text
-    assert "pipelineConfig" not in text
+    assert platform["platforms"]["kubernetes"].keys() == {"deploymentSpec"}
     for label, executor in spec["deploymentSpec"]["executors"].items():
         settings = platform["platforms"]["kubernetes"]["deploymentSpec"]["executors"][label]
         assert executor["container"]["image"] == "registry.example/steps:1"
         assert {"resourceCpuRequest", "resourceMemoryRequest"} <= executor["container"]["resources"].keys()
-        assert settings["securityContext"]["runAsNonRoot"]
+        assert settings.keys() <= {"activeDeadlineSeconds", "imagePullSecret", "secretAsVolume"}  # all known to 2.5
         assert int(settings["activeDeadlineSeconds"]) > 0
         assert settings["imagePullSecret"][0]["secretName"] == "pull"
         assert ("store-keys" in str(settings)) == (label in ("exec-plan", "exec-analyze", "exec-compare"))
         assert ("nccl-sweep-notify" in str(settings)) == (label in ("exec-notify", "exec-cleanup"))
     # The backend resolves a placeholder only where it is a whole value.
     assert set(re.findall(r"constant: (.*\{\{.*)", text)) <= {"'{{$.pipeline_job_uuid}}'"}
+
+
+@pytest.mark.parametrize(
+    ("version", "non_root", "deadline_s"), [("2.15.2", None, None), ("2.16", True, None), ("v2.17.0", True, 7200)]
+)
+def test_a_backend_gets_the_settings_that_it_knows_and_no_others(version, non_root, deadline_s):
+    site = installation("tcp-job", kfp_version=version, deadline_s=7200)
+    settings = _documents(kubeflow.to_yaml(kubeflow.pipeline(site, "compare")))[1]["platforms"]["kubernetes"]
+    assert settings.get("pipelineConfig", {}).get("activeDeadlineSeconds") == deadline_s
+    (task,) = settings["deploymentSpec"]["executors"].values()
+    assert task.get("securityContext", {}).get("runAsNonRoot") == non_root
+
+
+def test_the_steps_image_runs_as_the_user_that_the_specs_name():
+    assert f"\nUSER {USER_ID}:{USER_ID}\n" in (ROOT / "containers" / "steps.Containerfile").read_text()
+
+
+def test_both_engines_hand_over_the_same_artifacts(files):
+    on_kubeflow = _documents(files["kubeflow.yaml"])[0]["components"]["comp-report"]["outputDefinitions"]["artifacts"]
+    (on_argo,) = (t for t in _documents(files["argo.yaml"])[0]["spec"]["templates"] if t["name"] == "report")
+    assert on_kubeflow.keys() == {artifact["name"] for artifact in on_argo["outputs"]["artifacts"]}
+
+
+def test_an_argo_run_sets_only_what_template_referencing_allows_and_has_the_templates_account(files):
+    assert argo.workflow("sweep", "argo", {"nodes": "4"})["spec"].keys() == {"workflowTemplateRef", "arguments"}
+    assert _documents(files["argo-cron.yaml"])[0]["spec"]["workflowSpec"].keys() == {"workflowTemplateRef"}
+    assert _documents(files["argo.yaml"])[0]["spec"]["serviceAccountName"] == "nccl-sweep"
 
 
 @pytest.mark.parametrize("pipeline", FORMS)
@@ -142,6 +170,8 @@ def test_the_workers_namespace_is_privileged_only_for_a_fabric_that_needs_it(pre
     ("arguments", "words"),
     [
         (["--cron", "0 0 2 * * *"], "needs five fields"),
+        (["--kfp-version", "1.10"], "2.5 or later"),
+        (["--kfp-version", "latest"], "such as 2.17"),
         (["--launcher", "slurm"], "choose from job, pods"),
         (["--image", "${REGISTRY}/steps"], "is not an image"),
         (["--namespace", "My Team"], "is not a namespace"),

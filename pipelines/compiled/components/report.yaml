@@ -5,6 +5,7 @@
 #    record_in: system.Artifact
 # Outputs:
 #    Output: str
+#    acceptance: system.Dataset
 #    evidence: system.Artifact
 #    headline: system.Metrics
 #    measurements: system.Dataset
@@ -23,6 +24,10 @@ components:
             schemaVersion: 0.0.1
     outputDefinitions:
       artifacts:
+        acceptance:
+          artifactType:
+            schemaTitle: system.Dataset
+            schemaVersion: 0.0.1
         evidence:
           artifactType:
             schemaTitle: system.Artifact
@@ -87,6 +92,7 @@ deploymentSpec:
               measurements: Output[Dataset],
               metrics: Output[Artifact],
               evidence: Output[Artifact],
+              acceptance: Output[Dataset],
           ) -> str:
               """Write the report, whatever the verdict, and give the verdict."""
               from pathlib import Path
@@ -96,6 +102,7 @@ deploymentSpec:
               artifacts = {
                   "report.html": report, "summary.md": summary, "headline.json": headline, "run.json": record,
                   "measurements.csv": measurements, "metrics.prom": metrics, "evidence.txt": evidence,
+                  "acceptance.csv": acceptance,
               }  # fmt: skip
               figures = tasks.report(Path(record_in.path), {name: Path(artifact.path) for name, artifact in artifacts.items()})
               for name, value in figures.items():
@@ -109,6 +116,10 @@ root:
   dag:
     outputs:
       artifacts:
+        acceptance:
+          artifactSelectors:
+          - outputArtifactKey: acceptance
+            producerSubtask: report
         evidence:
           artifactSelectors:
           - outputArtifactKey: evidence
@@ -162,6 +173,10 @@ root:
           schemaVersion: 0.0.1
   outputDefinitions:
     artifacts:
+      acceptance:
+        artifactType:
+          schemaTitle: system.Dataset
+          schemaVersion: 0.0.1
       evidence:
         artifactType:
           schemaTitle: system.Artifact

@@ -6,6 +6,7 @@ import json
 import yaml
 
 SERVICE_ACCOUNT = "nccl-sweep"  # chosen at submission
+IMAGE_USER = {"runAsUser": 65532, "runAsGroup": 65532}  # the shipped image's USER, which the lab's image lacks
 
 
 def run_spec(path, run, form):
@@ -72,7 +73,7 @@ class _Driver:
 
     def _pod(self, label, executor_input):
         compiled, settings = self._spec["deploymentSpec"]["executors"][label]["container"], dict(self._platform[label])
-        resources, security = compiled["resources"], settings.pop("securityContext")
+        resources = compiled["resources"]
         volumes = [
             (
                 {"name": s["secretName"], "secret": {"secretName": s["secretName"], "optional": s["optional"]}},
@@ -93,7 +94,7 @@ class _Driver:
                 "limits": {"memory": resources["resourceMemoryLimit"]},
             },
             "securityContext": {
-                **{key: value if key == "runAsNonRoot" else int(value) for key, value in security.items()},
+                **IMAGE_USER,
                 "allowPrivilegeEscalation": False,
                 "capabilities": {"drop": ["ALL"]},
             },
