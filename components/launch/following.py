@@ -42,7 +42,7 @@ class Follower:
         self._deadline_set = False
         self._begun_at: float | None = None  # when the agents had met
         self._complete = False
-        self._cells_broke = False
+        self._starved: set[str | None] = set()  # nodes that node 0 has said ran out of memory
         self._guesses: list[Finding] = []
 
     def run(self, end_within: Callable[[float], None]) -> Smaller | None:
@@ -95,7 +95,7 @@ class Follower:
             self._begun_at = self._begun_at or time.monotonic()
         self._complete = bool(update.complete)
         self.scene.deletions_expected = update.complete is not None
-        self._cells_broke |= any(m.status == "error" for cells in update.measurements.values() for m in cells)
+        self._starved |= {finding.node for finding in update.findings if finding.code == "rank-out-of-memory"}
         self._guesses += [finding for finding in update.findings if finding.code in _GUESSES]
         self._tell(update)
 
@@ -154,12 +154,10 @@ class Follower:
         """Wait for what is still to come: the rest of the log, and Kubernetes' account of a loss."""
         if self._begun_at or self._reporter_over.is_set():
             self._wait(lambda: self._reader.ended or not self._log_open, _LAST_WORDS_S)
-        if self._complete and not self._cells_broke:
+        if self._complete or self._starved:
             return
         lost = {finding.node for finding in self._guesses}
         pods = [pod for pod in self.scene.pods.values() if pod.is_worker and pod.started_at]
-        if self._cells_broke:  # a rank that was killed for memory shows only when its container has ended
-            self._wait(lambda: all(pod.exited or pod.trouble for pod in pods), _KUBELET_S)
         self._wait(lambda: all(pod.exited or pod.trouble for pod in pods if pod.node in lost), _NOT_READY_S)
         if self._begun_at and (self._launcher.needs_every_pod or not self._reader.ended):
             self._wait(lambda: any(pod.trouble for pod in pods), _KUBELET_S)
@@ -169,7 +167,7 @@ class Follower:
         gap = self._reader.gap
         for update in self._reader.salvage():
             self._take(update)
-        findings = self._causes(stop)
+        findings = [finding for finding in self._causes(stop) if finding.node not in self._starved]
         if gap:
             findings = [finding for finding in findings if finding.code != "results-lost"]
             findings.append(trouble("results-lost", "a frame is missing, so the record lacks what it held"))

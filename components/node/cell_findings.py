@@ -6,7 +6,7 @@ from ..core.sizes import format_size
 from .measuring import Outcome
 
 _CULPRITS = {
-    "exited": ("rank-crashed", "Look for a memory limit (SIGKILL), and for an Xid in the node's kernel log."),
+    "exited": ("rank-crashed", "Look for an Xid in the node's kernel log, and for whatever sent the signal."),
     "absent": ("rank-hung", "Check that GPU, and look for an Xid in the node's kernel log."),
 }
 

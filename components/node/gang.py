@@ -14,6 +14,7 @@ from ..core.software import Software
 from ..core.updates import Progress, Update
 from .cell_findings import cell_findings
 from .measuring import Measurer, Method
+from .memory import check_memory
 from .mpi.measuring import NcclTestsMeasurer
 from .rank_process import Answer
 from .roster import Node, NodeLost
@@ -73,7 +74,7 @@ class Gang:
         Calls on disjoint ranks may run at once. Sizes must be rounded for the team (`round_size`). A change of
         algorithm or protocol from one cell to the next makes a fresh communicator, and a `variant` fresh ranks with its
         `variables`. A hang or a crash costs that cell; after three in a row the rest are not measured, and the list is
-        short. Raises NodeLost.
+        short. Raises NodeLost and OutOfMemory.
         """
         grid = self.orders.grid
         method = Method(
@@ -94,6 +95,8 @@ class Gang:
             else NcclTestsMeasurer(team, method, self.orders, self.everyone[0], keep_output)
         )
         async for outcome in measurer.run(list(cells)):
+            if outcome.failure:
+                await check_memory(outcome.failure.by_node)
             result = dataclasses.replace(outcome.measurement, nodes=names, rail=rail, purpose=purpose)
             findings = cell_findings(outcome, in_main_sweep=section == "measurements")
             if section or findings:
@@ -149,6 +152,7 @@ class Gang:
                 ]
             except TeamFailure as failure:
                 await team.kill()
+                await check_memory(failure.by_node)
                 return failure.answers
 
         asked = self.nodes if nodes is None else nodes

@@ -35,6 +35,13 @@ _RANK_DEFAULTS = {"OMP_NUM_THREADS": "1", "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}  # 
 _NO_WATCHDOG = {"TORCH_NCCL_ASYNC_ERROR_HANDLING": "0", "TORCH_NCCL_ENABLE_MONITORING": "0"}
 
 
+def count_memory_kills() -> int:
+    """On the whole machine and under every limit, since it started. A sandbox may not say."""
+    vmstat = Path("/proc/vmstat")
+    match = re.search(r"^oom_kill (\d+)", vmstat.read_text(), re.MULTILINE) if vmstat.exists() else None
+    return int(match[1]) if match else 0
+
+
 @dataclass(frozen=True, kw_only=True)
 class RankLog:
     local_rank: int
@@ -50,6 +57,7 @@ class Host:
     orders: Orders
     folder: Path  # private, and removed at the end
     gpus: int = 0  # as CUDA counts them
+    memory_kills: int = field(default_factory=count_memory_kills)  # before the agent started
     logs: list[RankLog] = field(default_factory=list)  # of every rank process so far, oldest first
     ranks: dict[int, RankProcess] = field(default_factory=dict)  # by local rank
     _variants: dict[int, str | None] = field(default_factory=dict)

@@ -8,6 +8,7 @@ from ..core.findings import Finding
 from ..core.orders import Orders
 from ..core.updates import Progress, Update
 from .gang import Gang
+from .memory import OutOfMemory
 from .phases import admission, locate, logs, muster, nccl_tests, recheck, shapes, soak, sweep, tuning, workloads
 from .publisher import Publisher
 from .roster import NodeLost, Roster
@@ -100,6 +101,9 @@ async def _guarded(gang: Gang, phase: Phase, limit_s: float) -> bool:
         await asyncio.wait_for(phase(gang), limit_s)
     except NodeLost:
         gang.complete = False
+    except OutOfMemory as error:
+        gang.complete = False
+        gang.publish(Update(findings=error.findings))
     except asyncio.TimeoutError:
         message = f"The launch reached its time limit in {phase.__name__}."
         _cut_short(gang, "deadline-reached", message, "Raise timeouts.run_s, or sweep fewer cells.")

@@ -42,6 +42,10 @@ class TeamFailure(Exception):
         return "every rank arrived, and the collective did not finish"
 
     @property
+    def by_node(self) -> list[tuple[Node, Answer]]:
+        return [(member.node, answer) for member, answer in zip(self.members, self.answers, strict=True)]
+
+    @property
     def culprits(self) -> list[tuple[Member, Answer]]:
         """Ranks that died or did not arrive. When all did, the cause is one that they share, and none is named.
 

@@ -1,12 +1,23 @@
 """A run that is cut short keeps what it measured, says why, and leaves nothing behind."""
 
+import contextlib
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from tests.cluster.runs import ENDLESS, alarms, assert_cut_short, assert_swept, evidence, explain, only
 from tests.cluster.waiting import wait_until
+
+CGROUP_V2 = Path("/sys/fs/cgroup/cgroup.controllers").exists()
+FILL_MEMORY = """
+import tempfile
+kills = lambda: [line for line in open("/proc/vmstat") if line.startswith("oom_kill")]
+before, file = kills(), tempfile.TemporaryFile(dir="/dev/shm", buffering=0)
+while kills() == before:
+    file.write(bytes(1 << 20))
+"""
 
 
 @pytest.mark.parametrize(("launcher", "rank"), [("job", 1), ("statefulset", 0)])
@@ -30,13 +41,29 @@ def test_being_preempted(runs, cluster, make_namespace, leftovers):
 
 
 def test_a_container_out_of_memory(runs, cluster, leftovers):
-    """Enough for the agent, and too little to import torch."""
-    record = runs.run({"kubernetes.resources": {"memory": "64Mi"}}, nodes=1)
+    greedy = {"name": "greedy", "image": cluster.images.worker, "command": ["python3", "-c", "b'x' * (256 << 20)"]}
+    greedy["resources"] = {"limits": {"memory": "32Mi"}}
+    record = runs.run({"kubernetes.pod_patch": {"spec": {"initContainers": [greedy]}}}, nodes=1)
 
     (finding,) = alarms(record)
     assert finding.code == "pod-out-of-memory"
     assert finding.node == cluster.nodes[0] and "kubernetes.resources" in finding.fix
     assert record.verdict == "incomplete", explain(record)
+    assert leftovers(runs.namespace) == []
+
+
+def test_a_rank_out_of_memory_mid_sweep(runs, cluster, leftovers):
+    """The rank is the container's largest process. Only under cgroup v2 does its agent die with it."""
+
+    def fill_memory():
+        pod = runs.worker(1)
+        with contextlib.suppress(AssertionError):  # it may be killed too
+            cluster.kubectl("-n", runs.namespace, "exec", pod["metadata"]["name"], "--", "python3", "-c", FILL_MEMORY)
+        return pod["spec"]["nodeName"]
+
+    record, node = runs.disturbed(fill_memory, {"kubernetes.resources": {"memory": "768Mi"}})
+
+    assert_cut_short(record, "pod-out-of-memory" if CGROUP_V2 else "rank-out-of-memory", node)
     assert leftovers(runs.namespace) == []
 
 
@@ -74,7 +101,8 @@ def test_a_statefulset_goes_by_its_deadline_when_its_controller_is_killed(runs, 
         jobs = cluster.api.list("batch/v1", "Job", runs.namespace)
         return runs.workers() and any(job["spec"]["activeDeadlineSeconds"] < 600 for job in jobs)
 
-    with runs.command(ENDLESS | {"launcher": "statefulset", "timeouts.run_s": 5}, nodes=1) as process:
+    # The limit must leave time to import torch, or the run ends by itself.
+    with runs.command(ENDLESS | {"launcher": "statefulset", "timeouts.run_s": 15}, nodes=1) as process:
         wait_until(deadline_is_near, "the sweep to begin", timeout_s=300)
         process.kill()
 

@@ -39,6 +39,7 @@ class Gang:
 
     def __init__(self, facts, faults=(), busbw=(), backend="nccl", share_gpu=False, launcher="local", rank_env=()):
         self.nodes = [Node(name, {}) for name in "abc"]
+        self.everyone, self.findings = list(self.nodes), []
         self.answers = {node.name: facts for node in self.nodes}
         self.backend, self.updates, self.tests = backend, [], Counter()
         self._faults, self._busbw = iter(faults), iter(busbw)
@@ -153,6 +154,17 @@ def test_what_the_preflight_pod_could_not_see_is_withdrawn(facts):
     withdrawn = {(finding.node, finding.code, finding.message) for finding in update.withdrawn}
     left = {f.code for f in in_pod if f.status == "unknown" and (f.node, f.code, f.message) not in withdrawn}
     assert left == {"gpu-xid"}
+
+
+@pytest.mark.parametrize(("lost", "alarms"), [(False, {("a", "rdma-counters", "warn", "mlx5_2")}), (True, set())])
+def test_retries_towards_a_node_that_was_lost_blame_nobody(facts, lost, alarms):
+    gang = admitted(facts)
+    gang.nodes[1].lost = lost
+    counters = {port.label: {"local_ack_timeout_err": 0} for port in facts.ports}
+    after = Snapshot(counters=counters | {"mlx5_2": {"local_ack_timeout_err": 500}})
+    gang.answers = {"a": Changes(before=Snapshot(counters=counters), after=after, kernel_events=[])}
+    asyncio.run(judge_counters(gang))
+    assert gang.alarms() == alarms
 
 
 def test_what_happened_during_the_sweep_is_judged_at_its_end(facts):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...core.codec import decode, encode
-from ...core.counters import Snapshot
+from ...core.counters import UNANSWERED, Snapshot
 from ...core.facts import KernelEvent, NodeFacts
 from ...core.findings import Finding
 from ...core.software import Software
@@ -67,15 +67,25 @@ async def admit(gang: Gang) -> None:
 async def judge_counters(gang: Gang) -> None:
     nodes = [node for node in gang.nodes if node.facts and not node.lost]
     changes = await gang.on_nodes(_changes, nodes=nodes, timeout_s=60)
+    peer_gone = any(node.lost for node in gang.everyone) or any(f.code == "rank-out-of-memory" for f in gang.findings)
     findings = []
     for subject in subjects([node.facts for node in nodes if node.facts], gang.orders.policy):
         if change := changes.get(subject.facts.node):
             new = [event for event in change.kernel_events or [] if event not in (subject.facts.kernel_events or [])]
             logged = check_kernel_log(replace(subject, facts=replace(subject.facts, kernel_events=new)))
-            seen = [*check_growth(subject, change.before, change.after), *(f for f in logged if f.evidence)]
+            after = _without_unanswered(change.after) if peer_gone else change.after
+            seen = [*check_growth(subject, change.before, after), *(f for f in logged if f.evidence)]
             findings += [replace(finding, node=subject.facts.node) for finding in seen]
     if findings:
         gang.publish(Update(findings=settle(findings, len(nodes), gang.orders.policy)))
+
+
+def _without_unanswered(snapshot: Snapshot) -> Snapshot:
+    counters = {
+        device: {name: count for name, count in counts.items() if name not in UNANSWERED}
+        for device, counts in snapshot.counters.items()
+    }
+    return replace(snapshot, counters=counters)
 
 
 def _facts(gang: Gang) -> list[NodeFacts]:

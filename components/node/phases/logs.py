@@ -50,12 +50,13 @@ def _circumstances(gang: Gang) -> Circumstances:
     cells = [m for section in gang.measurements.values() for m in section if not m.variant]
     failed = [m for m in cells if m.status in ("timeout", "error")]
     faults = {finding.code for finding in gang.findings if finding.status == "fail"}
+    starved = any(finding.code == "rank-out-of-memory" for finding in gang.findings)
     return Circumstances(
         fabric=gang.orders.fabric,
         swept=[node.name for node in gang.nodes],
         shared_gpu=gang.orders.grid.share_gpu,
         broke=bool(failed) or not gang.complete or len(gang.nodes) < len(gang.everyone),
-        lost_a_rank=any(node.lost for node in gang.everyone) or bool(faults & {"rank-crashed", "rank-hung"}),
+        lost_a_rank=starved or any(node.lost for node in gang.everyone) or bool(faults & {"rank-crashed", "rank-hung"}),
         ran_out_of_memory=any(signature_code(m.reason or "") == "out-of-memory" for m in failed),
         measured=any(m.status == "ok" for m in cells),
     )

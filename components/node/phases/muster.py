@@ -9,6 +9,7 @@ from ...core.software import Software, communication_settings
 from ...core.updates import Update
 from ..gang import Gang
 from ..host import Host, call_ranks, kill_ranks
+from ..memory import check_memory
 from ..roster import Node, NodeLost
 from ..team import START_TIMEOUT_S
 
@@ -23,6 +24,7 @@ async def muster(gang: Gang) -> None:
     described: dict[str, Any] = {}
     if grid.engine == "torch":
         answers = await gang.on_nodes(call_ranks, "device:describe", [0], {}, timeout_s=START_TIMEOUT_S)
+        await check_memory((node, answer) for node in gang.nodes for answer in answers.get(node.name, []))
         for node in gang.nodes:
             if node.lost:  # perhaps preempted, which is no fault of the node's
                 raise NodeLost(node)

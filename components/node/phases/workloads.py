@@ -14,6 +14,7 @@ from ...core.updates import Update
 from ...core.workloads import CommandResult, TrainingResult
 from ..gang import Gang
 from ..host import Host, kill_ranks
+from ..memory import check_memory
 from ..roster import Node
 from ..team import TeamFailure
 
@@ -55,8 +56,9 @@ async def _samples_per_s(gang: Gang, nodes: list[Node], settings: dict[str, Any]
         await team.start()
         await team.join({}, timeout_s)
         times_s = await team.call("training:train", timeout_s + settings["steps"], **settings)
-    except TeamFailure:
+    except TeamFailure as failure:
         await team.kill()
+        await check_memory(failure.by_node)
         raise
     await team.leave(timeout_s)
     return float(len(times_s) * settings["batch_size"] * settings["steps"] / max(times_s))
