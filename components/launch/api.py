@@ -19,6 +19,7 @@ from ..model.kubernetes import Kubernetes
 from .kinds import POD, Kind, Object, kind_of
 
 CONCURRENCY = 16  # requests at once, for each kind of work
+_CONFLICT_TRIES = 10  # requests that come at once conflict over a quota's count, and GKE has a quota in every namespace
 _PAGE = 250
 _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _TIMEOUTS_S = (10, 70)  # to connect, and of silence
@@ -63,16 +64,17 @@ class Api:
         return (item for page in self.pages(kind, **query) for item in page["items"])
 
     def create(self, obj: Object, dry_run: bool = False) -> Object:
-        kind = kind_of(obj)
-        try:
-            return self.request("POST", self.path(kind), obj, fieldValidation="Strict", dryRun=dry_run and "All")
-        except ApiError as error:
-            if error.status != 409:
-                raise
-            # Names are random, so this is our own request, repeated after its answer was lost.
+        kind, tries_left = kind_of(obj), _CONFLICT_TRIES
+        while True:
+            try:
+                return self.request("POST", self.path(kind), obj, fieldValidation="Strict", dryRun=dry_run and "All")
+            except ApiError as error:
+                tries_left -= 1
+                if error.status != 409 or not tries_left:
+                    raise
+            # Names are random, so one that exists is our own request, repeated after its answer was lost.
             for existing in self.items(kind, fieldSelector=f"metadata.name={obj['metadata']['name']}"):
                 return existing
-            raise
 
     def delete(self, kind: Kind, name: str) -> None:
         try:  # without a policy, a Job leaves its pods behind

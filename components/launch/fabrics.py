@@ -92,10 +92,9 @@ def _efa(launch: Launch) -> list[Object]:
 
 
 def _tcpxo(launch: Launch) -> list[Object]:
-    variables = {"LD_LIBRARY_PATH": _GKE_LIBRARIES, "NCCL_LIB_DIR": _GKE_LIBRARIES}
     patches = [
         host_path("nvidia", _GKE_LIBRARIES_ON_HOST, _GKE_LIBRARIES),
-        in_container({"env": env_entries(variables)}),
+        in_container({"env": env_entries({"NCCL_LIB_DIR": _GKE_LIBRARIES})}),
         _tcpxo_daemon(launch),
     ]
     if launch.settings.host_network and launch.settings.privileged:  # it has the host's NICs and devices already
@@ -141,12 +140,16 @@ def _tcpxo_daemon(launch: Launch) -> Object:
 
 
 # The profile comes with the plugin on the node, so it always matches it.
-_WITH_NCCL_PROFILE = ("bash", "-c", 'source "$NCCL_LIB_DIR/nccl-env-profile.sh" && exec "$@"', "nccl-sweep")
+# Set in the pod, LD_LIBRARY_PATH would replace the image's, which its torch may need.
+_NCCL_PROFILE = (
+    'export LD_LIBRARY_PATH="$NCCL_LIB_DIR${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}" && '
+    'source "$NCCL_LIB_DIR/nccl-env-profile.sh" && exec "$@"'
+)
 
 FABRICS = {
     "tcp": Fabric(_NVIDIA_IMAGE, lambda launch: []),
     "infiniband": Fabric(_NVIDIA_IMAGE, _rdma),
     "roce": Fabric(_NVIDIA_IMAGE, _rdma),
     "efa": Fabric(_AWS_IMAGE, _efa),
-    "tcpxo": Fabric(_NVIDIA_IMAGE, _tcpxo, _WITH_NCCL_PROFILE),
+    "tcpxo": Fabric(_NVIDIA_IMAGE, _tcpxo, ("bash", "-c", _NCCL_PROFILE, "nccl-sweep")),
 }

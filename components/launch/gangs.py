@@ -98,7 +98,8 @@ def _sweep(api: Api, plan: Plan, launch: Launch, candidates: Sequence[Node], gro
             )
         )
     if group.backend == "gloo" and launch.hardware.gpus and plan.config.sweep.backend == "auto":
-        tell(Update(findings=[_gpus_unused(launch)]))
+        said = any(finding.code == "gpu-unused" for finding in group.findings)  # by agents that could see the GPUs
+        tell(Update(findings=[] if said else plan.policy().apply([_gpus_unused(launch)])))
 
 
 def _launch(api: Api, launch: Launch, orders: Orders, follower: Follower, tell: Tell) -> Smaller | None:
@@ -163,4 +164,4 @@ def _gpus_unused(launch: Launch) -> Finding:
         "The sweep ran on CPUs through gloo, and says nothing about the GPUs or NCCL."
     )
     fix = "Use an image with a CUDA build of torch, and check the container runtime. For CPUs, set sweep.backend: gloo."
-    return Finding(code="gpus-unused", status="warn", message=message, fix=fix)
+    return Finding(code="gpu-unused", status="warn", message=message, fix=fix)

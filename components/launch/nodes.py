@@ -1,5 +1,6 @@
 """Which nodes a run is about, which of them it may use, and which belong together."""
 
+import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -120,6 +121,15 @@ def most_offered(nodes: Sequence[Node]) -> dict[str, int]:
         for resource, count in node.allocatable.items():
             best[resource] = max(best.get(resource, 0), count)
     return best
+
+
+def usually_offered(nodes: Sequence[Node]) -> dict[str, int]:
+    """No more than most of them have, so that one node with a spare NIC does not make all the others look short."""
+    usual = most_offered(nodes)
+    for resource, most in usual.items():
+        fitted = [count for node in nodes if (count := node.capacity.get(resource))]
+        usual[resource] = min(most, statistics.median_high(fitted or [most]))
+    return usual
 
 
 def boundary_labels(config: Config) -> list[str]:

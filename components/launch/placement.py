@@ -9,7 +9,7 @@ from ..model.expect import machine_row
 from .api import Api
 from .kinds import NODE, PRIORITY_CLASS, Object
 from .naming import ROLE_LABEL
-from .nodes import INSTANCE_TYPE_LABEL, ZONE_LABEL, Node, boundary_labels, most_offered
+from .nodes import INSTANCE_TYPE_LABEL, ZONE_LABEL, Node, boundary_labels, most_offered, usually_offered
 from .spec import Hardware, Launch
 from .template import HOSTNAME_LABEL
 
@@ -23,12 +23,11 @@ def hardware_of(nodes: Sequence[Node], config: Config) -> Hardware:
     labels = nodes[0].labels if nodes else settings.node_selector
     instance_type = labels.get(INSTANCE_TYPE_LABEL)
     row = machine_row(config.machine or instance_type)
-    offered = most_offered(nodes) if nodes else None
-    gpus = (offered or {}).get(settings.gpu_resource) or config.expect.gpus or (row and row.expected.gpus)
+    gpus = most_offered(nodes).get(settings.gpu_resource) or config.expect.gpus or (row and row.expected.gpus)
     return Hardware(
         gpus=(gpus or _USUAL_GPUS) if settings.gpus_per_node is None else settings.gpus_per_node,
         instance_type=instance_type,
-        allocatable=offered,
+        allocatable=usually_offered(nodes) if nodes else None,
     )
 
 

@@ -6,6 +6,8 @@ from ..model.kubernetes import Kubernetes
 from .kinds import PLUGINS_GROUP, VOLCANO_GROUP, Kind, Object
 
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+# An operator with gang scheduling turned on makes a group named as the workload, and will not share that name.
+GROUP_SUFFIX = "-gang"
 
 
 @dataclass(frozen=True)
@@ -45,11 +47,17 @@ def kueue_pod_group(settings: Kubernetes, name: str, size: int) -> Object:
 
 
 def scheduler_patch(settings: Kubernetes, name: str) -> Object:
-    """Hands a pod to the site's scheduler, as a member of the group `name`."""
+    """Hands a pod to the site's scheduler, as a member of the group of the launch `name`."""
     if scheduler := _GANG_SCHEDULERS.get(settings.gang_scheduler):
         spec = {"schedulerName": settings.scheduler_name or scheduler.usual_name}
-        return {"metadata": {scheduler.section: {scheduler.key: name}}, "spec": spec}
+        return {"metadata": {scheduler.section: {scheduler.key: name + GROUP_SUFFIX}}, "spec": spec}
     return {"spec": {"schedulerName": settings.scheduler_name}}
+
+
+def operator_group(settings: Kubernetes, minimum: int) -> Object:
+    """For a `runPolicy`. Such an operator's own group would otherwise wait for every pod, in the default queue."""
+    queue = {"queue": settings.queue} if settings.queue and not kueue_labels(settings) else {}
+    return {"schedulingPolicy": {"minAvailable": minimum} | queue}
 
 
 def pod_groups(settings: Kubernetes, metadata: Object, minimum: int, priority_class: str | None) -> list[Object]:

@@ -16,7 +16,7 @@ from .kinds import CONFIG_MAP, Object
 from .launchers import LAUNCHERS
 from .nodes import tolerations
 from .placement import hardware_of, named, together
-from .queues import pod_groups
+from .queues import GROUP_SUFFIX, pod_groups
 from .spec import Launch
 
 _EXAMPLE_NODES = 2  # for `nodes: all`, with no cluster to count
@@ -49,7 +49,7 @@ def example_launch(config: Config, name: str, namespace: str | None) -> Launch:
 
 def sweep_objects(launch: Launch, orders: Orders) -> list[Object]:
     launcher = LAUNCHERS[launch.config.launcher]
-    groups = pod_groups(launch.settings, launch.metadata(), launch.minimum, launch.priority_class)
+    groups = pod_groups(launch.settings, launch.metadata(GROUP_SUFFIX), launch.minimum, launch.priority_class)
     return [code_map(launch, orders, launcher.scripts), *groups, *launcher.objects(launch)]
 
 

@@ -84,7 +84,9 @@ PASSING = re.compile(
     r"QPS exceeded|too ?many ?requests|failed to sync \w+ cache|deadline exceeded|Back-off pulling image \"[^\"]*\"$",
     re.IGNORECASE,
 )
-_NO_PROGRAM = re.compile(r'exec: "([^"]+)": (?:executable file not found|stat )|([^\s:]+): (?:command )?not found')
+_NO_PROGRAM = re.compile(
+    r'exec: "([^"]+)": (?:executable file not found|stat )|([^\s:]+): (?:(?:command )?not found|No such file)'
+)
 
 
 def trouble(code: str, detail: str = "", node: str | None = None) -> Finding:

@@ -7,6 +7,7 @@ from nccl_sweep.components.launch.rights import required_rights
 from nccl_sweep.components.model.errors import CannotComplete, InputError
 from tests.cluster.cluster import GPU
 from tests.cluster.runs import ALONE, HASTY, alarms, assert_swept, evidence, explain, only
+from tests.cluster.waiting import wait_until
 
 RBAC = "rbac.authorization.k8s.io/v1"
 
@@ -89,7 +90,8 @@ def test_a_volume_that_does_not_exist(runs, leftovers):
 
 def test_quotas(runs, cluster, leftovers):
     """Preflight takes turns under a quota of one pod. The gang cannot."""
-    make(cluster, runs.namespace, "ResourceQuota", "small", spec={"hard": {"pods": 1, f"requests.{GPU}": 0}})
+    quota = make(cluster, runs.namespace, "ResourceQuota", "small", spec={"hard": {"pods": 1, f"requests.{GPU}": 0}})
+    wait_until(lambda: cluster.api.refresh(quota)["status"].get("used"), "the quota to be counted")
 
     record = runs.run({"nodes": 2})
 
@@ -163,7 +165,7 @@ def test_the_listed_rights_are_enough_and_one_that_is_withdrawn_is_named(runs, c
     assert_swept(record, cluster.nodes[:2])
     assert sorted(result.output.strip() for result in record.commands) == [f"hello from {n}" for n in cluster.nodes[:2]]
     assert record.training.node_count == 2 and record.training.samples_per_s > 0
-    assert record.verdict == "warn" and "torch saw no GPU" in only(record, "gpus-unused").message
+    assert record.verdict == "warn" and "torch saw no GPU" in only(record, "gpu-unused").message
     steps.cleanup(runs.config(settings), record.run_id)
 
     cluster.api.patch(role, {"rules": [rule for rule in rules if rule["resources"] != ["services"]]})

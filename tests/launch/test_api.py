@@ -35,6 +35,10 @@ def serve(tmp_path):
                 self.end_headers()
                 self.wfile.write((body if isinstance(body, str) else json.dumps(body)).encode())
 
+            def do_POST(self):
+                self.rfile.read(int(self.headers["Content-Length"]))
+                self.do_GET()
+
             def log_message(self, *arguments):
                 pass
 
@@ -64,6 +68,12 @@ def test_lists_are_paged_and_429_is_retried(serve):
     api = serve(lambda path, query: tokens.append(query.get("continue")) or answers.pop(0))
     assert [item["metadata"]["name"] for item in api.items(NODE)] == ["a", "b"]
     assert (tokens, api.namespace) == ([None, "more", "more"], "from-context")
+
+
+def test_a_conflict_over_a_quota_is_retried(serve):
+    conflict = 409, {"message": 'Operation cannot be fulfilled on resourcequotas "gke-resource-quotas"'}
+    answers = [conflict, page(), conflict, page(), (201, {"made": True})]
+    assert serve(lambda path, query: answers.pop(0)).create(POD.make({"name": "a"})) == {"made": True}
 
 
 def test_a_refusal_is_given_in_the_server_s_words(serve):

@@ -15,8 +15,8 @@ from nccl_sweep.components.model.kubernetes import LABEL_VALUE
 from nccl_sweep.components.model.loading import load_config
 
 
-def node(name, gpus=8, labels=None, ready="True", **spec):
-    amounts = {"nvidia.com/gpu": str(gpus), "cpu": "96"}
+def node(name, gpus=8, labels=None, ready="True", nics=0, **spec):
+    amounts = {"nvidia.com/gpu": str(gpus), "nvidia.com/hostdev": str(nics), "cpu": "96"}
     status = {"conditions": [{"type": "Ready", "status": ready}], "capacity": amounts, "allocatable": amounts}
     return parse_node({"metadata": {"name": name, "labels": labels or {}}, "spec": spec, "status": status})
 
@@ -33,6 +33,12 @@ def test_bare_metal_is_grouped_by_gpu_count_and_a_lost_gpu_stays_among_its_peers
     nodes = [node("a", 4), node("b"), node("c", 7), node("d", 0), node("e", 2, ready="Unknown")]
     assert names(group_nodes(nodes, config())) == ["bcde", "a"]
     assert hardware_of(nodes[1:3], config()).gpus == 8
+
+
+@pytest.mark.parametrize("nics", [(8, 8, 9), (7, 8, 8), (0, 0, 8), (7, 8)])
+def test_a_node_with_a_spare_nic_does_not_set_what_the_others_must_have(nics):
+    nodes = [node(str(index), nics=count) for index, count in enumerate(nics)]
+    assert hardware_of(nodes, config()).allocatable["nvidia.com/hostdev"] == 8
 
 
 def test_a_configured_label_splits_a_selection():
@@ -119,6 +125,13 @@ def ended(status, reason="Error", when="state"):
 def test_what_befell_a_pod(status, code):
     finding = pod_trouble({"metadata": {}, "spec": {"nodeName": "a"}, "status": status})
     assert (finding and finding.code) == code
+
+
+def test_an_image_without_sshd():
+    words = {"exitCode": 127, "message": "bash: line 1: /usr/sbin/sshd: No such file or directory"}
+    status = {"containerStatuses": [{"name": "sweep", "image": "ngc", "state": {"terminated": words}}]}
+    finding = pod_trouble({"metadata": {}, "spec": {}, "status": status})
+    assert finding.code == "image-incomplete" and "ngc has no /usr/sbin/sshd" in finding.message
 
 
 @pytest.mark.parametrize(("gone", "words"), [(False, "NotReady"), (True, "removed from the cluster")])

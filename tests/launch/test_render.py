@@ -1,6 +1,7 @@
-"""The presets' objects, and what each setting does to them. UPDATE_RENDERED=1 writes the committed files anew."""
+"""The presets' objects, and what each setting does to them. NCCL_SWEEP_REGENERATE=1 writes the committed files anew."""
 
 import base64
+import dataclasses
 import itertools
 import json
 import os
@@ -15,7 +16,7 @@ from nccl_sweep.components.launch.bundle import node_zip
 from nccl_sweep.components.launch.fabrics import FABRICS
 from nccl_sweep.components.launch.kinds import kind_of
 from nccl_sweep.components.launch.launchers import LAUNCHERS
-from nccl_sweep.components.launch.render import to_yaml, without_code
+from nccl_sweep.components.launch.render import example_launch, to_yaml, without_code
 from nccl_sweep.components.launch.rights import required_rights
 from nccl_sweep.components.model.config import FabricName, LauncherName
 from nccl_sweep.components.model.loading import load_config, preset_names
@@ -29,7 +30,7 @@ QUEUE = "kueue.x-k8s.io/queue-name"
 @pytest.mark.parametrize("preset", [name for name in preset_names() if name != "local"])
 def test_a_preset_renders_as_committed(preset):
     text = to_yaml([without_code(obj) for obj in rendered(preset=preset)])
-    if os.environ.get("UPDATE_RENDERED"):
+    if os.environ.get("NCCL_SWEEP_REGENERATE"):
         (RENDERED / f"{preset}.yaml").write_text(text)
     assert text == (RENDERED / f"{preset}.yaml").read_text()
 
@@ -104,10 +105,13 @@ def test_tcpxo_on_the_host_network():
 
 def test_tcpxo_starts_the_agent_with_the_node_s_profile(tmp_path):
     (tmp_path / "nccl-env-profile.sh").write_text("export NCCL_PROTO=Simple\n")
-    command = worker(preset="tcpxo-pods")[1]["command"]
+    _, container = worker(preset="tcpxo-pods")
+    command = container["command"]
     prefix = command[: command.index("python3")]
-    environment = os.environ | {"NCCL_LIB_DIR": str(tmp_path)}
-    assert subprocess.check_output([*prefix, "printenv", "NCCL_PROTO"], env=environment) == b"Simple\n"
+    environment = os.environ | {"NCCL_LIB_DIR": str(tmp_path), "LD_LIBRARY_PATH": "/of/the/image"}
+    printed = subprocess.check_output([*prefix, "printenv", "NCCL_PROTO", "LD_LIBRARY_PATH"], env=environment)
+    assert printed.decode().splitlines() == ["Simple", f"{tmp_path}:/of/the/image"]
+    assert "LD_LIBRARY_PATH" not in variables(container)
 
 
 @pytest.mark.parametrize("launcher", LAUNCHERS)
@@ -127,6 +131,23 @@ def test_volcano_gets_the_minimum_and_the_queue():
     assert objects[1]["spec"] == {"minMember": 2, "queue": "gpus"}
     assert workers(objects)[0]["spec"]["schedulerName"] == "volcano"
     assert QUEUE not in objects[-1]["metadata"]["labels"]
+
+
+@pytest.mark.parametrize("launcher", ["pytorchjob", "mpijob"])
+def test_an_operator_may_make_a_pod_group_of_its_own(launcher):
+    site = "kubernetes={gang_scheduler: volcano, queue: gpus}"
+    _, group, job = objects = rendered(f"launcher={launcher}", site, "nodes={min: 2, max: 5}")
+    joined = workers(objects)[0]["metadata"]["annotations"]["scheduling.k8s.io/group-name"]
+    assert joined == group["metadata"]["name"] != job["metadata"]["name"]
+    assert job["spec"]["runPolicy"]["schedulingPolicy"] == {"minAvailable": 2, "queue": "gpus"}
+
+
+def test_a_pytorchjob_s_workers_wait_for_a_master_on_a_new_node():
+    launch = dataclasses.replace(example_launch(load_config("infiniband-pytorchjob"), "x", None), needs_new_nodes=True)
+    master, other = (template["spec"] for template in workers(LAUNCHERS["pytorchjob"].objects(launch)))
+    *command, name = other["initContainers"][0]["command"]
+    assert name == "x-master-0" and "initContainers" not in master
+    subprocess.run([*command, "localhost"], check=True, timeout=60)
 
 
 def test_the_site_s_settings_reach_the_pod():

@@ -4,7 +4,7 @@ from ..fragments import CONTAINER, in_container
 from ..kinds import MPI_JOB, MPI_JOB_V1ALPHA2, SERVICE, Object
 from ..naming import ROLE_LABEL
 from ..patching import patched
-from ..queues import kueue_pod_group
+from ..queues import kueue_pod_group, operator_group
 from ..spec import Launch
 from ..template import CODE_FOLDER, agent_command, helper_template, host_network, worker_template
 from .base import TTL_S, Launcher, headless_service, held_for_kueue, workload_metadata
@@ -16,7 +16,8 @@ _SAVED = "/dev/shm/nccl-sweep.env"
 # secrets. So each worker saves them, and the agent starts with those alone. MPI's own would mislead a second mpirun.
 _SAVE = f"umask 077; export -p >{_SAVED}.new && mv {_SAVED}.new {_SAVED}"
 _SSHD = (
-    f"{_SAVE}; umask 022; mkdir -p /run/sshd; exec /usr/sbin/sshd -De -p {_SSH_PORT} -o StrictModes=no -o PidFile=none"
+    f"{_SAVE}; umask 022; mkdir -p /run/sshd; ls /etc/ssh/ssh_host_*_key &>/dev/null || ssh-keygen -A; "
+    f"exec /usr/sbin/sshd -De -p {_SSH_PORT} -o StrictModes=no -o PidFile=none"
 )
 _IDLE = f"{_SAVE}; trap 'exit 0' TERM; sleep infinity & wait"
 _SCRIPTS = {
@@ -80,9 +81,11 @@ def _v2beta1(launch: Launch) -> list[Object]:
     listening = {"readinessProbe": {"tcpSocket": {"port": _SSH_PORT}, "periodSeconds": 2}}
     # The operator's deadline is the launcher's, and there is no launcher while a worker is Pending.
     own = in_container(listening, activeDeadlineSeconds=launch.deadline_s)
+    # A group that counted the launcher would never fill, as that comes only when the workers run.
+    group = operator_group(launch.settings, launch.minimum)
     spec = {
         "launcherCreationPolicy": "WaitForWorkersReady",
-        "runPolicy": held_for_kueue(launch) | _limits(launch) | {"ttlSecondsAfterFinished": TTL_S},
+        "runPolicy": held_for_kueue(launch) | _limits(launch) | group | {"ttlSecondsAfterFinished": TTL_S},
     } | _replicas(launch, launcher, worker_template(launch, ["bash", "-c", _SSHD], own))
     return [MPI_JOB.make(workload_metadata(launch), spec=spec)]
 

@@ -32,6 +32,8 @@ spec:
     cleanPodPolicy: Running
     backoffLimit: 0
     activeDeadlineSeconds: 8780
+    schedulingPolicy:
+      minAvailable: 1
     ttlSecondsAfterFinished: 300
   slotsPerWorker: 8
   mpiReplicaSpecs:
@@ -147,7 +149,8 @@ spec:
             - bash
             - -c
             - umask 077; export -p >/dev/shm/nccl-sweep.env.new && mv /dev/shm/nccl-sweep.env.new /dev/shm/nccl-sweep.env;
-              umask 022; mkdir -p /run/sshd; exec /usr/sbin/sshd -De -p 2222 -o StrictModes=no -o PidFile=none
+              umask 022; mkdir -p /run/sshd; ls /etc/ssh/ssh_host_*_key &>/dev/null || ssh-keygen -A; exec /usr/sbin/sshd
+              -De -p 2222 -o StrictModes=no -o PidFile=none
             env:
             - name: NODE_NAME
               valueFrom:

@@ -24,6 +24,8 @@ spec:
     cleanPodPolicy: Running
     activeDeadlineSeconds: 8780
     ttlSecondsAfterFinished: 300
+    schedulingPolicy:
+      minAvailable: 1
   pytorchReplicaSpecs:
     Master:
       replicas: 1

@@ -71,7 +71,8 @@ spec:
     command:
     - bash
     - -c
-    - source "$NCCL_LIB_DIR/nccl-env-profile.sh" && exec "$@"
+    - export LD_LIBRARY_PATH="$NCCL_LIB_DIR${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}" && source "$NCCL_LIB_DIR/nccl-env-profile.sh"
+      && exec "$@"
     - nccl-sweep
     - python3
     - /opt/nccl-sweep/node.zip
@@ -91,8 +92,6 @@ spec:
       valueFrom:
         fieldRef:
           fieldPath: spec.nodeName
-    - name: LD_LIBRARY_PATH
-      value: /usr/local/nvidia/lib64
     - name: NCCL_LIB_DIR
       value: /usr/local/nvidia/lib64
     - name: NCCL_FASTRAK_LLCM_DEVICE_DIRECTORY
@@ -224,7 +223,8 @@ spec:
     command:
     - bash
     - -c
-    - source "$NCCL_LIB_DIR/nccl-env-profile.sh" && exec "$@"
+    - export LD_LIBRARY_PATH="$NCCL_LIB_DIR${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}" && source "$NCCL_LIB_DIR/nccl-env-profile.sh"
+      && exec "$@"
     - nccl-sweep
     - python3
     - /opt/nccl-sweep/node.zip
@@ -244,8 +244,6 @@ spec:
       valueFrom:
         fieldRef:
           fieldPath: spec.nodeName
-    - name: LD_LIBRARY_PATH
-      value: /usr/local/nvidia/lib64
     - name: NCCL_LIB_DIR
       value: /usr/local/nvidia/lib64
     - name: NCCL_FASTRAK_LLCM_DEVICE_DIRECTORY
