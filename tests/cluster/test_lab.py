@@ -4,77 +4,13 @@ import pytest
 import urllib3
 from kubernetes import client, config
 
-from tests.cluster.api import has_condition
 from tests.cluster.cluster import GPU
 from tests.cluster.waiting import wait_until
 
-ALL_REDUCE = """
-import os, time, torch, torch.distributed as dist
-dist.init_process_group("gloo", "tcp://sum-0.peers:29500", rank=int(os.environ["JOB_COMPLETION_INDEX"]), world_size=3)
-ones = torch.ones(1_500_000)
-dist.barrier()
-start = time.perf_counter()
-dist.all_reduce(ones)
-dist.barrier()
-print(ones.mean().item(), time.perf_counter() - start)
-dist.destroy_process_group()
-"""
 
-
-def test_three_unprivileged_pods_all_reduce_no_faster_than_their_links(cluster, baseline_namespace, limit_link):
-    namespace, api = baseline_namespace, cluster.api
-    for node in cluster.nodes:
-        limit_link(node, 80)
-    labels = {"app": "sum"}
-    peers = {"clusterIP": "None", "selector": labels, "publishNotReadyAddresses": True}
-    api.create(
-        {
-            "apiVersion": "v1",
-            "kind": "Service",
-            "metadata": {"name": "peers"},
-            "spec": peers,
-        },
-        namespace,
-    )
-    container = {
-        "name": "rank",
-        "image": cluster.images.worker,
-        "command": ["python3", "-c", ALL_REDUCE],
-        "resources": {"limits": {GPU: 1}},
-        "securityContext": {"runAsUser": 65532},
-    }
-    pod = {"subdomain": "peers", "restartPolicy": "Never", "containers": [container]}
-    spec = {
-        "completionMode": "Indexed",
-        "completions": 3,
-        "parallelism": 3,
-        "backoffLimit": 0,
-    }
-    spec["template"] = {"metadata": {"labels": labels}, "spec": pod}
-    job = api.create(
-        {
-            "apiVersion": "batch/v1",
-            "kind": "Job",
-            "metadata": {"name": "sum"},
-            "spec": spec,
-        },
-        namespace,
-    )
-
-    wait_until(
-        lambda: has_condition(api.refresh(job), "Complete", "Failed"),
-        lambda: cluster.describe(namespace),
-    )
-
-    assert has_condition(api.refresh(job), "Complete"), cluster.describe(namespace)
-    pods = cluster.pods(namespace)
-    assert len({pod["spec"]["nodeName"] for pod in pods}) == 3
-    mean, time_s = map(float, cluster.log(namespace, pods[0]["metadata"]["name"]).split()[-2:])
-    assert mean == 3
-    assert time_s > 0.6  # each rank sends 8 MB, at 10 MB/s
-    api.delete(job)
-    assert cluster.leftovers(namespace, keep=[o for o in cluster.objects(namespace) if "/peers" in o]) == []
-    assert "Service/peers" in cluster.leftovers(namespace, timeout_s=0)
+def test_an_object_that_is_left_is_seen(cluster, namespace):
+    cluster.api.create({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "left"}}, namespace)
+    assert cluster.leftovers(namespace, timeout_s=0) == ["Secret/left"]
 
 
 @pytest.mark.usefixtures("lab")

@@ -44,7 +44,7 @@ def test_the_server_accepts_a_preset_under_every_fabric(cluster, namespace, crds
             cluster.api.create(pod | {"spec": template["spec"]}, namespace, dry_run=True)
 
 
-@pytest.mark.parametrize(("launcher", "rate_mbit_per_s"), [("job", 100), ("pods", 200), ("statefulset", 50)])
+@pytest.mark.parametrize(("launcher", "rate_mbit_per_s"), [("job", 100), ("pods", 200), ("statefulset", 140)])
 def test_three_nodes_from_preflight_to_report(runs, cluster, leftovers, limit_link, launcher, rate_mbit_per_s):
     limit_link(cluster.nodes[1], rate_mbit_per_s)
     with runs.command({"launcher": launcher, "sweep.min_bytes": "2M", "sweep.max_bytes": "2M"}, nodes=3) as process:

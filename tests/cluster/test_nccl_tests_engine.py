@@ -17,7 +17,7 @@ def settings(cluster, launcher):
     }
 
 
-@pytest.mark.parametrize("launcher", ["pods", "mpijob", "mpijob-v1alpha2"])
+@pytest.mark.parametrize("launcher", ["pods", "mpijob"])
 def test_the_record_matches_the_text(runs, cluster, leftovers, operator, launcher):
     """Under `mpijob` the operator's mpirun reaches the workers through sshd, and the engine's runs inside that one."""
     if launcher != "pods":

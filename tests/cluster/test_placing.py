@@ -60,12 +60,8 @@ def test_acceptance_takes_a_cordoned_and_tainted_node(runs, cluster, nodes):
 
 
 def test_a_pool_that_starts_from_nothing(runs, cluster, nodes, leftovers):
-    """The test is the autoscaler: it says that a node is coming, and brings it after the scheduler's time is up."""
-    settings = {
-        "kubernetes.node_selector": {"pool": "new"},
-        "kubernetes.gpus_per_node": 1,
-        "kubernetes.waits.schedule_s": 5,
-    }
+    """The test is the autoscaler: it says that a node is coming, and brings it once the run says that it waits."""
+    settings = {"kubernetes.node_selector": {"pool": "new"}, "kubernetes.gpus_per_node": 1}
     assert only(runs.preflight(ALONE | settings, nodes=0), "no-nodes")
     with ThreadPoolExecutor() as pool:
         sweeping = pool.submit(runs.sweep)
@@ -90,7 +86,7 @@ def test_two_runs_behind_a_queue_in_one_namespace(runs, cluster, tmp_path, lefto
         return cluster.api.list("batch/v1", "Job", runs.namespace, f"kueue.x-k8s.io/queue-name={queue}")
 
     with ThreadPoolExecutor() as pool:
-        admitted = pool.submit(runs.run, ALONE | {"kubernetes.queue": "fast", "kubernetes.waits.schedule_s": 1}, 1)
+        admitted = pool.submit(runs.run, ALONE | {"kubernetes.queue": "fast"}, 1)
         refused = unlucky.run({"kubernetes.queue": "slow", "kubernetes.waits.queue_s": 3}, 1)
         (job,) = wait_until(lambda: queued("fast"), "the queued Job")
         assert job["spec"]["suspend"] and not runs.workers()
