@@ -69,11 +69,12 @@ class _Tested:
         self._searched = any(
             f.code in CODES or (f.code == "search" and (f.status == "pass" or _named(f))) for f in group.findings
         )
+        self._doubts = [f.code for f in group.findings if f.code in CODES and f.status == "warn" and not _named(f)]
 
     def row(self, name: str, findings: list[Finding], facts: NodeFacts | None) -> NodeAcceptance:
         faults = [f.code for f in findings if f.status == "fail"] or (self._shared if name in self._swept else [])
         gaps = list(self._gaps(name, findings))
-        warnings = [f.code for f in findings if f.status == "warn"]
+        warnings = [f.code for f in findings if f.status == "warn"] + self._doubts * (name in self._swept)
         if self._group.nodes == [name]:
             warnings.append("no-peer")
         return NodeAcceptance(
@@ -95,6 +96,9 @@ class _Tested:
         wants_pairs = len(self._swept) > 1 or settings.min_rail_busbw_gb_per_s
         if wants_pairs and (not self._searched or name not in self._rails or "search" in unknown):
             yield "pairs-untested"
+        # It was slow, and the search could not say whether it or its partner, or its rack, is the cause.
+        if any(f.code in CODES and f.status == "warn" and not f.node for f in findings):
+            yield "not-cleared"
         if settings.min_node_busbw_gb_per_s and name not in self._alone:
             yield "floor-untested"
         if settings.soak_s and name not in self._soaked:

@@ -60,7 +60,7 @@ def blame(layout: Layout, outcome: Outcome, background: Background) -> list[Find
             findings += [_one_rail(fault, background) for fault in faults]
     if outcome.undecided:
         message = f"Neither cleared nor blamed, for noise or want of sound partners: {_listed(outcome.undecided)}."
-        fix = "Run again when the fabric is quiet, or with more nodes."
+        fix = "Run again when the fabric is quiet, with more nodes, or, if it has racks, with search.topology_label."
         evidence = [f"{INVOLVES}{name}" for name in outcome.undecided]
         findings.append(Finding(code="search", status="unknown", message=message, fix=fix, evidence=evidence))
     return findings or [_nobody(layout, outcome, background.trouble)]
@@ -81,7 +81,8 @@ def _nobody(layout: Layout, outcome: Outcome, trouble: str | None) -> Finding:
     if not trouble:
         return Finding(code="search", status="pass", message=f"{seen}.")
     fix = "Test each with a third node." if code == "slow-link" else _FIXES[code]
-    return Finding(code=code, status="warn", message=f"{trouble} {seen}.", fix=fix)
+    evidence = [f"{INVOLVES}{name}" for name in layout.names] if code == "slow-link" else []
+    return Finding(code=code, status="warn", message=f"{trouble} {seen}.", fix=fix, evidence=evidence)
 
 
 def _whole_node(layout: Layout, faults: list[Fault], background: Background) -> Finding:

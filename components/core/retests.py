@@ -1,13 +1,14 @@
 """The next round of pair tests, from the results so far."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
-from .pairing import CONTROL, RETEST, Pair, Trial, pair_of, pairing
-from .suspicion import Suspicion
+from .pairing import CONTROL, QUIET, RETEST, Pair, Trial, pair_of, pairing
+from .suspicion import Result, Suspicion
 
 _MOST_CONTROLS = 3
+_MOST_QUIET_LINKS = 32  # they run in turn, and a crowded fabric makes hundreds of links look slow
 
 
 def retests(seen: Suspicion) -> list[Trial]:
@@ -37,15 +38,23 @@ def retests(seen: Suspicion) -> list[Trial]:
     groups, busy = seen.layout.groups(), {*suspects, *(name for pair, _ in links for name in pair)}
     for name, own in suspects.items():
         if name in free and (partner := _partner(seen, name, own, groups, free, busy)):
-            book(pair_of(name, partner), sorted(own), RETEST)
+            book(pair_of(name, partner), sorted(own), _purpose(seen.by_end.get((name, rail), []) for rail in own))
     by_pair: dict[Pair, list[int]] = defaultdict(list)
     for pair, rail in sorted(links, key=lambda link: len(seen.by_link[link])):
         by_pair[pair].append(rail)
+    purposes = {pair: _purpose(seen.by_link[pair, rail] for rail in own) for pair, own in by_pair.items()}
+    waiting = set([pair for pair, purpose in purposes.items() if purpose == QUIET][_MOST_QUIET_LINKS:])
     for pair, own in by_pair.items():
-        book(pair, sorted(own), RETEST)
+        if pair not in waiting:
+            book(pair, sorted(own), purposes[pair])
     for pair in list(islice(_controls(seen, rails, free), _MOST_CONTROLS)):
         book(pair, rails, CONTROL)
     return trials
+
+
+def _purpose(by_rail: Iterable[Sequence[Result]]) -> str:
+    """What has been slow twice is tested by itself. A hang is not caused by a crowd."""
+    return QUIET if any(len(results) >= 2 and any(r.gb_per_s for r in results) for results in by_rail) else RETEST
 
 
 def _partner(

@@ -10,7 +10,7 @@ from itertools import pairwise
 from statistics import median, median_low
 from typing import NamedTuple
 
-from .pairing import CONTROL, Layout, Pair, Round, Trial
+from .pairing import CONTROL, QUIET, Layout, Pair, Round, Trial
 
 End = tuple[str, int]
 Link = tuple[Pair, int]
@@ -44,7 +44,7 @@ class Suspicion:
                 self.by_end[name, result.trial.rail].append(result)
         self.sound = {end for end, results in self.by_end.items() if any(map(self.is_fine, results))}
         self._fine_by_rail = Counter(r.trial.rail for link in self.by_link.values() for r in link if self.is_fine(r))
-        self.strikes = self._strikes_needed()
+        self.strikes, self._quiet_strikes = self._strikes_needed(), self._strikes_needed(only=QUIET)
 
     def share(self, result: Result) -> float:
         return result.gb_per_s and result.gb_per_s / self.usual_gb_per_s[result.trial.rail]
@@ -87,7 +87,11 @@ class Suspicion:
     def _enough(self, results: Sequence[Result]) -> bool:
         if not any(result.gb_per_s for result in results):
             return len(results) >= 2  # a hang is not noise, and each one costs a time limit
-        return len(results) >= self.strikes and not self.needs_control(results[0].trial.rail, results)
+        # On an oversubscribed fabric, sound pairs that run at once are slow. Three nodes make one pair at a time.
+        quiet = sum(result.trial.purpose == QUIET or len(self.layout.names) <= 3 for result in results)
+        if quiet >= self._quiet_strikes and self._fine_by_rail[results[0].trial.rail] >= self._quiet_strikes:
+            return True
+        return quiet > 0 and len(results) >= self.strikes and not self.needs_control(results[0].trial.rail, results)
 
     def _sound_links(self) -> Iterable[tuple[Link, list[Result]]]:
         for (pair, rail), results in self.by_link.items():
@@ -113,13 +117,14 @@ class Suspicion:
         gaps = above + between
         return _MEDIAN_TO_STDEV * median(gaps) if len(gaps) >= 3 else 0.0
 
-    def _strikes_needed(self) -> int:
+    def _strikes_needed(self, only: str | None = None) -> int:
         """The more often sound pairs have looked slow, the more bad results in a row it takes to rule out luck."""
         fine = [
             self.is_fine(result)
             for _, results in self._sound_links()
             if len(results) == 1 or any(map(self.is_fine, results))  # the others may be faults
             for result in results
+            if only in (None, result.trial.purpose)
         ]
         # Half a bad result is assumed, since a handful of good ones does not show that the fabric is quiet.
         chance = (fine.count(False) + 0.5) / (len(fine) + 1)

@@ -1,8 +1,9 @@
 """Running rounds of pair tests on the gang."""
 
 import asyncio
+import contextlib
 import dataclasses
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from statistics import median
 
@@ -11,7 +12,7 @@ from ..core.cells import Cell, Measurement
 from ..core.collectives import round_size
 from ..core.facts import Gpu
 from ..core.grid import grid_sizes
-from ..core.pairing import RETEST, Pair, Round, Trial
+from ..core.pairing import ACROSS, QUIET, RETEST, Pair, Round, Trial, in_turn
 from ..core.updates import Update
 from .gang import Gang
 from .traffic import Watch, log_sizes, logged_nics, look
@@ -37,6 +38,16 @@ def plateau_cell(gang: Gang) -> Cell:
     return Cell(collective="all_reduce", size_bytes=max(4, round_size("all_reduce", size, "float32", 1)))
 
 
+def _by_pair(trials: Sequence[Trial]) -> list[list[Trial]]:
+    """Each pair starts on another rail, or all would crowd one rail's switches. Only a test of uplinks is meant to."""
+    by_pair: dict[Pair, deque[Trial]] = defaultdict(deque)
+    for trial in trials:
+        by_pair[trial.pair].append(trial)
+    for place, own in enumerate(by_pair.values()):
+        own.rotate(0 if own[0].purpose == ACROSS else place)
+    return [list(own) for own in by_pair.values()]
+
+
 class PairTests:
     def __init__(self, gang: Gang) -> None:
         self._gang = gang
@@ -46,20 +57,22 @@ class PairTests:
         self.failures: dict[Trial, str] = {}
         self._watches: dict[tuple[str, int], Watch] = defaultdict(Watch)
         self._log_sizes: dict[str, list[int]] = {}
+        self._rail_locks: dict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
         # A very slow link must not be taken for a dead one.
         slow_s = self.cell.size_bytes / _SLOWEST_BYTES_PER_S
         self._timeout_s = min(gang.orders.grid.cell_timeout_s, _PATIENCE_S + slow_s)
 
     async def run(self, trials: Sequence[Trial]) -> Round:
-        """The pairs at once, and each pair's rails in turn, since ranks may share a NIC."""
+        """The pairs at once, and each pair's rails in turn, since ranks may share a NIC. Quiet tests come last."""
         self._log_sizes = self._log_sizes or await self._gang.on_nodes(log_sizes)
-        by_pair: dict[Pair, list[Trial]] = defaultdict(list)
-        for trial in trials:
-            by_pair[trial.pair].append(trial)
         measured: dict[Trial, Measurement] = {}
-        tasks = [asyncio.create_task(self._run_pair(own, measured)) for own in by_pair.values()]
+        tasks: list[asyncio.Task[None]] = []
+        last = set(in_turn(trials))
         try:
-            await asyncio.gather(*tasks)
+            for quiet in (False, True):
+                pairs = _by_pair([trial for trial in trials if (trial in last) == quiet])
+                tasks = [asyncio.create_task(self._run_pair(own, measured, quiet)) for own in pairs]
+                await asyncio.gather(*tasks)
         finally:  # a lost node or the deadline ends the round, and what it measured is kept
             for task in tasks:
                 task.cancel()
@@ -72,20 +85,23 @@ class PairTests:
         gpu = Gpu(index=rail % max(1, node.gpus)).label if on_gpus else None
         return self._watches[name, rail].view(gpu, logged.get(name, []), self.cell.size_bytes)
 
-    async def _run_pair(self, trials: list[Trial], measured: dict[Trial, Measurement]) -> None:
+    async def _run_pair(self, trials: list[Trial], measured: dict[Trial, Measurement], quiet: bool) -> None:
         async def run(trial: Trial, watched: bool) -> None:
             nodes = [self._nodes[name] for name in trial.pair]
             before = await self._gang.on_nodes(look, nodes=nodes) if watched else {}
-            measured[trial] = await self._measure(trial)
+            async with self._rail_locks[trial.rail] if quiet else contextlib.nullcontext():
+                measured[trial] = await self._measure(trial)
             for name, after in (await self._gang.on_nodes(look, nodes=nodes) if watched else {}).items():
                 self._watches[name, trial.rail].add(before.get(name, after), after)
 
         for index, trial in enumerate(trials):
-            await run(trial, watched=trial.purpose == RETEST or len(self._nodes) <= _ALL_WATCHED)
+            if trial in measured and failed(measured[trial]):
+                continue
+            await run(trial, watched=trial.purpose in (RETEST, QUIET) or len(self._nodes) <= _ALL_WATCHED)
             if index and all(failed(measured[last]) for last in trials[index - 1 : index + 1]):
-                # Most likely the node is dead, and each further rail would cost a time limit of its own.
-                await asyncio.gather(*(run(rest, watched=False) for rest in trials[index + 1 :]))
-                return
+                # The node may be dead, and each further rail would cost a time limit of its own. Those that work are
+                # measured again in turn: it may be one dead NIC of two rails, and the others share theirs too.
+                await asyncio.gather(*(run(rest, False) for rest in trials[index + 1 :] if rest not in measured))
 
     async def _measure(self, trial: Trial) -> Measurement:
         nodes = sorted((self._nodes[name] for name in trial.pair), key=lambda node: node.index)
@@ -104,6 +120,8 @@ class PairTests:
         """A thorough search of many nodes has millions of results. Past a limit, only the telling ones are kept."""
         if len(self._gang.measurements["pair_measurements"]) > _MOST_RECORDED:
             usual = median([m.busbw_gb_per_s or 0 for m in measurements] or [0])
-            telling = [m for m in measurements if m.purpose == RETEST or (m.busbw_gb_per_s or 0) <= 0.8 * usual]
+            telling = [
+                m for m in measurements if m.purpose in (RETEST, QUIET) or (m.busbw_gb_per_s or 0) <= 0.8 * usual
+            ]
             measurements = telling[: _MOST_RECORDED // 100]
         self._gang.publish(Update(measurements={"pair_measurements": measurements}))

@@ -71,6 +71,7 @@ def test_an_untested_node_fails_the_run_once():
         ([finding("search", "unknown", evidence=["involves a"])], {}, "untested pairs-untested"),
         ([finding("slow-link", evidence=["involves a", "involves b"])], {}, "fail slow-link"),
         ([finding("slow-link", evidence=["involves c", "involves d"])], {}, "pass"),
+        ([finding("slow-link", "warn", evidence=["involves a", "involves b"])], {}, "untested not-cleared"),
     ],
 )
 def test_what_keeps_a_node_from_passing(arguments, options, expected):
@@ -83,6 +84,10 @@ def test_a_missed_floor_is_the_blamed_nodes_only_if_the_rest_meet_it(rest_gb_per
     rest = [cell("abc", rest_gb_per_s, purpose="without-blamed")]
     record = accepted(*findings, config={"floors": [FLOOR]}, soaked="abc", scaling_measurements=rest)
     assert results(record) == {"a": expected, "b": expected, "c": expected, "d": "fail slow-node"}
+
+
+def test_a_rail_that_is_slow_on_every_node_shows_in_every_row():
+    assert [row.warnings for row in accepted(finding("slow-fabric", "warn")).acceptance] == [["slow-fabric"]] * 4
 
 
 def test_other_profiles_get_no_rows():

@@ -1,3 +1,5 @@
+import random
+from collections import Counter
 from itertools import combinations
 
 import pytest
@@ -5,6 +7,7 @@ import pytest
 from benchmarks.locating import names, tally
 from nccl_sweep.components.core.blame import RailView
 from nccl_sweep.components.core.findings import Finding
+from nccl_sweep.components.core.pairing import in_turn
 from tests.locate.clusters import cluster, findings, found
 
 NOBODY = [("search", "pass", None)]
@@ -124,6 +127,28 @@ def test_a_rack_whose_nodes_are_all_slow_is_one_finding():
     for name in names(4):
         simulated.slow_down(name, 0.5)
     assert found(simulated) == [("slow-uplink", "fail", None)]
+
+
+@pytest.mark.parametrize(("count", "rack_size", "room"), [(4, 2, 1), (8, 4, 1), (12, 4, 1), (32, 16, 2)])
+@pytest.mark.parametrize("seed", range(3))
+def test_unlabelled_racks_whose_uplinks_the_search_crowds_get_only_the_slow_node_blamed(count, rack_size, room, seed):
+    """An uplink has room for so many pairs on a rail, and the nodes' names say nothing of their racks."""
+    simulated = cluster(count)
+    simulated.slow_down("n0001", 0.3)
+    rack = {name: place // rack_size for place, name in enumerate(random.Random(seed).sample(names(count), count))}
+    alone = simulated.measure
+
+    def crossed(trial):
+        return racks if len(racks := {rack[name] for name in trial.pair}) == 2 else set()
+
+    def measure(trial):
+        quiet = set(in_turn(simulated.rounds[-1]))
+        beside = [t for t in simulated.rounds[-1] if t.rail == trial.rail and not {t, trial} & quiet]
+        load = Counter(uplink for other in beside for uplink in crossed(other))
+        return alone(trial) * room / max([room, *(load[uplink] for uplink in crossed(trial))])
+
+    simulated.measure = measure
+    assert [row for row in found(simulated) if row[1] != "unknown"] == [("slow-node", "fail", "n0001")]
 
 
 def test_a_fabric_that_is_oversubscribed_by_design_is_no_fault():

@@ -5,7 +5,7 @@ import dataclasses
 import itertools
 from statistics import median
 
-from ...core.blame import Background, blame
+from ...core.blame import INVOLVES, Background, blame
 from ...core.cells import Cell, Measurement
 from ...core.findings import Finding
 from ...core.grid import grid_cells
@@ -58,6 +58,7 @@ async def find_culprits(gang: Gang, slowness: str | None = None) -> bool:
         )
         too_small = Finding(code="search", status="unknown", message=message, fix="Raise sweep.max_bytes.")
         findings = [finding for finding in findings if finding.code.startswith("dead-")] + [too_small]
+    findings += _rails_left_out(nodes, layout.rails)
     gang.publish(Update(findings=gang.orders.policy.apply(findings)))
     dead = {finding.node for finding in findings if finding.code.startswith("dead-")}
     sound = unblamed(gang)
@@ -65,6 +66,16 @@ async def find_culprits(gang: Gang, slowness: str | None = None) -> bool:
         if node.name in dead:
             gang.exclude(node)
     return len(sound) < len(nodes)
+
+
+def _rails_left_out(nodes: list[Node], rails: int) -> list[Finding]:
+    if not (larger := [node.name for node in nodes if node.ranks > rails]):
+        return []
+    smallest = min(nodes, key=lambda node: node.ranks).name
+    message = f"Rails from {rails} up were not tested on {len(larger)} nodes, since {smallest} does not have them."
+    fix = "Run the nodes that have the same number of ranks by themselves."
+    evidence = [f"{INVOLVES}{name}" for name in larger]
+    return [Finding(code="search", status="unknown", message=message, fix=fix, evidence=evidence)]
 
 
 def _has_odd_pair(gang: Gang) -> bool:
