@@ -7,7 +7,7 @@ from itertools import groupby
 from statistics import fmean
 
 from ..core.blame import CODES
-from ..core.collectives import COLLECTIVES, NCCL_NAMES
+from ..core.collectives import COLLECTIVES
 from ..core.duels import DEFAULT, TUNING, Contest, Duel, Forced, asked, contests, harmless, ran, standing, unsafe
 from ..core.sizes import format_size
 from ..model.advice import Gain, TuningAdvice
@@ -18,6 +18,7 @@ from .variants import describe_leads, variant_results
 
 # These stacks load a tuner of their own, whether or not the log was seen to name it.
 _CLOUD_TUNERS = {"efa": "Amazon's tuner", "tcpxo": "Google's tuner"}
+_TRAINING_BYTES = 256 << 20  # training sends messages of this size, and more
 
 
 def advise(record: Record) -> None:
@@ -71,7 +72,7 @@ def _advice(group: Record) -> TuningAdvice | None:
         gains=[_gain(contest, duels) for contest, duels in stretches],
         variants=variants,
     )
-    advice.summary = " ".join(_summary(advice, found, choices, believed, strict))
+    advice.summary = " ".join(_summary(group, advice, found, choices, believed, strict))
     advice.warnings = list(_warnings(group, advice, choices, strict, unwritten=not all(rows)))
     return advice
 
@@ -112,7 +113,7 @@ def _gain(contest: Contest, duels: list[Duel]) -> Gain:
 
 def _single_setting(group: Record, found: list[Contest], strict: bool) -> tuple[dict[str, Forced], dict[str, str]]:
     """The choice for each collective that gains by one, and the variables that make it."""
-    fit = {c.collective: [forced for forced in harmless(c) if _wins(c, forced, strict)] for c in found}
+    fit = {c.collective: [f for f in harmless(c) if _wins(c, f, strict) and not _risk(group, f)] for c in found}
     if names_collectives(group.software.nccl):
         choices = {name: best[0] for name, best in fit.items() if best}
         return choices, by_collective(choices, group.software.settings)
@@ -120,6 +121,18 @@ def _single_setting(group: Record, found: list[Contest], strict: bool) -> tuple[
         if not any(_suffers(contest, forced) for contest in found):
             return {name: forced for name, best in fit.items() if forced in best}, for_all(forced)
     return {}, {}
+
+
+def _risk(group: Record, forced: Forced) -> str | None:
+    """What a variable could do to a job. The table cannot: its plugin only picks among what NCCL allows."""
+    if forced.algorithm not in ("default", "ring", "tree") and names_collectives(group.software.nccl):
+        return "would stop a job that has a type or a communicator for which NCCL lacks it"
+    # Sites, and Amazon's plugin on some instances, switch LL off where the network may reorder its writes.
+    limited = "NCCL_PROTO" in group.software.settings or "efa" in (group.software.transport, group.site.fabric)
+    chosen = {m.observed_protocol for m in group.measurements if m.protocol == "default"}
+    if forced.protocol == "ll" and limited and "ll" not in chosen:
+        return "may have been switched off here to keep data safe"
+    return None
 
 
 def _suffers(contest: Contest, forced: Forced) -> bool:
@@ -130,6 +143,7 @@ def _suffers(contest: Contest, forced: Forced) -> bool:
 
 
 def _summary(
+    group: Record,
     advice: TuningAdvice,
     found: list[Contest],
     choices: dict[str, Forced],
@@ -146,7 +160,7 @@ def _summary(
                 yield f"In {contest.collective}, {forced.name} gains {gains}, and loses at no size that was swept."
     elif believed:
         yield "Keep the default NCCL_ALGO and NCCL_PROTO: no single setting gains without losing elsewhere."
-        yield _trade_off(*max(believed, key=lambda pair: sum(duel.best_known_lead for duel in pair[1])), strict)
+        yield _trade_off(group, *max(believed, key=lambda pair: sum(duel.best_known_lead for duel in pair[1])), strict)
     elif advice.gains:
         yield "Keep the default NCCL_ALGO and NCCL_PROTO: no gain in the sweep was borne out by a second measurement."
     elif found:
@@ -160,10 +174,11 @@ def _summary(
         yield "Keep the default settings: no variant gains without losing elsewhere."
 
 
-def _trade_off(contest: Contest, stretch: list[Duel], strict: bool) -> str:
+def _trade_off(group: Record, contest: Contest, stretch: list[Duel], strict: bool) -> str:
     forced = asked(stretch[0].rival)
     losses = standing(contest.duels[forced], -1)
-    cost = f"loses {_leads(losses)}" if losses else "cannot be set without harm to another size, type or collective"
+    harm = _risk(group, forced) or "cannot be set without harm to another size, type or collective"
+    cost = f"loses {_leads(losses)}" if losses else harm
     return f"In {contest.collective}, {forced.name} gains {_leads(_wins(contest, forced, strict))}, but {cost}."
 
 
@@ -181,7 +196,7 @@ def _warnings(
     if advice.variables or advice.tuner_table:
         yield from _cautions(group, strict)
     if advice.variables:
-        yield from _cautions_on_variables(group.software.nccl, choices)
+        yield from _cautions_on_variables(group, choices)
 
 
 def _cautions(group: Record, strict: bool) -> Iterator[str]:
@@ -201,13 +216,22 @@ def _cautions(group: Record, strict: bool) -> Iterator[str]:
         yield "The sweep included slow or dead hardware, which favours other choices; repair it and tune again."
 
 
-def _cautions_on_variables(nccl: str | None, choices: dict[str, Forced]) -> Iterator[str]:
-    if not nccl:
+def _cautions_on_variables(group: Record, choices: dict[str, Forced]) -> Iterator[str]:
+    if not (nccl := group.software.nccl):
         yield "The NCCL release is not known. This syntax needs 2.24 or later; earlier releases misread it."
     if not names_collectives(nccl):
         yield f"In NCCL {nccl} the variables hold for every collective, also those that were not swept."
-    for algorithm in sorted({forced.algorithm for forced in choices.values()} - {"default", "ring", "tree"}):
+    for collective, forced in choices.items():
+        largest = max(
+            m.size_bytes for m in group.measurements if m.usable and (m.collective, asked(m)) == (collective, forced)
+        )
+        if largest < _TRAINING_BYTES:
+            yield (
+                f"{forced.name} was swept in {collective} up to {format_size(largest)} only. The variables hold for "
+                "larger messages too, where it may be far slower; the table does not."
+            )
+    if any(forced.protocol == "ll128" for forced in choices.values()):
         yield (
-            f"{NCCL_NAMES[algorithm]} does not exist for every type and shape of communicator, and a job that has "
-            "another may fail with it forced. The table has no such risk."
+            "Naming LL128 skips NCCL's check that a path is safe for it, also in a job's other communicators and on "
+            "other machines, where it can corrupt data. The table keeps the check."
         )

@@ -54,7 +54,8 @@ def test_a_confirmed_gain_that_costs_nothing_is_recommended():
         (1024, 4096, 42.9, "confirmed")
     ]
     assert rows(found) == ["allreduce,1024,8192,tree,ll,-1,2,16"]
-    assert found.warnings == []
+    (warning,) = found.warnings
+    assert warning.startswith("Tree was swept in all_reduce up to 256 KiB only.")
 
 
 def test_a_gain_that_alternating_does_not_bear_out_is_dropped():
@@ -119,6 +120,22 @@ def test_the_table_uses_the_plugins_words_and_a_clouds_tuner_is_warned_of():
     found = advice(curve(SMALL_GAIN, "nvlstree/default", "nvlstree/simple"), site=Site(fabric="efa"))
     assert rows(found) == ["allreduce,1024,8192,nvls_tree,simple,-1,2,16"]
     assert any("Amazon's tuner" in warning for warning in found.warnings)
+
+
+@pytest.mark.parametrize(
+    ("asked", "settings", "why"),
+    [("nvls/simple", {}, "would stop a job"), ("ring/ll", {"NCCL_PROTO": "Simple"}, "may have been switched off")],
+)
+def test_what_could_break_a_job_goes_only_into_the_table(asked, settings, why):
+    found = advice(curve(SMALL_GAIN, asked, asked), settings=settings)
+    assert (found.variables, len(rows(found))) == ({}, 1)
+    assert why in found.summary
+
+
+def test_ll128_that_nccl_chose_itself_comes_with_a_warning():
+    found = advice(curve(SMALL_GAIN, "ring/ll128", "ring/ll128") + curve(EVEN, "tree/default", "tree/ll128"))
+    assert found.variables["NCCL_PROTO"] == "allreduce:ll128"
+    assert "skips NCCL's check" in found.warnings[-1]
 
 
 def test_variants_are_held_to_the_control():
