@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import contextlib
+import gc
 import gzip
 import json
 import os
@@ -26,8 +27,11 @@ from .roster import Roster
 def main() -> None:
     arguments = _parser().parse_args()
     if arguments.role == "rank":
+        gc.disable()  # importing torch makes many objects and little garbage, and collecting takes a sixth of its time
         from .ranks.server import serve_calls
 
+        gc.freeze()
+        gc.enable()
         serve_calls(arguments.channel)
     orders = decode(Orders, json.loads(gzip.decompress(arguments.orders.read_bytes())))
     if arguments.role == "probe":
