@@ -22,6 +22,14 @@ pytestmark = pytest.mark.skipif(not shutil.which("mpirun"), reason="Open MPI is 
 AWKWARD = "a b; $(touch pwned) 'q' \"$HOME\" `x`"
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _this_python_first():
+    """The replaying program asks PATH for python3, and a version manager's wrapper costs more than the program."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+        yield
+
+
 def command(folder, sweep=(), env=(), nccl_tests=(), **more):
     (folder / "reports").mkdir(exist_ok=True)
     config = {
