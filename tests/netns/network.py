@@ -1,6 +1,7 @@
 """Hosts made of network namespaces, with links of known speed and no route out.
 
-Each host has a control link, `ctl`, and one data link for each rail: `rail0`, `rail1` and so on.
+Each host has a control link, `ctl`, and one data link for each rail: `rail0`, `rail1` and so on. With no
+rails, the control link carries the data too.
 """
 
 import json
@@ -51,10 +52,14 @@ class Network:
 
     def limit(self, mbit_per_s, host=None, rail=None):
         """What a host sends on a data link. By default every host and every rail."""
+        links = [f"rail{link}" for link in (range(self.rails) if rail is None else [rail])] or ["ctl"]
         for index in range(len(self.names)) if host is None else [host]:
-            for link in range(self.rails) if rail is None else [rail]:
-                shaping = f"root tbf rate {round(mbit_per_s * 1000)}kbit burst 128kb latency 50ms".split()
-                ip("netns", "exec", self._namespace(index), "tc", "qdisc", "replace", "dev", f"rail{link}", *shaping)
+            for link in links:
+                self.limit_link(mbit_per_s, index, link)
+
+    def limit_link(self, mbit_per_s, host, link):
+        shaping = f"root tbf rate {round(mbit_per_s * 1000)}kbit burst 128kb latency 50ms".split()
+        ip("netns", "exec", self._namespace(host), "tc", "qdisc", "replace", "dev", link, *shaping)
 
     def cut(self, host, rail=0):
         """At the switch, so that the host's own link stays up and its packets just vanish."""
@@ -64,7 +69,7 @@ class Network:
         """`nccl-sweep run` on every host, with one gloo rank for each rail."""
         folder = self._folder / f"run{len(self._runs)}"
         folder.mkdir()
-        sweep = {"backend": "gloo", "ranks_per_node": self.rails, **config.get("sweep", {})}
+        sweep = {"backend": "gloo", "ranks_per_node": self.rails or 1, **config.get("sweep", {})}
         rank_env = [{"GLOO_SOCKET_IFNAME": f"rail{rail}"} for rail in range(self.rails)]
         (folder / "config.yaml").write_text(json.dumps({"rank_env": rank_env, **config, "sweep": sweep}))
         processes = []

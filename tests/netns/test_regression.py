@@ -3,26 +3,25 @@ import pytest
 pytestmark = pytest.mark.netns
 
 
-@pytest.mark.timeout(1800)  # six launches, on a machine that may be busy
 def test_a_link_that_lost_15_percent_fails_the_sixth_run(hosts, tmp_path):
-    network = hosts(2)
-    network.limit(100)
+    networks = [hosts(2) for _ in range(5)]  # alike, and with the same names, so that the five runs can be at once
+    for network in networks:
+        network.limit(80)
     config = {
         "cluster": "shaped",
         "locate": "never",
         "history": {"url": str(tmp_path / "history")},
         "sweep": {"min_bytes": "512K", "max_bytes": "2M", "depth": "quick"},
     }
-    for earlier in range(5):
-        run = network.run(config)
-        assert run.exit_status == 0, run.output
-        assert run.record["assessment"]["baseline_runs"] == earlier
+    for run in [network.start(config) for network in networks]:
+        assert run.finish().exit_status == 0, run.output
 
-    network.limit(85, host=1)
+    network.limit(0.85 * 80, host=1)
     run = network.run(config)
 
     assert run.exit_status == 1, run.output
     record = run.record
+    assert record["assessment"]["baseline_runs"] == 5
     findings = [finding for finding in record["findings"] if finding["code"] == "regression"]
     assert (record["verdict"], findings[0]["status"]) == ("fail", "fail"), run.output
     assert "still there when measured again" in findings[0]["message"]
