@@ -52,10 +52,10 @@ def plan(
     deadline_s: int,
 ) -> None:  # fmt: skip
     config, namespace, sweeping = pod.form_config(form, default_namespace), pod.own_namespace(), pipeline == "sweep"
-    if sweeping and config.launcher == "local" and not importlib.util.find_spec("torch"):
+    if config.launcher == "local" and not importlib.util.find_spec("torch"):
         raise InputError(
-            f'the form: config: "{form["config"]}" has `launcher: local`, which would sweep this step\'s own pod, '
-            "whose image has no torch; choose a preset for a cluster, such as tcp-job"
+            f'the form: config: "{form["config"]}" has `launcher: local`, which would test this step\'s own pod '
+            "and no GPU node; choose a preset for a cluster, such as tcp-job"
         )
     pod.load_secret(pod.HISTORY_MOUNT)
     made = steps.plan(config, plan_out, _resolved(run_id), sweeping=sweeping, in_pod=bool(namespace))

@@ -124,6 +124,15 @@ def test_the_gate(tmp_path, record, statuses):
     assert tuple(steps.gate(tmp_path / "run.json", fail_on) for fail_on in ("fail", "warn", "never")) == statuses
 
 
+def test_in_the_steps_image_a_preflight_does_not_pass_by_checking_its_own_pod():
+    without_torch = (
+        "import sys; sys.modules['torch'] = None; from nccl_sweep.pipelines.argo_task import main; main(*sys.argv[1:])"
+    )
+    arguments = ["plan", "config=local", "pipeline=preflight", "deadline_s=60"]
+    done = subprocess.run([sys.executable, "-c", without_torch, *arguments], capture_output=True, text=True)
+    assert (done.returncode, "this step's own pod" in done.stderr) == (2, True), done.stderr
+
+
 def test_the_steps_image_has_all_that_a_task_can_import():
     code = """
 import importlib, pathlib, sys
