@@ -36,7 +36,7 @@ def five_fields(expression: str) -> str:
     _, _, days, months, weekdays = (_values(part, f, expression) for part, f in zip(parts, _FIELDS, strict=True))
     if parts[4] == "*" and min(days) > max(calendar.monthrange(2024, month)[1] for month in months):  # a leap year
         raise InputError(f'--cron "{expression}": no such month has that day, so it would never run; choose another')
-    if "7" in parts[4]:
+    if re.search("7|-sun", parts[4].lower()):
         parts[4] = ",".join(map(str, sorted({day % 7 for day in weekdays})))
     return " ".join(parts)
 
@@ -64,6 +64,8 @@ def _span(item: str, field: _Field) -> range | None:
     first, last, step = match.groups()
     low = _number(first, field) if first else field.low
     high = _number(last, field) if last else low if first and not step else field.high
+    if last == "sun" and field.words[:1] == ("sun",) and low:  # as in sat-sun
+        high = 7
     return range(low, high + 1, int(step or 1)) if field.low <= low <= high <= field.high else None
 
 

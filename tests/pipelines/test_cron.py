@@ -11,6 +11,7 @@ from nccl_sweep.pipelines.cron import five_fields, six_fields
         ("*/15 1-5,22 1 JAN-mar Mon-Fri", "*/15 1-5,22 1 JAN-mar Mon-Fri"),
         ("0 2 * * 7", "0 2 * * 0"),
         ("0 2 * * 5-7", "0 2 * * 0,5,6"),
+        ("0 2 * * Sat-Sun", "0 2 * * 0,6"),
         ("0 2 29 2 *", "0 2 29 2 *"),
     ],
 )
