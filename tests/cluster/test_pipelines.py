@@ -2,6 +2,7 @@
 
 import json
 import os
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
@@ -47,8 +48,9 @@ def site(cluster, lab, make_namespace, tmp_path):
         cluster.api.create({"apiVersion": "v1", "kind": "Secret", **secret}, steps)
 
         def start(engine, pipeline="sweep", **form):
-            (tmp_path / "compiled.yaml").write_text(files[file_name(engine, pipeline)])
-            return DRIVERS[engine](tmp_path / "compiled.yaml", Run(cluster, steps, tmp_path), form)
+            path = tmp_path / file_name(engine, pipeline)
+            path.write_text(files[path.name])
+            return DRIVERS[engine](path, Run(cluster, steps, tmp_path), form)
 
         return start
 
@@ -77,57 +79,64 @@ def site(cluster, lab, make_namespace, tmp_path):
         cluster.api.delete(obj)
 
 
-def test_both_engines_take_a_sweep_to_its_report_and_compare_the_two_from_the_history(site):
+@pytest.fixture
+def on_both_engines(cluster, nodes):
+    """Runs both at once, each on two nodes of its own: much of a run is waiting for pods."""
+    for engine, pair in zip(DRIVERS, (cluster.nodes[:2], cluster.nodes[2:4]), strict=True):
+        for node in pair:
+            nodes.set_labels(node, {"engine": engine})
+
+    def sweep(start):
+        def on(engine):
+            return start(engine, cluster=f"on-{engine}", node_selector=f"engine={engine}", **FORM)
+
+        with ThreadPoolExecutor() as pool:
+            return dict(zip(DRIVERS, pool.map(on, DRIVERS), strict=True))
+
+    return sweep
+
+
+def test_both_engines_take_a_sweep_to_its_report_and_compare_the_two_from_the_history(site, on_both_engines):
     history = site.make_claim("history")
     start = site.install(history={"volume_claim": "history"})
-    for engine in DRIVERS:
-        run = start(engine, cluster=f"on {engine}", **FORM)
+    for engine, run in on_both_engines(start).items():
         assert set(run.exit_codes.values()) == {0}, run
         assert [task for task in run.exit_codes if task != "completion-gate"] == [*STEPS, "gate", "cleanup"]
         record = json.loads(run.text("report", "record"))
         assert record["verdict"] in ("pass", "warn")
-        assert (record["run_id"], record["cluster"], len(record["nodes"])) == (run.id, f"on {engine}", 2)
-        assert {m["size_bytes"] for m in record["measurements"] if m["busbw_gb_per_s"]} == {
-            64 << 10,
-            128 << 10,
-            256 << 10,
-        }
+        assert (record["run_id"], record["cluster"], len(record["nodes"])) == (run.id, f"on-{engine}", 2)
+        assert {m["size_bytes"] >> 10 for m in record["measurements"] if m["busbw_gb_per_s"]} == {64, 128, 256}
         assert "<svg" in run.text("report", "report")
-        assert f"on {engine}" in run.text("report", "summary")
+        assert engine in run.text("report", "summary")
         assert "all_reduce" in run.text("report", "measurements")
         assert json.loads(run.text("report", "headline"))["nodes_swept"] == 2
-        assert site.left() == []
+    assert site.left() == []
     assert site.server.messages() == []
     assert len(site.server.pushes()) == 4
     assert any(history.rglob("*.json*"))
     for engine in DRIVERS:
-        run = start(engine, "compare", clusters="on kubeflow, on argo")
+        run = start(engine, "compare", clusters="on-kubeflow, on-argo")
         assert run.exit_codes == {"compare": 0}, run
-        assert all(name in run.text("compare", "report") for name in ("on kubeflow", "on argo"))
+        assert all(name in run.text("compare", "report") for name in ("on-kubeflow", "on-argo"))
 
 
-@pytest.mark.parametrize("engine", DRIVERS)
-def test_a_failing_sweep_has_a_report_fails_the_gate_and_is_cleaned_up(site, engine):
+def test_a_failing_sweep_has_a_report_fails_the_gate_and_is_cleaned_up(site, on_both_engines):
     start = site.install(
         floors=[{"size_bytes": "256K", "min_busbw_gb_per_s": 5000}], notify={"run_url": "https://ui.example/{run}"}
     )
-    run = start(engine, cluster="prod", **FORM)
-    assert {task: code for task, code in run.exit_codes.items() if code} == {"gate": 1}, run
-    assert list(run.exit_codes)[-1] == "cleanup"
-    assert json.loads(run.text("report", "record"))["verdict"] == "fail"
-    assert "below-floor" in run.text("report", "report")
-    assert "Job" in run.text("report", "evidence")
+    for engine, run in on_both_engines(start).items():
+        assert {task: code for task, code in run.exit_codes.items() if code} == {"gate": 1}, run
+        assert list(run.exit_codes)[-1] == "cleanup"
+        assert json.loads(run.text("report", "record"))["verdict"] == "fail"
+        assert "below-floor" in run.text("report", "report")
+        assert "Job" in run.text("report", "evidence")
+        (message,) = (text for text in site.server.messages() if run.id in text)  # and none from the exit step
+        assert all(part in message for part in (f"on-{engine}: fail", "below-floor", f"https://ui.example/{run.id}"))
+        rerun = f"nccl-sweep submit nccl-sweep-site --engine {engine} --namespace {site.namespace} --param cluster=on-"
+        assert rerun in message
+        artifacts = [path.read_text() for path in run.artifacts.values() if path.exists()]
+        assert not any("T0PSECRET" in text for text in (*run.logs.values(), *artifacts))
     assert site.left() == []
-    (message,) = site.server.messages()  # and none from the exit step
-    assert all(part in message for part in ("prod: fail", "below-floor", f"https://ui.example/{run.id}"))
-    assert (
-        f"nccl-sweep submit nccl-sweep-site --engine {engine} --namespace {site.namespace} --param cluster=prod"
-        in message
-    )
-    assert not any(
-        "T0PSECRET" in text
-        for text in (*run.logs.values(), *(p.read_text() for p in run.artifacts.values() if p.exists()))
-    )
 
 
 @pytest.mark.parametrize(
