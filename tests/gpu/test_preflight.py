@@ -46,7 +46,8 @@ def test_more_gpus_than_there_are_fails(cli):
     assert (done.returncode, statuses(json.loads(done.stdout))["gpu-count"]) == (1, "fail")
 
 
-def test_another_process_is_seen(cli):
+def test_another_process_is_seen(cli, monkeypatch):
+    monkeypatch.delenv("CUDA_MPS_PIPE_DIRECTORY", raising=False)  # NVML would show only the MPS server
     hold = "import sys, torch; x = torch.ones(1, device='cuda'); print(flush=True); sys.stdin.read()"
     with subprocess.Popen([sys.executable, "-c", hold], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
         other.stdout.readline()

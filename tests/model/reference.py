@@ -1,4 +1,4 @@
-"""The parts of the docs that are made from the models. `python -m tests.model.reference` rewrites them."""
+"""The parts of the docs that are made from the models."""
 
 import json
 import types
@@ -11,7 +11,7 @@ from nccl_sweep.components.model.config import Config
 from nccl_sweep.components.model.record import Record
 from tests.conftest import ROOT
 
-MARK = "<!-- The rest of this page is generated: python -m tests.model.reference -->\n"
+MARK = "<!-- The rest of this page is generated from the model. -->\n"
 
 
 def config_keys(model=Config, prefix=""):
@@ -66,7 +66,3 @@ def record_schema():
 
 
 PAGES = {"docs/configuration.md": configuration_page, "docs/record.schema.json": record_schema}
-
-if __name__ == "__main__":
-    for name, page in PAGES.items():
-        (ROOT / name).write_text(page())

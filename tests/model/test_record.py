@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 
@@ -14,7 +15,9 @@ from tests.model.reference import PAGES, config_keys
 
 @pytest.mark.parametrize("name", PAGES)
 def test_generated_docs_are_current(name):
-    assert (ROOT / name).read_text() == PAGES[name](), "run: python -m tests.model.reference"
+    if os.environ.get("NCCL_SWEEP_REGENERATE"):
+        (ROOT / name).write_text(PAGES[name]())
+    assert (ROOT / name).read_text() == PAGES[name](), "run this test with NCCL_SWEEP_REGENERATE=1"
 
 
 def test_every_key_is_described():
