@@ -13,6 +13,7 @@ from tests.cluster.waiting import wait_until
 pytestmark = pytest.mark.netns
 
 MBIT_PER_S = 40
+FAST_MBIT_PER_S = 80  # for the longer runs, whose faults halve the speed
 SWEEP = {"min_bytes": "1M", "max_bytes": "1M", "depth": "quick"}
 BLAME = ("slow-", "dead-")
 
@@ -27,16 +28,16 @@ def one_slow_host(hosts):
 def one_slow_rail(hosts):
     """And a host whose own two ranks are slow with each other."""
     network = hosts(3, rails=2)
-    network.limit(MBIT_PER_S)
-    network.limit(0.5 * MBIT_PER_S, host=1, rail=1)
-    network.limit_link(2 * MBIT_PER_S, 2, "lo")
-    floors = {"min_rail_busbw_gb_per_s": 0.7 * MBIT_PER_S / 8000, "min_node_busbw_gb_per_s": 1.5 * MBIT_PER_S / 8000}
+    network.limit(FAST_MBIT_PER_S)
+    network.limit(MBIT_PER_S, host=1, rail=1)
+    network.limit_link(2 * MBIT_PER_S, 2, "lo")  # which both directions share
+    floors = dict.fromkeys(("min_rail_busbw_gb_per_s", "min_node_busbw_gb_per_s"), 1.35 * MBIT_PER_S / 8000)
     return network.run({"sweep": SWEEP, "profile": "acceptance", "acceptance": {"soak_s": 0, **floors}})
 
 
 def none_slow_until_the_soak(hosts):
     network = hosts(3)
-    network.limit(2 * MBIT_PER_S)  # it has the most tests to get through, and the widest margins
+    network.limit(FAST_MBIT_PER_S)
     acceptance = {"soak_s": 1, "max_soak_loss_percent": 30}
     run = network.start({"sweep": SWEEP, "profile": "acceptance", "acceptance": acceptance})
     wait_until(lambda: run.record.get("repeat_measurements"), lambda: f"the soak\n{run.output}", timeout_s=400)

@@ -11,7 +11,8 @@ def test_a_link_that_lost_15_percent_fails_the_sixth_run(hosts, tmp_path):
         "cluster": "shaped",
         "locate": "never",
         "history": {"url": str(tmp_path / "history")},
-        "sweep": {"min_bytes": "512K", "max_bytes": "2M", "depth": "quick"},
+        # One size more than a regression needs, since the first is measured while the other runs are starting.
+        "sweep": {"min_bytes": "256K", "max_bytes": "2M", "depth": "quick"},
     }
     for run in [network.start(config) for network in networks]:
         assert run.finish().exit_status == 0, run.output
