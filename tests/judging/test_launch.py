@@ -69,6 +69,10 @@ def launch(tmp_path):
     return start
 
 
+def test_of_three_nodes_none_is_in_every_pair(launch):
+    assert ["".join(m.nodes) for m in launch("abc").record.pair_measurements] == ["ab", "bc", "ac"]
+
+
 def test_every_node_is_measured_alone_and_in_a_pair_and_smaller_counts_are_swept(launch):
     record = launch("abcde", sweep={"node_counts": "doubling"}).record
     assert ["".join(m.nodes) for m in record.node_measurements] == list("abcde")

@@ -26,7 +26,9 @@ async def measure_shapes(gang: Gang) -> None:
     places = _by_place(gang.nodes)
     pairs = [nodes[start : start + 2] for nodes in places for start in range(0, len(nodes) - 1, 2)]
     odd_ones = [nodes[-2:] for nodes in places if len(nodes) % 2 and len(nodes) > 1]
-    for teams in (pairs, odd_ones):
+    # Of three, the middle one is in both of those pairs. Were it slow, no pair would stand out without the third.
+    third_sides = [nodes[::2] for nodes in places if len(nodes) == 3]
+    for teams in (pairs, odd_ones, third_sides):
         await _measure_at_once(gang, teams, algorithm, "pair_measurements")
     await _sweep_node_counts(gang)
 
