@@ -18,8 +18,12 @@ def main() -> None:
     slowed = [trial(seed, 0.10, arguments.algorithms) for seed in range(trials)]
     failed = sum(any(finding.status == "fail" for finding in findings) for findings in slowed)
     alarms = sum(bool(trial(trials + seed, 0, arguments.algorithms)) for seed in range(trials))
-    print(f"a 10% loss failed the run in {failed} of {trials} trials ({failed / trials:.2%}); the target is 95% or more")
-    print(f"an unchanged run warned or failed in {alarms} of {trials} ({alarms / trials:.2%}); the target is 1% or less")
+    print(
+        f"a 10% loss failed the run in {failed} of {trials} trials ({failed / trials:.2%}); the target is 95% or more"
+    )
+    print(
+        f"an unchanged run warned or failed in {alarms} of {trials} ({alarms / trials:.2%}); the target is 1% or less"
+    )
     sys.exit(failed < 0.95 * trials or alarms > 0.01 * trials)
 
 

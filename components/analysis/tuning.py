@@ -157,7 +157,7 @@ def _summary(
         for contest in found:
             if forced := choices.get(contest.collective):
                 gains = _leads(_wins(contest, forced, strict))
-                yield f"In {contest.collective}, {forced.name} gains {gains}, and loses at no size that was swept."
+                yield f"In {contest.collective}, {forced.name} gains {gains}, and at no size loses more than the noise."
     elif believed:
         yield "Keep the default NCCL_ALGO and NCCL_PROTO: no single setting gains without losing elsewhere."
         yield _trade_off(group, *max(believed, key=lambda pair: sum(duel.best_known_lead for duel in pair[1])), strict)
