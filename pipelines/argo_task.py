@@ -7,7 +7,7 @@ from pathlib import Path
 from nccl_sweep.components import tasks
 from nccl_sweep.components.form import FIELDS
 
-INPUTS, OUTPUTS = Path("/work/in"), Path("/work/out")
+INPUTS, OUTPUTS = Path("/task/in"), Path("/task/out")
 PLAN, RECORD = "plan.json", "run.json"
 # By artifact's name, its file. Argo's viewer goes by the file's extension.
 REPORT_FILES = {

@@ -60,7 +60,7 @@ spec:
           drop:
           - ALL
       volumeMounts:
-      - mountPath: /work/out
+      - mountPath: /task/out
         name: out
     name: compare
     outputs:
@@ -68,15 +68,15 @@ spec:
       - archive:
           none: {}
         name: report
-        path: /work/out/comparison.html
+        path: /task/out/comparison.html
       - archive:
           none: {}
         name: summary
-        path: /work/out/comparison.md
+        path: /task/out/comparison.md
       - archive:
           none: {}
         name: comparison
-        path: /work/out/comparison.json
+        path: /task/out/comparison.json
   volumes:
   - emptyDir: {}
     name: out

@@ -111,7 +111,7 @@ spec:
           drop:
           - ALL
       volumeMounts:
-      - mountPath: /work/out
+      - mountPath: /task/out
         name: out
     name: plan
     outputs:
@@ -119,7 +119,7 @@ spec:
       - archive:
           none: {}
         name: plan
-        path: /work/out/plan.json
+        path: /task/out/plan.json
   - activeDeadlineSeconds: 21600
     container:
       command:
@@ -140,19 +140,19 @@ spec:
           drop:
           - ALL
       volumeMounts:
-      - mountPath: /work/out
+      - mountPath: /task/out
         name: out
     inputs:
       artifacts:
       - name: plan
-        path: /work/in/plan.json
+        path: /task/in/plan.json
     name: preflight
     outputs:
       artifacts:
       - archive:
           none: {}
         name: record
-        path: /work/out/run.json
+        path: /task/out/run.json
   - activeDeadlineSeconds: 900
     container:
       command:
@@ -173,12 +173,12 @@ spec:
           drop:
           - ALL
       volumeMounts:
-      - mountPath: /work/out
+      - mountPath: /task/out
         name: out
     inputs:
       artifacts:
       - name: record
-        path: /work/in/run.json
+        path: /task/in/run.json
     name: report
     outputs:
       artifacts:
@@ -186,46 +186,46 @@ spec:
           none: {}
         name: report
         optional: true
-        path: /work/out/report.html
+        path: /task/out/report.html
       - archive:
           none: {}
         name: summary
         optional: true
-        path: /work/out/summary.md
+        path: /task/out/summary.md
       - archive:
           none: {}
         name: headline
         optional: true
-        path: /work/out/headline.json
+        path: /task/out/headline.json
       - archive:
           none: {}
         name: record
-        path: /work/out/run.json
+        path: /task/out/run.json
       - archive:
           none: {}
         name: measurements
         optional: true
-        path: /work/out/measurements.csv
+        path: /task/out/measurements.csv
       - archive:
           none: {}
         name: metrics
         optional: true
-        path: /work/out/metrics.prom
+        path: /task/out/metrics.prom
       - archive:
           none: {}
         name: evidence
         optional: true
-        path: /work/out/evidence.txt
+        path: /task/out/evidence.txt
       - archive:
           none: {}
         name: acceptance
         optional: true
-        path: /work/out/acceptance.csv
+        path: /task/out/acceptance.csv
       parameters:
       - globalName: verdict
         name: verdict
         valueFrom:
-          path: /work/out/verdict
+          path: /task/out/verdict
   - activeDeadlineSeconds: 900
     container:
       command:
@@ -246,16 +246,16 @@ spec:
           drop:
           - ALL
       volumeMounts:
-      - mountPath: /work/out
+      - mountPath: /task/out
         name: out
       - mountPath: /etc/nccl-sweep/notify
         name: notify
     inputs:
       artifacts:
       - name: plan
-        path: /work/in/plan.json
+        path: /task/in/plan.json
       - name: record
-        path: /work/in/run.json
+        path: /task/in/run.json
     name: notify
   - activeDeadlineSeconds: 900
     container:
@@ -279,12 +279,12 @@ spec:
           drop:
           - ALL
       volumeMounts:
-      - mountPath: /work/out
+      - mountPath: /task/out
         name: out
     inputs:
       artifacts:
       - name: record
-        path: /work/in/run.json
+        path: /task/in/run.json
     name: gate
   - activeDeadlineSeconds: 900
     container:
@@ -312,7 +312,7 @@ spec:
           drop:
           - ALL
       volumeMounts:
-      - mountPath: /work/out
+      - mountPath: /task/out
         name: out
       - mountPath: /etc/nccl-sweep/notify
         name: notify

@@ -160,7 +160,7 @@ spec:
           drop:
           - ALL
       volumeMounts:
-      - mountPath: /work/out
+      - mountPath: /task/out
         name: out
     name: plan
     outputs:
@@ -168,7 +168,7 @@ spec:
       - archive:
           none: {}
         name: plan
-        path: /work/out/plan.json
+        path: /task/out/plan.json
   - activeDeadlineSeconds: 21600
     container:
       command:
@@ -189,19 +189,19 @@ spec:
           drop:
           - ALL
       volumeMounts:
-      - mountPath: /work/out
+      - mountPath: /task/out
         name: out
     inputs:
       artifacts:
       - name: plan
-        path: /work/in/plan.json
+        path: /task/in/plan.json
     name: preflight
     outputs:
       artifacts:
       - archive:
           none: {}
         name: record
-        path: /work/out/run.json
+        path: /task/out/run.json
   - activeDeadlineSeconds: 21600
     container:
       command:
@@ -222,21 +222,21 @@ spec:
           drop:
           - ALL
       volumeMounts:
-      - mountPath: /work/out
+      - mountPath: /task/out
         name: out
     inputs:
       artifacts:
       - name: plan
-        path: /work/in/plan.json
+        path: /task/in/plan.json
       - name: record
-        path: /work/in/run.json
+        path: /task/in/run.json
     name: sweep
     outputs:
       artifacts:
       - archive:
           none: {}
         name: record
-        path: /work/out/run.json
+        path: /task/out/run.json
   - activeDeadlineSeconds: 900
     container:
       command:
@@ -257,21 +257,21 @@ spec:
           drop:
           - ALL
       volumeMounts:
-      - mountPath: /work/out
+      - mountPath: /task/out
         name: out
     inputs:
       artifacts:
       - name: plan
-        path: /work/in/plan.json
+        path: /task/in/plan.json
       - name: record
-        path: /work/in/run.json
+        path: /task/in/run.json
     name: analyze
     outputs:
       artifacts:
       - archive:
           none: {}
         name: record
-        path: /work/out/run.json
+        path: /task/out/run.json
   - activeDeadlineSeconds: 900
     container:
       command:
@@ -292,12 +292,12 @@ spec:
           drop:
           - ALL
       volumeMounts:
-      - mountPath: /work/out
+      - mountPath: /task/out
         name: out
     inputs:
       artifacts:
       - name: record
-        path: /work/in/run.json
+        path: /task/in/run.json
     name: report
     outputs:
       artifacts:
@@ -305,46 +305,46 @@ spec:
           none: {}
         name: report
         optional: true
-        path: /work/out/report.html
+        path: /task/out/report.html
       - archive:
           none: {}
         name: summary
         optional: true
-        path: /work/out/summary.md
+        path: /task/out/summary.md
       - archive:
           none: {}
         name: headline
         optional: true
-        path: /work/out/headline.json
+        path: /task/out/headline.json
       - archive:
           none: {}
         name: record
-        path: /work/out/run.json
+        path: /task/out/run.json
       - archive:
           none: {}
         name: measurements
         optional: true
-        path: /work/out/measurements.csv
+        path: /task/out/measurements.csv
       - archive:
           none: {}
         name: metrics
         optional: true
-        path: /work/out/metrics.prom
+        path: /task/out/metrics.prom
       - archive:
           none: {}
         name: evidence
         optional: true
-        path: /work/out/evidence.txt
+        path: /task/out/evidence.txt
       - archive:
           none: {}
         name: acceptance
         optional: true
-        path: /work/out/acceptance.csv
+        path: /task/out/acceptance.csv
       parameters:
       - globalName: verdict
         name: verdict
         valueFrom:
-          path: /work/out/verdict
+          path: /task/out/verdict
   - activeDeadlineSeconds: 900
     container:
       command:
@@ -365,16 +365,16 @@ spec:
           drop:
           - ALL
       volumeMounts:
-      - mountPath: /work/out
+      - mountPath: /task/out
         name: out
       - mountPath: /etc/nccl-sweep/notify
         name: notify
     inputs:
       artifacts:
       - name: plan
-        path: /work/in/plan.json
+        path: /task/in/plan.json
       - name: record
-        path: /work/in/run.json
+        path: /task/in/run.json
     name: notify
   - activeDeadlineSeconds: 900
     container:
@@ -398,12 +398,12 @@ spec:
           drop:
           - ALL
       volumeMounts:
-      - mountPath: /work/out
+      - mountPath: /task/out
         name: out
     inputs:
       artifacts:
       - name: record
-        path: /work/in/run.json
+        path: /task/in/run.json
     name: gate
   - activeDeadlineSeconds: 900
     container:
@@ -431,7 +431,7 @@ spec:
           drop:
           - ALL
       volumeMounts:
-      - mountPath: /work/out
+      - mountPath: /task/out
         name: out
       - mountPath: /etc/nccl-sweep/notify
         name: notify
