@@ -1,6 +1,7 @@
 """What node 0 has the gang do, from gathering to the last frame."""
 
 import asyncio
+import gc
 import traceback
 from collections.abc import Awaitable, Callable
 
@@ -47,6 +48,8 @@ _CLOSING_INTERRUPTED_S = 5.0  # inside a pod's grace period
 
 
 async def conduct(orders: Orders, roster: Roster, interrupted: asyncio.Event) -> None:
+    # A call to the gang holds objects for every rank, which by default the collector would scan again and again.
+    gc.set_threshold(100_000)
     publisher = Publisher()
     publisher.send(Update(progress=Progress(phase="gathering nodes")))
     gang = Gang(orders, [], publisher.send)
