@@ -19,7 +19,7 @@ run: $(INSTALLED)
 	$(PYTHON) -m nccl_sweep.pipelines.cli run --out results
 
 test: $(INSTALLED)
-	$(PYTHON) -m pytest -m "not cluster and not gpu" $(ARGS)
+	$(PYTHON) -m pytest -m "not cluster and not gpu" -n 2 --dist loadfile $(ARGS)
 
 test-gpu: $(INSTALLED)
 	$(PYTHON) -m pytest -m gpu tests/gpu $(ARGS)
