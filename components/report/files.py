@@ -26,11 +26,3 @@ def write_report(record: Record, folder: Path) -> None:
 def write_page(page: Page, folder: Path, name: str) -> None:
     write_text(folder / f"{name}.md", page_markdown(page))
     write_text(folder / f"{name}.html", page_html(page))
-
-
-def report_html(record: Record) -> str:
-    return page_html(run_page(record))
-
-
-def summary_markdown(record: Record) -> str:
-    return page_markdown(run_page(record))

@@ -2,8 +2,9 @@ import csv
 
 from nccl_sweep.components.model.advice import Gain, NodeAcceptance, TuningAdvice, VariantResult
 from nccl_sweep.components.report.document import Charts
-from nccl_sweep.components.report.files import summary_markdown, write_report
+from nccl_sweep.components.report.files import write_report
 from nccl_sweep.components.report.run import run_page
+from tests.report.pages import summary_markdown
 from tests.report.reading import blocks_of, viewed
 from tests.report.records import cell, record
 

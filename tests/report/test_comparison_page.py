@@ -6,9 +6,10 @@ from nccl_sweep.components.model.record import Site
 from nccl_sweep.components.readers.runs import load_runs
 from nccl_sweep.components.report.comparison import comparison_page
 from nccl_sweep.components.report.document import Charts
-from nccl_sweep.components.report.files import summary_markdown, write_page
+from nccl_sweep.components.report.files import write_page
 from nccl_sweep.components.report.markdown import page_markdown
 from nccl_sweep.components.report.terminal import print_page
+from tests.report.pages import summary_markdown
 from tests.report.reading import Parsed, printed, viewed
 from tests.report.records import large_record, record, sweep
 

@@ -3,11 +3,11 @@ import pytest
 from nccl_sweep.components.core.facts import NodeFacts
 from nccl_sweep.components.core.findings import Finding
 from nccl_sweep.components.model.record import Site
-from nccl_sweep.components.report.files import summary_markdown
 from nccl_sweep.components.report.folding import fold_findings
 from nccl_sweep.components.report.headline import headline_text, lead_sentence
 from nccl_sweep.components.report.terminal import print_summary
 from nccl_sweep.components.report.words import duration, number
+from tests.report.pages import summary_markdown
 from tests.report.reading import printed
 from tests.report.records import cell, record
 

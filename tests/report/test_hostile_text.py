@@ -15,12 +15,12 @@ from nccl_sweep.components.model.advice import NodeAcceptance, TuningAdvice
 from nccl_sweep.components.model.assessment import Assessment, Change
 from nccl_sweep.components.model.record import Site
 from nccl_sweep.components.report.document import Chart, Line, Point, Rule
-from nccl_sweep.components.report.files import report_html, summary_markdown
 from nccl_sweep.components.report.headline import headline_text
 from nccl_sweep.components.report.metrics import metrics_text
 from nccl_sweep.components.report.plots import figure_svg
 from nccl_sweep.components.report.spreadsheet import acceptance_csv, measurements_csv
 from nccl_sweep.components.report.terminal import print_summary
+from tests.report.pages import report_html, summary_markdown
 from tests.report.reading import Parsed, printed, viewed
 from tests.report.records import cell, pair_cells, record
 

@@ -8,8 +8,9 @@ from nccl_sweep.components.core.findings import Evidence, Finding
 from nccl_sweep.components.core.workloads import CommandResult, TrainingResult
 from nccl_sweep.components.model.record import Record, Site
 from nccl_sweep.components.report.document import Charts, HeatMap
-from nccl_sweep.components.report.files import report_html, summary_markdown, write_report
+from nccl_sweep.components.report.files import write_report
 from nccl_sweep.components.report.run import run_page
+from tests.report.pages import report_html, summary_markdown
 from tests.report.reading import Parsed, blocks_of, viewed
 from tests.report.records import cell, forced, large_record, pair_cells, record, sweep
 
