@@ -1,4 +1,4 @@
-"""The commands that the README and the docs show are run, or parsed where they need a cluster; and links lead somewhere."""
+"""The commands that the docs show are run, or parsed where they need a cluster; and their links lead somewhere."""
 
 import glob
 import gzip
