@@ -27,7 +27,7 @@ def test_every_preset_loads(name):
         ("crlf.yaml", CLEAN.replace("\n", "\r\n").encode()),
         ("bom.yaml", CLEAN.encode("utf-8-sig")),
         ("utf16.yaml", CLEAN.encode("utf-16")),
-        ("packed.yaml.gz", gzip.compress(CLEAN.encode())),
+        ("packed.yaml.gz", gzip.compress(CLEAN.encode(), mtime=0)),
         ("marked.yaml", f"---\n{CLEAN}---\n".encode()),
     ],
 )
