@@ -89,7 +89,7 @@ def test_every_node_is_measured_alone_and_in_a_pair_and_smaller_counts_are_swept
 
 def test_a_pair_stays_inside_its_rack(launch):
     record = launch("abcdef", racks="121213").record
-    assert ["".join(m.nodes) for m in record.pair_measurements] == ["ac", "bd", "ce"]
+    assert ["".join(m.nodes) for m in record.pair_measurements] == ["ac", "bd", "ce", "ae"]
 
 
 def test_one_machine_measures_nothing_twice(launch):
