@@ -2,7 +2,6 @@
 
 import argparse
 import asyncio
-import contextlib
 import gc
 import gzip
 import json
@@ -19,6 +18,7 @@ from ..core.frames import to_frames
 from ..core.orders import Orders
 from ..core.updates import Update
 from .agent import serve
+from .cancelling import cancel
 from .host import Host
 from .identity import node_name
 from .roster import Roster
@@ -80,8 +80,8 @@ async def _agent(orders: Orders, arguments: argparse.Namespace) -> int:
         else:
             serving = asyncio.create_task(serve(host, arguments.nnodes, arguments.master_addr, arguments.master_port))
             stopping = asyncio.create_task(interrupted.wait())
-            stopping.add_done_callback(lambda _: serving.cancel())
-            await asyncio.wait([serving])
+            await asyncio.wait([serving, stopping], return_when=asyncio.FIRST_COMPLETED)
+            await cancel(serving)
             status = 3 if serving.cancelled() else serving.result()
     if arguments.linger:
         await interrupted.wait()
@@ -103,9 +103,7 @@ async def _lead(host: Host, node_count: int, port: int, interrupted: asyncio.Eve
     from .program import conduct
 
     await conduct(host.orders, roster, interrupted)
-    serving.cancel()
-    with contextlib.suppress(asyncio.CancelledError):
-        await serving
+    await cancel(serving)
     return 0
 
 

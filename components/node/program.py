@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 from ..core.findings import Finding
 from ..core.orders import Orders
 from ..core.updates import Progress, Update
+from .cancelling import cancel
 from .gang import Gang
 from .memory import OutOfMemory
 from .phases import admission, locate, logs, muster, nccl_tests, recheck, shapes, soak, sweep, tuning, workloads
@@ -56,8 +57,8 @@ async def conduct(orders: Orders, roster: Roster, interrupted: asyncio.Event) ->
     work, interruption = asyncio.create_task(_work(gang, roster)), asyncio.create_task(interrupted.wait())
     await asyncio.wait([work, interruption], return_when=asyncio.FIRST_COMPLETED)
     interruption.cancel()
-    if work.cancel():
-        await asyncio.wait([work])
+    if not work.done():
+        await cancel(work)
         _cut_short(gang, "interrupted", "The run was interrupted during sweep.", "Run it again.")
     for phase in _CLOSING:
         if gang.everyone:
