@@ -1,8 +1,10 @@
 """The nccl-tests engine across real pods, in an image without torch. The program replays recorded output."""
 
+import json
+
 import pytest
 
-from tests.cluster.runs import alarms, evidence, explain
+from tests.cluster.runs import alarms, evidence, explain, only
 from tests.engine.replaying import RECORDED_SWEEP, printed_cells, real_output, recorded_cells
 
 
@@ -17,12 +19,27 @@ def settings(cluster, launcher):
     }
 
 
-@pytest.mark.parametrize("launcher", ["pods", "mpijob"])
-def test_the_record_matches_the_text(runs, cluster, leftovers, operator, launcher):
-    """Under `mpijob` the operator's mpirun reaches the workers through sshd, and the engine's runs inside that one."""
+def what_the_ranks_told(record):
+    lines = evidence(record, "all_reduce_perf").splitlines()
+    told = [json.loads(line.removeprefix("# replay ")) for line in lines if line.startswith("# replay ")]
+    return sorted(told, key=lambda one: one["rank"])
+
+
+@pytest.mark.parametrize(
+    ("launcher", "daemons"),
+    [("pods", ["orted"]), ("mpijob", ["orted", "orted by ssh"]), ("mpijob-v1alpha2", ["orted", "orted"])],
+    ids=["pods", "mpijob", "mpijob-v1alpha2"],
+)
+def test_the_record_matches_the_text(runs, cluster, leftovers, operator, launcher, daemons):
+    """An MPIJob's mpirun reaches the workers through sshd or `kubectl exec`, and the engine's runs inside that one."""
     if launcher != "pods":
         operator(launcher, runs.namespace)
-    record = runs.run(settings(cluster, launcher))
+    variables = {
+        "env": {"REPLAY_TELL": "NODE_NAME SITE RANKS EXTRA", "RANKS": "c d"},
+        "kubernetes.env": {"SITE": "a b"},
+        "nccl_tests.mpirun_options": "-x EXTRA=e",
+    }
+    record = runs.run(settings(cluster, launcher) | variables)
 
     assert record.complete, explain(record)
     assert (record.engine, record.ranks, sorted(record.nodes)) == ("nccl-tests", 2, cluster.nodes[:2])
@@ -32,4 +49,19 @@ def test_the_record_matches_the_text(runs, cluster, leftovers, operator, launche
     assert (record.software.nccl, record.software.transport) == ("2.28.9", "socket")
     assert "# Avg bus bandwidth" in evidence(record, "all_reduce_perf")
     assert not [finding for finding in alarms(record) if finding.code in ("cannot-start", "step-failed")]
+    told = what_the_ranks_told(record)
+    assert [(one["NODE_NAME"], one["SITE"], one["RANKS"], one["EXTRA"]) for one in told] == [
+        (node, "a b", "c d", "e") for node in record.nodes
+    ]
+    assert [[name for name in one["ancestors"] if name.startswith("orted")] for one in told] == [daemons] * 2
+    assert leftovers(runs.namespace) == []
+
+
+@pytest.mark.parametrize("launcher", ["mpijob", "mpijob-v1alpha2"])
+def test_an_mpijob_in_an_image_without_python(runs, cluster, lab, leftovers, operator, launcher):
+    operator(launcher, runs.namespace)
+    record = runs.run(settings(cluster, launcher) | {"kubernetes.image": cluster.images.no_python})
+
+    assert record.verdict == "incomplete"
+    assert f"{cluster.images.no_python} has no python3" in only(record, "image-incomplete").message
     assert leftovers(runs.namespace) == []

@@ -3,7 +3,8 @@
 
 ../recorded holds nccl-tests 2.19.6 on two ranks that shared one H200 (-b 1K -e 1M -f 4), each with rank 0's debug
 log, less its repeated lines and tuning tables. REPLAY_FAULT is `hang SIZE`, `crash SIZE`, `wrong SIZE`, `memory SIZE`
-or `alone`. Each rank leaves its arguments and environment in the folder REPLAY_REPORTS.
+or `alone`. Each rank leaves its arguments and environment in the folder REPLAY_REPORTS. Where no folder is shared,
+REPLAY_TELL names variables that each rank prints instead, with the processes that led to it.
 """
 
 import ctypes
@@ -44,6 +45,10 @@ def main():
         print(*(line for line in lines if "Rank  1" not in line), sep="\n")
         return 0
     world = World()
+    if names := os.environ.get("REPLAY_TELL"):
+        told = {"rank": rank, "ancestors": list(ancestors())} | {name: os.environ.get(name) for name in names.split()}
+        print(f"# replay {json.dumps(told)}", flush=True)
+        world.barrier()
     for line in lines:
         if line.startswith("----"):  # mpirun's own words follow
             break
@@ -62,6 +67,15 @@ def main():
             print(line, flush=True)
     world.library.MPI_Finalize()
     return 3 if any("Test NCCL failure" in line for line in lines) else 0
+
+
+def ancestors():
+    """The parent first. A daemon leaves the sshd that started it, but keeps the login's variables."""
+    process = Path("/proc", str(os.getppid()))
+    while process.name != "0":
+        by_ssh = b"SSH_CONNECTION=" in (process / "environ").read_bytes()
+        yield (process / "comm").read_text().strip() + (" by ssh" if by_ssh else "")
+        process = Path("/proc", (process / "stat").read_text().rpartition(")")[2].split()[1])
 
 
 def misbehave(fault, rank, line):
