@@ -4,6 +4,7 @@ import dataclasses
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
+from itertools import chain, islice, pairwise
 from typing import cast
 
 from ..core.cells import Backend, Engine
@@ -18,10 +19,13 @@ MAX_ROWS = 20_000  # in one run
 MAX_OPEN_RUNS = 1_000  # a run that never ends holds back those after it, since they come in file order
 _MAX_COMMAND = 20_000
 _MAX_SETTINGS = 500
+_LINES_TO_TELL_NUMBERING = 200
 
+_LINE_NUMBER = re.compile(r"^([1-9]\d{0,11})[:-]")  # grep -n, which marks lines of context with a dash
+_PROMPT = r"(?:(?<![^\s:-])\++|\$)"  # a shell's trace, perhaps after a prefix, or its prompt
 _ASSIGNMENT = re.compile(r"""(?<![\w$-])([A-Z][A-Z0-9_]{2,80})=("[^"]*"|'[^']*'|[^\s"';]+)""")
-_EXPORT = re.compile(r"""(?:^\++|\$) export (?:'([A-Z]\w{2,80})=([^']*)')?""")  # a shell's trace, or its prompt
-_UNSET = re.compile(r"(?:^\++|\$) unset (.*)")
+_EXPORT = re.compile(_PROMPT + r""" export (?:'([A-Z]\w{2,80})=([^']*)')?""")
+_UNSET = re.compile(_PROMPT + r" unset (.*)")
 _COMMAND = re.compile(r"\b(?:mpirun|mpiexec|srun)\b")
 _PART_OF_COMMAND = re.compile(r"(?:^|\s)-x [A-Z]|_perf\b|\\\s*$|^# Asked of NCCL:")
 _OUR_TABLE = re.compile(r"# nccl-sweep run .* engine (torch|nccl-tests), backend (nccl|gloo)")
@@ -71,11 +75,20 @@ def _keep(settings: dict[str, str], assignments: Iterable[tuple[str, str]]) -> N
         settings.update(communication_settings({k: v.strip("\"'") for k, v in assignments if "$" not in v}))
 
 
+def _as_printed(lines: Iterator[str]) -> Iterator[str]:
+    """Without tabs and line numbers. Those only ever rise, which tells them from the ranks of `srun --label`."""
+    head = list(islice(lines, _LINES_TO_TELL_NUMBERING))
+    matches = [_LINE_NUMBER.match(line) for line in head if line not in ("", "--")]
+    numbered = all(matches) and all(a < b for a, b in pairwise(int(match[1]) for match in matches if match))
+    for line in chain(head, lines):
+        yield (_LINE_NUMBER.sub("", line) if numbered else line).replace("\t", " ")
+
+
 def parse_log(lines: Iterable[str], source: str) -> Iterator[tuple[Run, Circumstances]]:
     parser, shell = OutputParser(), _Shell()
     held: deque[tuple[Run, _Surroundings]] = deque()
     coming = _Surroundings()  # gathers what is printed between two runs
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(_as_printed(iter(lines)), 1):
         parser.feed(line)
         if parser.runs:
             coming.settings = shell.take()

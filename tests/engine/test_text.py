@@ -1,5 +1,7 @@
 """Layouts and mishaps of the text."""
 
+import re
+
 import pytest
 
 from nccl_sweep.components.model.errors import InputError
@@ -193,3 +195,22 @@ def test_processes_that_ran_alone(read):
 def test_an_endless_run_is_refused(read):
     with pytest.raises(InputError, match="line 20001: one run has over 20,000 rows"):
         read([outputs.row(8)] * 20_001)
+
+
+def numbered(lines, prefix="{}:"):
+    return [prefix.format(number) + line for number, line in enumerate(lines, 1)]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        pytest.param(lambda lines: [re.sub(" +", "\t", line) for line in lines], id="tabs"),
+        pytest.param(numbered, id="grep-n"),
+        pytest.param(lambda lines: ["--", *numbered(lines, "{}0-")], id="grep-n-context"),
+        pytest.param(lambda lines: numbered(lines, "job.out:{}:"), id="grep-Hn"),
+        pytest.param(lambda lines: numbered(f"0: {line}" for line in lines), id="grep-n-of-srun-label"),
+    ],
+)
+def test_tabs_and_line_numbers_change_nothing(read, saved):
+    lines = ["+ export NCCL_ALGO=Tree", *run(), "+ unset NCCL_ALGO", *run(wrong=(0, 7))]
+    assert read(saved(lines)) == read(lines)
