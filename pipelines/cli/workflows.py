@@ -3,9 +3,13 @@
 import re
 import sys
 import time
+from collections.abc import Callable
+from dataclasses import dataclass
 from enum import StrEnum
+from functools import wraps
+from inspect import Signature, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -42,14 +46,38 @@ CompiledOption = Annotated[
     Path | None,
     typer.Option(metavar="DIR", help="Send the pipeline from what `compile` wrote. By default the server has it."),
 ]
-EndpointOption = Annotated[
-    str | None, typer.Option(metavar="URL", help="Kubeflow Pipelines' API, or for Argo the Kubernetes API server.")
-]
-KubeconfigOption = Annotated[Path | None, typer.Option(metavar="FILE", help="For Argo. No default one is used.")]
-ContextOption = Annotated[str | None, typer.Option(help="Of the kubeconfig.")]
-TokenOption = Annotated[Path | None, typer.Option(metavar="FILE", help="A bearer token. Or set NCCL_SWEEP_TOKEN.")]
-CaOption = Annotated[Path | None, typer.Option(metavar="FILE", help="The authority of the endpoint's certificate.")]
-NamespaceOption = Annotated[str | None, typer.Option(help="Where the pipeline runs, as given to `compile`.")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Target:
+    """The options that say which server to ask, and as whom."""
+
+    namespace: Annotated[str | None, typer.Option(help="Where the pipeline runs, as given to `compile`.")] = None
+    endpoint: Annotated[
+        str | None, typer.Option(metavar="URL", help="Kubeflow Pipelines' API, or for Argo the Kubernetes API server.")
+    ] = None
+    kubeconfig: Annotated[Path | None, typer.Option(metavar="FILE", help="For Argo. No default one is used.")] = None
+    context: Annotated[str | None, typer.Option(help="Of the kubeconfig.")] = None
+    token_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A bearer token. Or set NCCL_SWEEP_TOKEN.")
+    ] = None
+    ca_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The authority of the endpoint's certificate.")
+    ] = None
+
+
+def _with_target(command: Callable[..., None]) -> Callable[..., None]:
+    """Typer has no groups of options, so it is shown the fields of _Target in place of the parameter `target`."""
+    own = [parameter for parameter in signature(command).parameters.values() if parameter.name != "target"]
+    shared = signature(_Target).parameters
+
+    @wraps(command)
+    def gathering(**options: Any) -> None:
+        target = _Target(**{name: options.pop(name) for name in shared})
+        command(**options, target=target)
+
+    gathering.__dict__["__signature__"] = Signature([*own, *shared.values()])
+    return gathering
 
 
 @commands.command("compile")
@@ -96,6 +124,7 @@ def compile_pipelines(
 
 
 @commands.command()
+@_with_target
 def submit(
     engine: EngineOption,
     config: NameArgument = None,
@@ -103,16 +132,12 @@ def submit(
     param: ParamOption = None,
     wait: Annotated[bool, typer.Option("--wait", help="Wait for the run, and exit by its verdict.")] = False,
     compiled: CompiledOption = None,
-    namespace: NamespaceOption = None,
-    endpoint: EndpointOption = None,
-    kubeconfig: KubeconfigOption = None,
-    context: ContextOption = None,
-    token_file: TokenOption = None,
-    ca_file: CaOption = None,
+    *,
+    target: _Target,
 ) -> None:
     """Start one run on Kubeflow or Argo, and print its id."""
     launch = _launch(pipeline, config, param, compiled)
-    server = _connect(engine, endpoint, kubeconfig, context, ca_file, namespace, token_file)
+    server = _connect(engine, target)
     run = server.submit(launch)
     print(run, flush=True)
     if wait:
@@ -122,6 +147,7 @@ def submit(
 
 
 @commands.command()
+@_with_target
 def schedule(
     engine: EngineOption,
     cron: Annotated[str, typer.Option(metavar="EXPR", help=_CRON_HELP)],
@@ -133,12 +159,8 @@ def schedule(
     pipeline: PipelineOption = PipelineName.sweep,
     param: ParamOption = None,
     compiled: CompiledOption = None,
-    namespace: NamespaceOption = None,
-    endpoint: EndpointOption = None,
-    kubeconfig: KubeconfigOption = None,
-    context: ContextOption = None,
-    token_file: TokenOption = None,
-    ca_file: CaOption = None,
+    *,
+    target: _Target,
 ) -> None:
     """Make or update a recurring run, which never overlaps itself and never catches up."""
     from ..cron import five_fields
@@ -148,7 +170,7 @@ def schedule(
     if name is not None and not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,50}[a-z0-9])?", name):
         raise InputError(f'--name "{name}": is not a schedule\'s name; use up to 52 of a to z, 0 to 9 and `-`')
     launch, cron = _launch(pipeline, config, param, compiled), five_fields(cron)
-    server = _connect(engine, endpoint, kubeconfig, context, ca_file, namespace, token_file)
+    server = _connect(engine, target)
     print(f"{server.schedule(launch, name or NAMES[pipeline], cron, timezone)}.")
 
 
@@ -158,13 +180,11 @@ def _launch(pipeline: PipelineName, config: str | None, params: list[str] | None
     return Launch(pipeline.value, to_form(pipeline.value, config, params or ()), compiled)
 
 
-def _connect(
-    engine: EngineName, endpoint: str | None, kubeconfig: Path | None, context: str | None, ca_file: Path | None,
-    namespace: str | None, token_file: Path | None,
-) -> "Engine":  # fmt: skip
+def _connect(engine: EngineName, target: _Target) -> "Engine":
     from ..launching import Connection, read_token
 
-    connection = Connection(endpoint, kubeconfig, context, ca_file, namespace, read_token(token_file))
+    token = read_token(target.token_file)
+    connection = Connection(target.endpoint, target.kubeconfig, target.context, target.ca_file, target.namespace, token)
     if engine == "argo":
         from ..argo_client import Argo
 
