@@ -5,11 +5,12 @@ from itertools import pairwise
 from statistics import geometric_mean
 
 from ..core.ceiling import spares_the_wire
+from ..core.cells import UNKNOWN
 from ..core.series import Series
 from ..core.sizes import format_size
 from ..core.words import listed
 from ..model.comparison import Line, Ratio
-from .wording import figure, rate, scale, size_range
+from .wording import figure, rate, scale, size_range, unknown_choices
 
 _WORTH_SAYING = 1.1  # for sizes other than the largest
 
@@ -112,7 +113,7 @@ def _latency(lines: Sequence[Line]) -> str | None:
     if len(floors) < len(lines) or floors[-1][0] < _WORTH_SAYING * floors[0][0]:
         return None
     (least, quickest), (most, slowest) = floors[0], floors[-1]
-    return f"The smallest messages take {figure(least)} µs on {quickest} and {figure(most)} µs on {slowest}."
+    return f"Small messages take at best {figure(least)} µs on {quickest} and {figure(most)} µs on {slowest}."
 
 
 def _shares(lines: Sequence[Line]) -> str | None:
@@ -126,7 +127,7 @@ def _by_scale(lines: Sequence[Line], size: int) -> str:
     named = len(set(counts)) < len(counts) or None in counts
     steps = (f"{rate(_busbw(line, size))} on {line.label if named else scale(line.curve.series)}" for line in ordered)
     floors = [line.curve.latency_floor_us or 0 for line in (ordered[0], ordered[-1])]
-    latency = f" The smallest messages go from {figure(floors[0])} to {figure(floors[1])} µs." if all(floors) else ""
+    latency = f" The latency floor goes from {figure(floors[0])} to {figure(floors[1])} µs." if all(floors) else ""
     name = lines[0].curve.series.collective or "the collective"
     odd = "".join(
         f" {scale(line.curve.series)} is out of line, slower than {scale(larger.curve.series)}."
@@ -162,7 +163,10 @@ def unlike(lines: Sequence[Line]) -> Iterator[str]:
             yield f"Not like for like: the {name} is {each}."
         elif name in ("collective", "node count") and (unknown := [s for s, value in values.items() if value is None]):
             yield f"The {name} of {listed(unknown)} is not known, so the runs may not be like for like."
-    if forced := [f"{line.side} ({line.curve.series.forced})" for line in lines if line.curve.series.forced]:
+    for name in ("algorithm", "protocol"):
+        if unknown := [line.side for line in lines if name in unknown_choices(line.curve.series)]:
+            yield f"The {name} of {listed(unknown)} is not known, so the runs may not be like for like."
+    if forced := [f"{line.side} ({line.curve.series.forced})" for line in lines if _was_forced(line.curve.series)]:
         yield f"NCCL was not left to choose in {listed(forced)}, so this is not what a job would get by default."
     if rising := [
         line.side for line in lines if line.curve.peak_busbw_gb_per_s and not line.curve.plateau_busbw_gb_per_s
@@ -170,6 +174,10 @@ def unlike(lines: Sequence[Line]) -> Iterator[str]:
         yield f"The sweep of {listed(rising)} stopped before a plateau showed; larger sizes may change the picture."
     if any(_may_pass_the_wire(line.curve.series) for line in lines):
         yield "On two nodes, all_reduce by Tree or NVLS can pass the wire rate; only Ring shows what the wire carried."
+
+
+def _was_forced(series: Series) -> bool:
+    return bool({series.algorithm, series.protocol} - {"default", UNKNOWN})
 
 
 def _may_pass_the_wire(series: Series) -> bool:

@@ -16,12 +16,14 @@ from uuid import uuid4
 from pydantic import BaseModel, ValidationError
 
 from ..model.errors import InputError
+from ..model.figures import check_figures
 from ..model.record import MAX_RECORD_BYTES, Moment, Record, parse_record
 from .baselines import Choice, Precedent
 from .past import pasts_of
 from .store import Store
 
 _RUN = re.compile(r"(?P<cluster>[^/]+)/(?P<stamp>\d{8}T\d{6}Z)-(?P<run_id>[^/]+)\.json")
+_COMPRESSED = re.compile(r"(.*\.json)\.(?:gz|bz2|xz|zst|zip)")
 _UNDATED = "00000000T000000Z"
 _BATCH_BYTES = 16 << 20
 # Judging reads the newest runs up to this much, and beyond it only until it has enough that are sound.
@@ -99,6 +101,14 @@ class Archive:
                 yield record
         yield from _by_age(strays)
 
+    def compressed(self) -> list[str]:
+        """A message for each compressed record that may be this cluster's, or any cluster's if it has no name."""
+        return [
+            f"{self.store.url}/{packed[0]}: is compressed, and a history reads only plain records; unpack it"
+            for packed in map(_COMPRESSED.fullmatch, sorted(self._sizes))
+            if packed and not (self.cluster and (run := _RUN.fullmatch(packed[1])) and run["cluster"] != self.folder)
+        ]
+
     @cached_property
     def _sizes(self) -> dict[str, int]:
         return self.store.sizes()
@@ -131,8 +141,9 @@ class Archive:
 
     def _parsed(self, names: list[str]) -> Iterator[Record]:
         for name, data in self._contents(names):
+            source = f"{self.store.url}/{name}"
             try:
-                yield parse_record(data, f"{self.store.url}/{name}")
+                yield check_figures(parse_record(data, source), source)
             except InputError as error:
                 self.unreadable.append(str(error))
 

@@ -2,6 +2,7 @@
 
 from ..core import curves
 from ..core.ceiling import BEYOND_SHARE, Wire, algorithm_that_ran, ceiling_gb_per_s, wire_rate_gb_per_s
+from ..core.cells import UNKNOWN
 from ..core.collectives import NCCL_NAMES
 from ..core.losses import SCALING
 from ..core.series import Points, Series, by_series
@@ -43,6 +44,8 @@ def describe_curve(series: Series, points: Points, standards: Standards, among: 
 
 def _ceiling(wire: Wire, series: Series, points: Points, busbw: float) -> Ceiling | None:
     algorithm = algorithm_that_ran(series, points)
+    if algorithm == UNKNOWN or series.protocol == UNKNOWN:
+        return None
     ceiling, wire_rate = ceiling_gb_per_s(wire, series, algorithm), wire_rate_gb_per_s(wire, series)
     if ceiling and algorithm == "default" and busbw > BEYOND_SHARE * ceiling:
         ceiling = ceiling_gb_per_s(wire, series, "nvls")  # then it was not Ring that NCCL chose

@@ -15,7 +15,7 @@ from ..model.assessment import Assessment, Curve, Rating
 from ..model.record import Record
 from .landmarks import describe_curve, swept_curves
 from .standards import Standards, machine_name
-from .wording import figure, label, rate, scale
+from .wording import figure, label, rate, scale, unknown_choices
 
 _NEAR_PUBLISHED = 0.8  # published figures are from good days, and leave out many conditions
 _SEARCH = "`locate: always` searches for a slow node or link."
@@ -74,6 +74,8 @@ def _lack(group: Record, standards: Standards, curve: Curve) -> str:
         return "the NICs are not known, and no published figure matches. Set `machine`, `expect` or `floors`."
     if not series.node_count or not series.collective:
         return f"the output does not say {'how many nodes' if series.collective else 'which collective'} ran."
+    if unknown := unknown_choices(series):
+        return f"the record does not say which {' and '.join(unknown)} NCCL was asked for."
     share = f"it is {curve.ceiling.share:.0%} of its own ceiling, but " if curve.ceiling else ""
     return f"{share}only Ring, or NCCL's own choice, in a collective that has a ring shows what the fabric delivers."
 

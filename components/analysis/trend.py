@@ -33,7 +33,7 @@ def trend_of(archive: Archive) -> Trend:
         runs=rows,
         lines=lines[:_MOST_LINES],
         nodes=list(_nodes(precedent.runs)),
-        unreadable=list(dict.fromkeys(archive.unreadable)),
+        unreadable=[*dict.fromkeys(archive.unreadable), *archive.compressed()],
     )
 
 

@@ -7,6 +7,7 @@ from itertools import groupby
 from statistics import fmean
 
 from ..core.blame import CODES
+from ..core.cells import UNKNOWN
 from ..core.collectives import COLLECTIVES
 from ..core.duels import DEFAULT, TUNING, Contest, Duel, Forced, asked, contests, harmless, ran, standing, unsafe
 from ..core.sizes import format_size
@@ -35,6 +36,8 @@ def why_no_advice(group: Record) -> str:
         return "the run used gloo, which has no algorithms or protocols to choose from"
     if group.ranks == 1:
         return "on one rank NCCL only copies, and has nothing to choose"
+    if DEFAULT not in choices and any(UNKNOWN in forced for forced in choices):
+        return "the record does not say which algorithm and protocol NCCL was asked for"
     if DEFAULT not in choices:
         return (
             "NCCL's default was not measured; add `default` to the sweep, or give a RUN without NCCL_ALGO as well. "

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from ..core.cells import UNKNOWN
 from ..core.series import Series
 from ..core.sizes import format_size
 from ..core.words import counted
@@ -25,6 +26,10 @@ def scale(series: Series) -> str:
     if series.node_count:
         return counted(series.node_count, "node")
     return counted(series.ranks, "rank") if series.ranks else ""
+
+
+def unknown_choices(series: Series) -> list[str]:
+    return [name for name in ("algorithm", "protocol") if getattr(series, name) == UNKNOWN]
 
 
 def label(series: Series, among: Iterable[Series] = ()) -> str:

@@ -1,13 +1,19 @@
 """A cell is one thing to measure; a measurement is what came of it; the cell key says what may be compared."""
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
+
+from .codec import NullAs
 
 Backend = Literal["nccl", "gloo"]
 Engine = Literal["torch", "nccl-tests"]
 CellStatus = Literal["ok", "unsupported", "skipped", "timeout", "error"]
 # graph: operations replayed from a CUDA graph. eager: launched one by one. host: by the host's clock, for gloo.
 Timing = Literal["graph", "eager", "host"]
+
+# An algorithm or protocol that a record does not give. It is a choice apart, and never stands for `default`.
+UNKNOWN = "unknown"
+Asked = Annotated[str, NullAs(UNKNOWN)]
 
 # The record's lists of measurements.
 Section = Literal[
@@ -38,8 +44,8 @@ class Measurement:
     size_bytes: int
     dtype: str | None = "float32"
     in_place: bool | None = True
-    algorithm: str = "default"  # what was asked for; always `default` under gloo, which has no choice
-    protocol: str = "default"
+    algorithm: Asked = "default"  # what was asked for; always `default` under gloo, which has no choice
+    protocol: Asked = "default"
     observed_algorithm: str | None = None  # what NCCL's log says that it ran
     observed_protocol: str | None = None
     timing: Timing | None = None
@@ -73,8 +79,8 @@ class Measurement:
     def unconfirmed(self) -> bool:
         """Whether an algorithm or protocol was asked for, and NCCL's log does not show that it ran."""
         return self.status == "ok" and (
-            self.algorithm not in ("default", self.observed_algorithm)
-            or self.protocol not in ("default", self.observed_protocol)
+            self.algorithm not in ("default", UNKNOWN, self.observed_algorithm)
+            or self.protocol not in ("default", UNKNOWN, self.observed_protocol)
         )
 
 

@@ -21,6 +21,20 @@ def decode(kind: type[T], value: Any) -> T:
     return typing.cast(T, _decoder(hint)(value))
 
 
+@dataclasses.dataclass(frozen=True)
+class NullAs:
+    """For `Annotated[str, ...]`: a word that stands in memory for what is null in a run record."""
+
+    word: str
+
+    def __get_pydantic_core_schema__(self, _source: Any, handler: Any) -> dict[str, Any]:
+        """Spelled out, since this module may not import pydantic."""
+        stored = handler.generate_schema(str | None)
+        read = {"type": "no-info", "function": lambda value: self.word if value is None else value}
+        write = {"type": "function-plain", "function": lambda value: None if value == self.word else value}
+        return {"type": "function-after", "schema": stored, "function": read, "serialization": write}
+
+
 @functools.cache
 def _decoder(kind: Any) -> Callable[[Any], Any]:
     """Made once for each type: node 0 decodes an answer from every rank, several times in each cell."""

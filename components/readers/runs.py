@@ -9,6 +9,7 @@ import pydantic_core
 
 from ..core.nccl_tests_output import PROGRAMS
 from ..model.errors import InputError
+from ..model.figures import check_figures
 from ..model.files import read_lines
 from ..model.record import MAX_RECORD_BYTES, Record, parse_record
 from .nccl_tests_json import parse_document
@@ -67,6 +68,10 @@ def _entries(folder: Path) -> Iterator[Path]:
 
 
 def _read(path: Path, collective: str | None) -> Iterator[Record]:
+    return (check_figures(record, str(path)) for record in _parse(path, collective))
+
+
+def _parse(path: Path, collective: str | None) -> Iterator[Record]:
     if path.is_dir():
         if not (path / RECORD_NAME).is_file():
             raise InputError(f"{path}: is a folder without a {RECORD_NAME}; name a run's folder, or a file in this one")

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from itertools import groupby
 from statistics import fmean
 
-from ..core.cells import Measurement
-from ..core.duels import ASSUMED_NOISE, noise_between_cells, sampling_noise
+from ..core.cells import UNKNOWN, Measurement
+from ..core.duels import ASSUMED_NOISE, noise_between_cells, ran, sampling_noise
 from .curves import Curve
 from .document import Entry, Note, Table
 from .words import MISSING, choice_name, percent, size_range
@@ -52,7 +52,8 @@ def contests(rivals: Sequence[Curve]) -> list[Contest]:
     by_size = defaultdict(list)
     for curve in rivals:
         for m in curve.cells:
-            by_size[m.size_bytes].append(m)
+            if UNKNOWN not in ran(m):
+                by_size[m.size_bytes].append(m)
     between_cells = noise_between_cells({m.size_bytes: m for m in curve.cells} for curve in rivals)
     return [contest for size in sorted(by_size) if (contest := _contest(by_size[size], between_cells))]
 

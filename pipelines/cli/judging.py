@@ -164,7 +164,8 @@ def _archive(url: str, cluster: str | None, endpoint: str | None, may_be_new: bo
     known = clusters_in(store)
     names = ", ".join(name or "(unnamed)" for name in known)
     if not known:
-        raise InputError(f"{url}: holds no run; give the URL that is in the configuration's history.url")
+        elsewhere = f"{url}: holds no run; give the URL that is in the configuration's history.url"
+        raise InputError("\n".join(Archive(store, None).compressed()[:5]) or elsewhere)
     if cluster and cluster not in known:
         raise InputError(f'--cluster: "{cluster}" has no run in {url}; choose from {names}')
     if not cluster and len(known) > 1:
@@ -175,7 +176,7 @@ def _archive(url: str, cluster: str | None, endpoint: str | None, may_be_new: bo
 def _tell(words: str, archive: "Archive") -> None:
     from nccl_sweep.components.report.words import printable
 
-    for message in dict.fromkeys(archive.unreadable):
+    for message in [*dict.fromkeys(archive.unreadable), *archive.compressed()]:
         print(f"nccl-sweep: passed over {printable(message)}", file=sys.stderr)
     print(printable(words))
 
