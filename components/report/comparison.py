@@ -95,7 +95,7 @@ def _panel_charts(panel: Panel, styles: dict[str, int]) -> Iterator[Chart]:
     ]
     yield Chart(title="Bus bandwidth, higher is better", y_label="GB/s", lines=lines(speeds))
     yield Chart(
-        title=f"Speed against {panel.lines[0].label}",
+        title=f"{'Bus bandwidth' if _scaled_by_ranks(panel) else 'Speed'} against {panel.lines[0].label}",
         y_label="Ratio, above 1× is faster",
         y_axis="ratio",
         lines=lines([[Point(r.size_bytes, r.ratio, (r.low, r.high)) for r in ln.ratios] for ln in panel.lines]),
@@ -110,6 +110,12 @@ def _panel_charts(panel: Panel, styles: dict[str, int]) -> Iterator[Chart]:
     yield Chart(
         title="Share of each one's own ceiling", y_label="%", lines=lines(shares), levels=[Rule("ceiling", 100)]
     )
+
+
+def _scaled_by_ranks(panel: Panel) -> bool:
+    """Whether the ratios allow for different numbers of ranks, and so are not those of the times."""
+    ranks = {line.curve.series.ranks or 1 for line in panel.lines}
+    return len(ranks) > 1 and min(ranks) > 1
 
 
 def _standing(ratio: compared.Ratio) -> str:
@@ -127,7 +133,9 @@ def _ranges_table(panel: Panel) -> Table:
         if line.ratios:
             rows.append([line.label, *("; ".join(spans) or MISSING for spans in ranges.values())])
     reference = panel.lines[0].label if panel.lines else ""
-    return Table([f"Against {reference}", "Faster at", "Slower at", "Too close to call at"], rows).trimmed()
+    caption = "By bus bandwidth, which can be higher on more ranks even where an operation takes longer."
+    columns = [f"Against {reference}", "Faster at", "Slower at", "Too close to call at"]
+    return Table(columns, rows, caption * _scaled_by_ranks(panel)).trimmed()
 
 
 def _sizes_table(panel: Panel) -> Table:

@@ -71,7 +71,7 @@ def _trend_blocks(lines: list[TrendLine], runs: list[TrendRun]) -> Iterator[Bloc
     for line in lines[:_MOST_CHARTS]:
         chart = _chart(line, runs)
         marked = any(point.mark for point in chart.lines[0].points)
-        yield Charts([chart], "A red circle marks a run with a regression." * marked)
+        yield Charts([chart], "A red circle marks a run with a regression, in this curve or another." * marked)
     if lines:
         rows = [
             [line.label, f"{len(line.points):,}", *(_FIGURES[line.metric](line.points[i].value) for i in (0, -1))]

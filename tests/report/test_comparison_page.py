@@ -1,3 +1,5 @@
+import dataclasses
+
 import pytest
 
 from nccl_sweep.components.analysis.analyze import analyze
@@ -82,3 +84,14 @@ def test_every_public_sample_gives_a_readable_summary(shared):
         assert text.startswith(f"{run.verdict.upper()}: {path.name}")
         assert "nccl-tests engine" in text
         assert not {"None", "nan", "inf"} & set(text.split()), path.name
+
+
+def test_a_ratio_between_rank_counts_is_said_to_be_of_bus_bandwidth():
+    page = comparison_page(compare({"a": [record(sweep(16))], "b": [record(sweep(8), ranks=8)]}))
+    assert charts(page)[1].title.startswith("Bus bandwidth against a")
+    assert "even where an operation takes longer" in page_markdown(page)
+
+
+def test_the_latency_floor_is_not_said_to_be_the_time_of_the_smallest_size():
+    slow = [dataclasses.replace(m, time_us=m.time_us * 2) for m in sweep(16)]
+    assert "Small messages take at best" in compare({"a": [record(sweep(16))], "b": [record(slow)]}).conclusion

@@ -55,3 +55,7 @@ def test_a_slowed_node_then_a_stale_one_come_first():
 
 def test_an_empty_history_is_a_page_too():
     assert "No runs yet." in page_html(history_page(Trend(cluster=None, summary="No runs yet.", runs=[])))
+
+
+def test_a_circle_is_not_said_to_be_about_the_curve_that_it_is_on():
+    assert "regression, in this curve or another" in page_html(history_page(trend()))
