@@ -29,7 +29,7 @@ _RANK = re.compile(
 _OUT_OF_BOUNDS = re.compile(r"Out of bounds values\s*:\s*(\d{1,15})")
 _AVERAGE = re.compile(r"Avg bus bandwidth\s*:\s*(\d+(?:\.\d+)?(?:e[+-]\d\d)?)?")
 _LIBRARY = re.compile(r"[NR]CCL version\s*:?\s*(\d+\.\d+\.\d+)")
-_FAILURE = re.compile(r"(?:\S+: )?Test (?:(?:NCCL|CUDA|HIP) failure|timeout) .*|Invalid number of GPUs.*")
+FAILURE = re.compile(r"(?:\S+: )?Test (?:(?:NCCL|CUDA|HIP) failure|timeout) .*|Invalid number of GPUs.*")
 
 
 class Device(NamedTuple):
@@ -46,6 +46,7 @@ class Run:
     hint: str | None = None  # from an echoed command or a failure's stack, which may be another run's
     version: str | None = None
     library: str | None = None
+    warm_up_iterations: int | None = None
     iterations: int | None = None
     graph_launches: int | None = None
     reduced_max_bytes: int | None = None  # the GPUs had no memory for more
@@ -161,6 +162,7 @@ class OutputParser:
             elif match[4]:
                 run.program = _named(_PROGRAM, line)
             else:
+                run.warm_up_iterations = _setting("warmup iters", line)
                 run.iterations = _setting(r"(?<!warmup )(?<!agg )\biters", line)
                 run.graph_launches = _setting("graph", line) or 0
         elif match := _RANK.search(line):
@@ -198,7 +200,7 @@ class OutputParser:
             return
         if "Test " in line or "Invalid number" in line:
             run.hint = _named(_SOURCE_FILE, line) or run.hint
-            if (match := _FAILURE.search(line)) and len(run.failures) < _MAX_FAILURES:
+            if (match := FAILURE.search(line)) and len(run.failures) < _MAX_FAILURES:
                 run.failures.append(match[0].strip()[:300])
         elif match := _LIBRARY.search(line):
             run.library = match[1]

@@ -89,10 +89,11 @@ class Gang:
         names = [] if nodes is None else [node.name for node in nodes]
         results = []
         team, keep_output = self.team(nodes, rail), self.publish if section == "measurements" else None
+        swept = self.measurements["measurements"]
         measurer = (
             Measurer(team, method)
             if grid.engine == "torch"
-            else NcclTestsMeasurer(team, method, self.orders, self.everyone[0], keep_output)
+            else NcclTestsMeasurer(team, method, self.orders, self.everyone[0], swept, keep_output)
         )
         async for outcome in measurer.run(list(cells)):
             if outcome.failure:

@@ -30,6 +30,14 @@ def _this_python_first():
         yield
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _no_gpus():
+    """The recording has two ranks, however many GPUs this machine has."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CUDA_VISIBLE_DEVICES", "")
+        yield
+
+
 def command(folder, sweep=(), env=(), nccl_tests=(), **more):
     (folder / "reports").mkdir(exist_ok=True)
     config = {
@@ -83,7 +91,7 @@ def healthy(cli, tmp_path_factory):
     arguments = command(
         folder,
         sweep={"collectives": ["all_reduce", "all_gather"], "algorithms": ["default", "tree"], "share_gpu": True},
-        env={"TEST_EVERYONES": AWKWARD},
+        env={"TEST_EVERYONES": AWKWARD, "NCCL_TESTS_SPLIT": "MOD 2", "NCCL_TESTS_SPLIT_MASK": "0x7"},
         rank_env=[{"TEST_OWN": "first"}, {"TEST_OWN": AWKWARD}],
         nccl_tests={
             "mpirun_options": "-x 'TEST_API_TOKEN=hush hush' --map-by slot --mca plm_rsh_args '-p 222'",
@@ -147,6 +155,11 @@ def test_settings_reach_each_rank_as_text(healthy):
     assert "hush" not in (healthy / "run.json").read_text()
 
 
+def test_the_ranks_are_not_split_into_groups(healthy):
+    """nccl-tests would then print the figures of a smaller communicator than the record names."""
+    assert not [name for rank in reports(healthy) for name in rank["environment"] if "SPLIT" in name]
+
+
 def test_refused_and_oversized_cells_change_no_verdict(sweep):
     record = sweep("pass", sweep={"algorithms": ["nvls", "default"]}, env={"REPLAY_FAULT": "memory 300000"})
     left = {(m["algorithm"], m["status"], m["size_bytes"]) for m in record["measurements"] if m["status"] != "ok"}
@@ -163,6 +176,26 @@ def test_a_failure_costs_one_size(sweep, fault, status, code):
     assert [m["status"] for m in record["measurements"]] == ["ok"] * 4 + [status] * 2 + ["ok"] * 6
     assert list(findings(record, "fail")) == [code]
     assert fault == "hang" or findings(record, "fail")[code]["device"] == "local rank 1"
+
+
+def test_a_crash_of_every_rank_blames_no_node(sweep):
+    record = sweep("fail", env={"REPLAY_FAULT": "segfault 1048576"})
+    [failure] = findings(record, "fail").values()
+    assert (failure["code"], failure["node"]) == ("cell-error", None)
+    assert "Segmentation fault" in failure["message"]
+
+
+def test_a_gpu_lost_in_the_sweep_is_not_put_down_to_the_image(sweep):
+    record = sweep("fail", env={"REPLAY_FAULT": "lost 262144"})
+    assert [m["status"] for m in record["measurements"]] == ["ok"] * 8 + ["error"] * 4
+    assert "no CUDA-capable device" in record["measurements"][-1]["reason"]
+    assert "cannot-start" not in findings(record, "warn")
+
+
+def test_wrong_values_that_only_the_footer_shows_fail(sweep):
+    record = sweep("fail", env={"REPLAY_FAULT": "bounds"})
+    assert {m["wrong"] for m in record["measurements"]} == {None}
+    assert list(findings(record, "fail")) == ["wrong-values"]
 
 
 def test_wrong_values_fail(sweep):
@@ -219,20 +252,53 @@ def path_without_ssh(folder):
     return str(folder)
 
 
-def test_two_hosts_without_ssh_inside_another_job(tmp_path):
+def run_on_hosts(arguments, environments):
+    """One agent for each name, all on loopback. Gives node 0's exit status."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    arguments = [*command(tmp_path, sweep={"ranks_per_node": 1}), "--nnodes", "2", "--master-addr", "127.0.0.1"]
-    outer = {"SLURM_JOBID": "7", "SLURM_NODELIST": "elsewhere", "OMPI_UNIVERSE_SIZE": "9", "PMIX_RANK": "5"}
-    outer |= {"PATH": path_without_ssh(tmp_path / "bin"), "OMPI_MCA_plm": "isolated"}
+    place = ["--nnodes", str(len(environments)), "--master-addr", "127.0.0.1", "--master-port", str(port)]
     hosts = [
         subprocess.Popen(
-            [*COMMAND, *arguments, "--master-port", str(port), "--node-rank", str(index)],
-            env={**os.environ, **outer, "NODE_NAME": name},
+            [*COMMAND, *arguments, *place, "--node-rank", str(index)], env={**os.environ, **own, "NODE_NAME": name}
         )
-        for index, name in enumerate("ab")
+        for index, (name, own) in enumerate(environments.items())
     ]
-    assert [host.wait() for host in hosts] == [0, 0]
+    first, *others = [host.wait() for host in hosts]
+    assert not any(others)
+    return first
+
+
+def places(folder):
+    return {(r["environment"]["OMPI_COMM_WORLD_RANK"], r["environment"]["NODE_NAME"]) for r in reports(folder)}
+
+
+def test_two_hosts_without_ssh_inside_another_job(tmp_path):
+    outer = {"SLURM_JOBID": "7", "SLURM_NODELIST": "elsewhere", "OMPI_UNIVERSE_SIZE": "9", "PMIX_RANK": "5"}
+    outer |= {"PATH": path_without_ssh(tmp_path / "bin"), "OMPI_MCA_plm": "isolated"}
+    assert run_on_hosts(command(tmp_path, sweep={"ranks_per_node": 1}), {"a": outer, "b": outer}) == 0
     assert recorded_cells(record_in(tmp_path), "all_reduce") == printed_cells(real_output("all_reduce-default"))
-    places = {(r["environment"]["OMPI_COMM_WORLD_RANK"], r["environment"]["NODE_NAME"]) for r in reports(tmp_path)}
-    assert places == {("0", "a"), ("1", "b")}
+    assert places(tmp_path) == {("0", "a"), ("1", "b")}
+
+
+def test_a_mapping_for_whole_nodes_does_not_put_a_pair_on_one(tmp_path):
+    options = {"mpirun_options": "--map-by ppr:2:node --oversubscribe"}
+    assert run_on_hosts(command(tmp_path, sweep={"ranks_per_node": 1}, nccl_tests=options), {"a": {}, "b": {}}) == 0
+    assert places(tmp_path) == {("0", "a"), ("1", "b")}
+
+
+DRIVER = """
+#include <stdlib.h>
+int cuInit(int flags) { return 0; }
+int cuDeviceGetCount(int *count) { *count = atoi(getenv("TEST_GPUS")); return 0; }
+"""
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
+def test_a_node_whose_gpus_cuda_cannot_use_is_left_out(tmp_path):
+    subprocess.run(["cc", "-shared", "-xc", "-", "-o", tmp_path / "libcuda.so.1"], input=DRIVER, text=True, check=True)
+    gpus = {"a": "1", "b": "0", "c": "1"}
+    hosts = {name: {"LD_LIBRARY_PATH": str(tmp_path), "TEST_GPUS": count} for name, count in gpus.items()}
+    assert run_on_hosts(command(tmp_path, sweep={"ranks_per_node": None}), hosts) == 1
+    record = record_in(tmp_path)
+    assert (record["nodes"], findings(record, "fail")["cannot-start"]["node"]) == (["a", "c"], "b")
+    assert recorded_cells(record, "all_reduce") == printed_cells(real_output("all_reduce-default"))

@@ -89,8 +89,12 @@ def host_alias(position: int) -> str:
 
 
 def mpirun_command(
-    mpirun: str, hostfile: Path, ranks: int, options: Sequence[str], program: Sequence[str]
+    mpirun: str, hostfile: Path, slots: Sequence[int], options: Sequence[str], program: Sequence[str]
 ) -> list[str]:
+    """`slots` has the number of ranks on each node."""
+    # `ppr:8:node` takes no notice of the slots, and would put both ranks of a pair test on its first node.
+    per_resource = r"(^|map-by=)ppr:\d+:" + (r"\w+" if max(slots) == 1 else "node")
+    options, ranks = [re.sub(per_resource, r"\1slot", option) for option in options], sum(slots)
     # Open MPI would pin each rank to one core, which it then shares with NCCL's proxy threads.
     defaults = {"bind-to": "none", "map-by": "slot"}
     given = {option.lstrip("-").partition("=")[0] for option in options}
@@ -133,4 +137,7 @@ def rank_script(program: str, variables_by_rank: Sequence[Mapping[str, str]]) ->
         f"{rank}) export {shlex.join(f'{name}={value}' for name, value in variables.items())};;"
         for rank, variables in enumerate(variables_by_rank)
     ]
-    return "\n".join(['case "$OMPI_COMM_WORLD_LOCAL_RANK" in', *cases, "esac", f'exec {shlex.quote(program)} "$@"', ""])
+    # With either, nccl-tests would print the figures of a smaller communicator than the cells name.
+    whole = "unset NCCL_TESTS_SPLIT NCCL_TESTS_SPLIT_MASK"
+    lines = ['case "$OMPI_COMM_WORLD_LOCAL_RANK" in', *cases, "esac", whole, f'exec {shlex.quote(program)} "$@"']
+    return "\n".join([*lines, ""])

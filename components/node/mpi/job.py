@@ -110,7 +110,7 @@ class Job:
         mpirun, site = find_mpirun(self._orders), {**os.environ, **self._orders.env}
         environment = mpi_environment(site, folder, interface_of(self._head.address), settings)
         return await asyncio.create_subprocess_exec(
-            *mpirun_command(mpirun, folder / "hosts", sum(slots.values()), settings.mpirun_options, program),
+            *mpirun_command(mpirun, folder / "hosts", list(slots.values()), settings.mpirun_options, program),
             env=for_mpirun_alone(environment, folder / "starter"),
             stdin=asyncio.subprocess.DEVNULL,
             stdout=asyncio.subprocess.PIPE,

@@ -3,17 +3,16 @@
 import asyncio
 import dataclasses
 import shlex
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 
 from ...core.cells import Cell, CellStatus, Measurement
 from ...core.codec import encode
 from ...core.collectives import round_size
-from ...core.findings import Evidence
+from ...core.findings import Evidence, Finding
 from ...core.grid import grid_sizes
 from ...core.log_scanner import quote
 from ...core.nccl_tests_cells import WITHOUT_MPI, WITHOUT_MPI_FIX, row_measurements
 from ...core.nccl_tests_output import Run
-from ...core.nccl_tests_pacing import ITERATIONS
 from ...core.nccl_tests_rows import Row
 from ...core.orders import Orders
 from ...core.signatures import BY_CODE, REFUSALS, signature_code
@@ -34,11 +33,18 @@ _EXIT_S = 30.0  # after its closing lines; a program that hangs on the way out h
 
 
 class NcclTestsMeasurer:
-    """`publish` gets the raw output and the versions."""
+    """`swept` is the main sweep so far, and may grow. `publish` gets the raw output and what only it says."""
 
     def __init__(
-        self, team: Team, method: Method, orders: Orders, head: Node, publish: Callable[[Update], None] | None
+        self,
+        team: Team,
+        method: Method,
+        orders: Orders,
+        head: Node,
+        swept: Sequence[Measurement],
+        publish: Callable[[Update], None] | None,
     ) -> None:
+        self._swept = swept
         self._members, self._method, self._orders, self._head, self._publish = (
             team.members,
             method,
@@ -65,10 +71,7 @@ class NcclTestsMeasurer:
         options = self._orders.sections["nccl_tests"]["options"]
         program = program_command(stretch, method.depth, method.timing == "graph", options)
         asked = choice_environment(first.algorithm, first.protocol)
-        job, transcript = (
-            Job(self._orders, self._head, self._local_ranks),
-            Transcript(stretch, ITERATIONS[method.depth][0]),
-        )
+        job, transcript = Job(self._orders, self._head, self._local_ranks), Transcript(stretch, self._swept)
         try:
             async with job.running(program, method.variant, method.variables | asked):
                 async for row in self._rows(job, transcript):
@@ -141,7 +144,8 @@ class NcclTestsMeasurer:
         code = signature_code("\n".join([*job.complaints, transcript.text()]))
         if code in REFUSALS:
             return [self._give_up(cell, "unsupported", BY_CODE[code].meaning) for cell in left]
-        if not run.devices and not job.complaints:
+        # Once the program has run here, its own report of a failure is about a GPU, not about the image.
+        if not run.devices and not job.complaints and not (self._swept and transcript.failure()):
             raise _did_not_start(job, transcript)
         self._failures += 1
         failure, reason = self._failure(job, transcript)
@@ -153,11 +157,16 @@ class NcclTestsMeasurer:
     def _failure(self, job: Job, transcript: Transcript) -> tuple[TeamFailure, str]:
         run, answers = transcript.run, [Answer(state="waiting") for _ in self._members]
         signalled = transcript.signalled_rank()
-        if signalled and signalled[0] < len(answers):
+        hosts = {host for host, _ in transcript.crashed}
+        if signalled and len(transcript.crashed) > 1 and (len(hosts) > 1 or len(self._local_ranks) == 1):
+            # mpirun names only the first to end, and the cause is one that they share.
+            reason = f"{len(transcript.crashed)} ranks were ended by a signal ({signalled[1]})"
+            answers = [Answer(state="raised", error=reason) for _ in answers]
+        elif signalled and signalled[0] < len(answers):
             rank, error = signalled[0], f"was ended by a signal ({signalled[1]})"
             answers[rank], reason = Answer(state="exited", error=error), f"rank {rank} {error}"
-        elif run.failures or job.ended:
-            reason = quote(run.failures[0]) if run.failures else f"mpirun stopped: {transcript.remarks()}"
+        elif (reported := transcript.failure()) or job.ended:
+            reason = reported or f"mpirun stopped: {transcript.remarks()}"
             answers = [Answer(state="raised", error=reason) for _ in answers]
         else:
             reason = f"nccl-tests printed no row for over {self._method.timeout_s:g} s"
@@ -185,7 +194,17 @@ class NcclTestsMeasurer:
         run, command = transcript.run, shlex.join([*(f"{name}={value}" for name, value in asked.items()), *program])
         gpu = next((device.gpu for device in run.devices.values()), None)
         evidence = Evidence(name=quote(command), text=f"$ {quote(command)}\n{transcript.text()}")
-        self._publish(Update(evidence=[evidence], software=Software(nccl=run.library, nccl_tests=run.version, gpu=gpu)))
+        software = Software(nccl=run.library, nccl_tests=run.version, gpu=gpu)
+        self._publish(Update(evidence=[evidence], software=software, findings=_out_of_bounds(run, command)))
+
+
+def _out_of_bounds(run: Run, command: str) -> list[Finding]:
+    """Before August 2022 the rows had no count of wrong elements, and only the footer tells."""
+    if not (run.out_of_bounds and run.layout and run.layout.deviation):
+        return []
+    message = f"nccl-tests found values out of bounds in {quote(command)}; none is allowed."
+    fix = "Do not train on these nodes until the cause is found."
+    return [Finding(code="wrong-values", status="fail", message=message, fix=fix)]
 
 
 def _did_not_start(job: Job, transcript: Transcript) -> CannotStart:

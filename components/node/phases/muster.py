@@ -5,6 +5,7 @@ from typing import Any
 
 from ...core.codec import decode
 from ...core.findings import Finding
+from ...core.grid import Grid
 from ...core.software import Software, communication_settings
 from ...core.updates import Update
 from ..gang import Gang
@@ -35,10 +36,12 @@ async def muster(gang: Gang) -> None:
                 problems[node.name] = f"Its first rank {answer.error if answer else 'did not start'}.", _NO_TORCH
         has_gpus = any(usable_gpus[name] for name in described)
         gang.backend = ("nccl" if has_gpus else "gloo") if grid.backend == "auto" else grid.backend
+    # Where the agents find no GPU at all, nccl-tests may bring a driver library of its own, and has the last word.
+    counted = grid.engine == "torch" or any(usable_gpus.values())
     for node in gang.nodes:
         gpus = usable_gpus[node.name] if gang.backend == "nccl" else 0
         node.ranks = grid.ranks_on_node(gpus, len(gang.everyone))
-        if grid.engine == "torch" and gang.backend == "nccl" and (problem := _too_few_gpus(node, gpus, grid.share_gpu)):
+        if counted and gang.backend == "nccl" and (problem := _too_few_gpus(node, gpus, grid)):
             problems.setdefault(node.name, problem)
     _leave_out(gang, problems)
     await asyncio.gather(*(node.call(_keep_ranks, node.ranks) for node in gang.nodes))
@@ -51,10 +54,12 @@ async def muster(gang: Gang) -> None:
         gang.publish(Update(software=gang.software))
 
 
-def _too_few_gpus(node: Node, gpus: int, share_gpu: bool) -> tuple[str, str] | None:
+def _too_few_gpus(node: Node, gpus: int, grid: Grid) -> tuple[str, str] | None:
+    if not gpus and grid.engine != "torch":
+        return "CUDA finds no GPU here, and does on other nodes.", "Check the driver and the pod's GPUs."
     if not gpus:
         return "torch finds no GPU that NCCL can use.", "Check the driver, the pod's GPUs, and that torch has CUDA."
-    if node.ranks > gpus and not share_gpu:
+    if node.ranks > gpus and not grid.share_gpu:
         return f"It has {gpus} GPUs for {node.ranks} ranks.", "Lower sweep.ranks_per_node, or find the missing GPUs."
     return None
 

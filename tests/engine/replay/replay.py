@@ -2,14 +2,23 @@
 """Stands in for nccl-tests where there is no GPU: a real MPI program that prints what the real one printed.
 
 ../recorded holds nccl-tests 2.19.6 on two ranks that shared one H200 (-b 1K -e 1M -f 4), each with rank 0's debug
-log, less its repeated lines and tuning tables. REPLAY_FAULT is `hang SIZE`, `crash SIZE`, `wrong SIZE`, `memory SIZE`
-or `alone`. Each rank leaves its arguments and environment in the folder REPLAY_REPORTS. Where no folder is shared,
-REPLAY_TELL names variables that each rank prints instead, with the processes that led to it.
+log, less its repeated lines and tuning tables. Each rank leaves its arguments and environment in the folder
+REPLAY_REPORTS. Where no folder is shared, REPLAY_TELL names variables that each rank prints instead, with the processes
+that led to it. REPLAY_FAULT is one of:
+
+    hang SIZE, crash SIZE   rank 1 stops, or is killed
+    lost SIZE               rank 1 is killed, and finds no GPU in later starts
+    segfault SIZE           every rank
+    wrong SIZE              wrong elements in place
+    bounds                  wrong elements as releases before August 2022 show them, with no count in the rows
+    memory SIZE             there is room for no more
+    alone                   as if built without MPI
 """
 
 import ctypes
 import json
 import os
+import re
 import signal
 import sys
 from pathlib import Path
@@ -47,11 +56,19 @@ def main():
     world = World()
     if names := os.environ.get("REPLAY_TELL"):
         told = {"rank": rank, "ancestors": list(ancestors())} | {name: os.environ.get(name) for name in names.split()}
-        print(f"# replay {json.dumps(told)}", flush=True)
+        say(f"# replay {json.dumps(told)}")
         world.barrier()
     for line in lines:
         if line.startswith("----"):  # mpirun's own words follow
             break
+        if fault == "lost" and "Rank" in line and int(options["-b"]) > int(fault_size):
+            world.barrier()
+            if rank == 1:
+                say("vm: Test CUDA failure util.cu:557 'no CUDA-capable device is detected'")
+                return 2
+            world.barrier()
+        if fault == "bounds":
+            line = re.sub(r"      0\b", "  3e-02", line.replace("#wrong", " error").replace("0 OK", "12 FAILED"))
         first = "".join(line.split()[:1])
         if first.isdigit():
             if not int(options["-b"]) <= int(first) <= int(options["-e"]):
@@ -64,9 +81,14 @@ def main():
         elif fault == "memory" and "out-of-place" in line:
             line = f"# Reducing maxBytes to {fault_size} due to memory limitation\n{line}"
         if rank == 0:
-            print(line, flush=True)
+            say(line)
     world.library.MPI_Finalize()
     return 3 if any("Test NCCL failure" in line for line in lines) else 0
+
+
+def say(line):
+    """In one write, so that another rank's line cannot land inside it."""
+    os.write(1, f"{line}\n".encode())
 
 
 def ancestors():
@@ -79,7 +101,9 @@ def ancestors():
 
 
 def misbehave(fault, rank, line):
-    if rank == 1 and fault in ("hang", "crash"):
+    if fault == "segfault":
+        os.kill(os.getpid(), signal.SIGSEGV)
+    if rank == 1 and fault in ("hang", "crash", "lost"):
         os.kill(os.getpid(), signal.SIGSTOP if fault == "hang" else signal.SIGKILL)
     return line.rstrip()[:-1] + "5" if fault == "wrong" else line
 
