@@ -90,10 +90,11 @@ class StandIn:
                 return None
             case "communicator:leave":
                 return None
-            case "cell:begin":
+            case "cell:try_once":
                 self._sizes[rank] = given["cell"]["size_bytes"]
                 return self._times_us(rank, 1)[0]
             case "cell:check_and_sample":
+                self._sizes[rank] = given["cell"]["size_bytes"]
                 return {"wrong": 0, "times_us": self._times_us(rank, ROUND_SAMPLES), "choices": []}
             case "cell:sample":
                 return self._times_us(rank, ROUND_SAMPLES * given["rounds"])

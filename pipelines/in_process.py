@@ -1,7 +1,9 @@
 """The steps of a pipeline, one after the other in this process."""
 
+import importlib
 import tempfile
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -34,8 +36,11 @@ def run_flow(
             on_plan(plan)
         # Kept apart from run.json, where a passing preflight would look like a passing run if this process died.
         checked = plan_path.with_name("preflight.json")
-        with suppress(KeyboardInterrupt):  # one that falls between the two; each records its own
+        # Each step records its own interrupt; this is for one that falls between them.
+        with suppress(KeyboardInterrupt), ThreadPoolExecutor() as meanwhile:
             steps.preflight(plan_path, checked, on_progress=on_progress)
+            if config.launcher == "local":  # matplotlib loads while the ranks load torch
+                meanwhile.submit(importlib.import_module, "nccl_sweep.components.report.plots")
             steps.sweep(plan_path, checked, record_path, on_progress, hosts)
         with one_interrupt_ignored():
             steps.analyze(plan_path, record_path, record_path)

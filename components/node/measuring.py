@@ -9,13 +9,17 @@ from typing import Any
 from ..core.cells import Backend, Cell, CellStatus, Measurement, Timing
 from ..core.codec import decode, encode
 from ..core.collectives import bandwidths_gb_per_s, footprint_bytes
-from ..core.pacing import DEPTHS, ROUND_SAMPLES, batch_size, rounds_wanted
+from ..core.pacing import DEPTHS, ROUND_SAMPLES, batch_size, lead_in_bytes, rounds_wanted
 from ..core.signatures import signature_code
 from ..core.sizes import format_size
 from ..core.tuning_log import Choice, choice_environment, too_old_for, with_choice
 from .team import Member, Team, TeamFailure
 
 MAX_FAILURES_IN_A_ROW = 3
+# NCCL connects all of an algorithm's channels at its first use. NVLS may leave that to a later size.
+_CONNECTED_AT_ONCE = ("ring", "tree")
+# No rank leaves these before every rank has entered, however small the message.
+_BARRIERS = ("all_reduce", "all_gather", "reduce_scatter", "alltoall")
 _REFUSALS = {
     "unsupported-algorithm": "NCCL has no such algorithm and protocol for this collective on this hardware",
     "setting-forbidden": "the site's configuration checker forbids this setting",
@@ -49,6 +53,7 @@ class Measurer:
         self._joined: tuple[str, str] | None = None
         self._refused: dict[Cell, str] = {}  # by series
         self._last: dict[Cell, tuple[int, float]] = {}  # by series: size and time
+        self._run_here: dict[Cell, dict[int, float]] = {}  # on this communicator, by series: each size's time
 
     async def run(self, cells: list[Cell]) -> AsyncIterator[Outcome]:
         """One outcome for each cell, unless so many fail in a row that the rest is not worth its time limits."""
@@ -81,23 +86,21 @@ class Measurer:
         if self._joined != (choice := (cell.algorithm, cell.protocol)):
             await self._leave()
             await team.start(method.variant, method.variables)
-            self._joined = choice
+            self._joined, self._run_here = choice, {}
             await team.join(choice_environment(*choice), method.timeout_s)
         return await self._measure(cell)
 
     async def _measure(self, cell: Cell) -> Outcome:
-        depth, guess_us = DEPTHS[self._method.depth], self._extrapolate(cell)
-        # NCCL connects, or refuses, in a first operation, and neither should happen while a graph is captured.
-        try_first = guess_us is None or self._method.timing == "graph"
-        tried_us = await self._call(
-            "cell:begin", guess_us or 0, cell=cell, arena_bytes=self._arena_bytes, run=try_first
-        )
-        time_us = guess_us or statistics.fmean(tried_us)  # either is an upper bound
+        depth, earlier_us = DEPTHS[self._method.depth], self._run_here.setdefault(_series(cell), {})
+        layout = {"cell": cell, "arena_bytes": self._arena_bytes}
+        time_us = await self._upper_bound(cell, layout)
+        lead_in = lead_in_bytes(cell.size_bytes, earlier_us) if cell.collective in _BARRIERS else None
+        how = {**layout, "timing": self._method.timing, "lead_in_bytes": lead_in}
         wrong, batch = [0] * len(self._team.members), 0
         while batch_size(time_us) > 2 * batch:  # again if the bound was far out, and the batches too short
             batch = batch_size(time_us)
             round_us = time_us * batch * (1 + ROUND_SAMPLES)
-            replies = await self._call("cell:check_and_sample", round_us, timing=self._method.timing, batch=batch)
+            replies = await self._call("cell:check_and_sample", round_us, **how, batch=batch)
             wrong = [max(count, reply["wrong"]) for count, reply in zip(wrong, replies, strict=True)]
             times_us = [reply["times_us"] for reply in replies]
             time_us = statistics.median(_over_ranks(times_us))
@@ -105,12 +108,22 @@ class Measurer:
             round_us = time_us * batch * (1 + ROUND_SAMPLES)
             added = await self._call("cell:sample", round_us * rounds, batch=batch, rounds=rounds)
             times_us = [old + new for old, new in zip(times_us, added, strict=True)]
-        self._last[_series(cell)] = cell.size_bytes, statistics.median(_over_ranks(times_us))
+        earlier_us[cell.size_bytes] = statistics.median(_over_ranks(times_us))
+        self._last[_series(cell)] = cell.size_bytes, earlier_us[cell.size_bytes]
         measurement = self._with_figures(cell, times_us, batch, sum(wrong))
         return Outcome(
             with_choice(measurement, decode(list[Choice], replies[0]["choices"])),
             wrong=[(member, count) for member, count in zip(self._team.members, wrong, strict=True) if count],
         )
+
+    async def _upper_bound(self, cell: Cell, layout: dict[str, Any]) -> float:
+        """NCCL connects, or refuses, in a first operation, and neither should happen while a graph is captured."""
+        guess_us = self._extrapolate(cell)
+        connected = cell.algorithm in _CONNECTED_AT_ONCE and self._run_here[_series(cell)]
+        if guess_us and (connected or self._method.timing != "graph"):
+            return guess_us
+        tried_us = await self._call("cell:try_once", guess_us or 0, **layout)
+        return guess_us or statistics.fmean(tried_us)
 
     async def _call(self, function: str, expected_us: float, **arguments: Any) -> list[Any]:
         """A large message on a slow link is not a hang: the limit grows with what the operations should take."""

@@ -1,7 +1,7 @@
 import pytest
 
 from nccl_sweep.components.core.grid import grid_cells
-from nccl_sweep.components.core.pacing import DEPTHS, batch_size, rounds_wanted
+from nccl_sweep.components.core.pacing import DEPTHS, batch_size, lead_in_bytes, rounds_wanted
 from nccl_sweep.components.model.sweep import Sweep
 
 ALGORITHMS = "default,ring,tree,nvls,nvlstree,collnetdirect,collnetchain,pat"
@@ -60,3 +60,16 @@ def test_a_stable_cell_ends_early_and_a_noisy_one_at_its_budget():
 
 def test_quick_operations_are_batched():
     assert batch_size(0) == batch_size(1) > batch_size(100) > batch_size(1e6) == 1
+
+
+@pytest.mark.parametrize(
+    ("earlier_us", "expected"),
+    [
+        ({1 << 20: 800, 2 << 20: 1600, 4 << 20: 3200, 8 << 20: 6400}, 2 << 20),
+        ({1 << 20: 300, 2 << 20: 600, 4 << 20: 1200}, None),  # an eighth is over sooner than a batch
+        ({64: 5000, 512 << 10: 90_000}, None),  # slow, but small enough to pass in a link's burst
+        ({}, None),
+    ],
+)
+def test_a_long_operation_is_led_in_by_an_earlier_size(earlier_us, expected):
+    assert lead_in_bytes(16 << 20, earlier_us) == expected

@@ -1,4 +1,4 @@
-"""One cell on one rank: a first operation, then rounds that are checked and timed."""
+"""One cell on one rank: a plain operation, and rounds that are checked and timed."""
 
 import functools
 import time
@@ -15,7 +15,7 @@ from ...core.tuning_log import parse_choices
 from .device import Rank
 from .operations import OPERATIONS, Place, tables
 from .patterns import UNWRITTEN, count_wrong, fill
-from .timers import ROUNDS
+from .timers import ROUNDS, Batch
 
 _ALIGNMENT = 256  # NCCL is slower on buffers that are not aligned
 _GLOO_LACKS = ("not support", "no support", "Invalid scalar type")
@@ -34,25 +34,32 @@ class Slots:
         self._first_free = int(cell.in_place and self._count > 1)
         self.checkable_in_a_round = not cell.in_place or self._count > 1
 
-    def buffers(self, slot: int) -> tuple[torch.Tensor, torch.Tensor]:
-        """The output and the input."""
+    def buffers(self, slot: int, size_bytes: int | None = None) -> tuple[torch.Tensor, torch.Tensor]:
+        """The output and the input, of the cell's size or a smaller one."""
         cell, place, operation = self._cell, self._place, self._operation
-        start, part_bytes = slot * self._stride, cell.size_bytes // place.ranks
-        whole = self._view(start, cell.size_bytes)
+        size_bytes = size_bytes or cell.size_bytes
+        start, part_bytes = slot * self._stride, size_bytes // place.ranks
+        whole = self._view(start, size_bytes)
         has_part = operation.part_in or operation.part_out
         if cell.in_place:
             other = self._view(start + place.rank * part_bytes, part_bytes) if has_part else whole
         else:
-            other = self._view(start + _aligned(cell.size_bytes), part_bytes if has_part else cell.size_bytes)
+            other = self._view(start + _aligned(cell.size_bytes), part_bytes if has_part else size_bytes)
         return (other, whole) if operation.part_out else (whole, other)
 
     def _view(self, start: int, size_bytes: int) -> torch.Tensor:
         return self._arena[start : start + size_bytes].view(self._place.dtype)
 
-    def operations(self, count: int) -> list[Callable[[], object]]:
+    def operation(self, slot: int = 0, size_bytes: int | None = None) -> Callable[[], object]:
+        return functools.partial(self._operation.call, *self.buffers(slot, size_bytes), self._place)
+
+    def batches(self, batch: int, lead_in_bytes: int | None) -> list[Batch]:
+        """A round: its lead-in, then its samples. The first operation of the cell's size is the one in slot 0."""
+        short: list[Batch] = [[self.operation(self._count - 1, lead_in_bytes)]] if lead_in_bytes else []
+        count = batch * (1 + ROUND_SAMPLES - len(short))
         slots = [0] + [self._first_free + index % (self._count - self._first_free) for index in range(1, count)]
-        calls = {slot: functools.partial(self._operation.call, *self.buffers(slot), self._place) for slot in set(slots)}
-        return [calls[slot] for slot in slots]
+        calls = {slot: self.operation(slot) for slot in set(slots)}
+        return short + [[calls[slot] for slot in slots[at : at + batch]] for at in range(0, count, batch)]
 
     def write_inputs(self) -> None:
         output, source = self.buffers(0)
@@ -70,16 +77,16 @@ def _aligned(size_bytes: int) -> int:
     return -(-size_bytes // _ALIGNMENT) * _ALIGNMENT
 
 
-def begin(rank: Rank, cell: dict[str, Any], arena_bytes: int, run: bool) -> float | None:
-    """Lay out the cell's buffers. With `run`, also do one plain operation, and give its time in microseconds."""
-    rank.held.pop("slots", None)
+def _lay_out(rank: Rank, cell: Cell, arena_bytes: int) -> Slots:
     rank.held.pop("round", None)
+    place = Place(dist.get_rank(), dist.get_world_size(), getattr(torch, cell.dtype), rank.device)
+    return Slots(cell, place, rank.arena(arena_bytes + 2 * _ALIGNMENT))
+
+
+def try_once(rank: Rank, cell: dict[str, Any], arena_bytes: int) -> float:
+    """One plain operation. Gives its time in microseconds."""
     asked = Cell(**cell)
-    place = Place(dist.get_rank(), dist.get_world_size(), getattr(torch, asked.dtype), rank.device)
-    slots = rank.held["slots"] = Slots(asked, place, rank.arena(arena_bytes + 2 * _ALIGNMENT))
-    if not run:
-        return None
-    (operation,) = slots.operations(1)
+    operation = _lay_out(rank, asked, arena_bytes).operation()
     rank.synchronize()
     rank.arrived, started = True, time.perf_counter()
     try:
@@ -92,17 +99,19 @@ def begin(rank: Rank, cell: dict[str, Any], arena_bytes: int, run: bool) -> floa
     return (time.perf_counter() - started) * 1e6
 
 
-def check_and_sample(rank: Rank, timing: str, batch: int) -> dict[str, Any]:
+def check_and_sample(
+    rank: Rank, cell: dict[str, Any], arena_bytes: int, timing: str, batch: int, lead_in_bytes: int | None
+) -> dict[str, Any]:
     """One round. The result that is checked comes from the very round that is timed, where memory allows."""
-    slots: Slots = rank.held["slots"]
-    operations = slots.operations(batch * (1 + ROUND_SAMPLES))
+    slots = _lay_out(rank, Cell(**cell), arena_bytes)
+    batches = slots.batches(batch, lead_in_bytes)
     slots.write_inputs()
     rank.arrived = True
-    rank.held["round"] = ROUNDS[timing]([operations[at : at + batch] for at in range(0, len(operations), batch)])
+    rank.held["round"] = ROUNDS[timing](batches)
     times_us = sample(rank, batch, rounds=1)
     if not slots.checkable_in_a_round:
         slots.write_inputs()
-        operations[0]()
+        slots.operation()()
     return {"wrong": slots.count_wrong(), "times_us": times_us, "choices": parse_choices(rank.new_log_lines())}
 
 
