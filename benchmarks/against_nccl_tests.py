@@ -6,126 +6,88 @@ FOLDER holds nccl-tests binaries built with MPI. Both sides must load the same N
 """
 
 import argparse
-import json
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from itertools import product
 from pathlib import Path
 from statistics import median
 
-from benchmarks.contestants import Result, nccl_tests, torch_engine
+from benchmarks.contestants import nccl_tests, torch_engine
 from benchmarks.mps import private_mps
+from benchmarks.trial import AGAIN, PEER, TORCH, Trial
 from nccl_sweep.components.core.sizes import format_size
 from nccl_sweep.components.core.tuning_log import choice_environment
 
 MIB = 1 << 20
-Key = tuple[str | None, str, str, bool | None, int]  # collective, algorithm, protocol, placement, size
-Times = dict[Key, list[float]]
-
+SMALL, LARGE = "-b 64 -e 256K -f 4 -c 0 -G 3", "-b 1M -e 64M -f 4 -c 0"
+LONG_GRAPHS = "nccl-tests, long graphs"  # its time includes launching each graph, which weighs less in a long one
 COLLECTIVES = ["all_reduce", "all_gather", "reduce_scatter", "alltoall"]
 RING = [("default", "default"), ("ring", "ll"), ("ring", "simple")]
 WALL_WORK = {"all_reduce": [*RING, ("tree", "ll"), ("tree", "simple")], "all_gather": RING, "reduce_scatter": RING}
 
 
-class Trial:
-    """Times by side and cell, over the repeats."""
+def exactness(trial: Trial, binaries: Path, ranks: int, repeats: int) -> None:
+    def peer(side: str, *option_sets: str) -> None:
+        for collective, options in product(COLLECTIVES, option_sets):
+            trial.add(side, nccl_tests(binaries, collective, ranks, options, {}))
 
-    def __init__(self) -> None:
-        self.times: dict[str, Times] = defaultdict(lambda: defaultdict(list))
-        self._versions: set[str | None] = set()
-
-    def add(self, side: str, result: Result, choice: tuple[str, str] | None = None) -> Result:
-        self._versions.add(result.record.software.nccl)
-        if len(self._versions) > 1:
-            raise SystemExit(f"The sides load different NCCL libraries ({self._versions}); set LD_LIBRARY_PATH.")
-        for m in result.measurements:
-            key = (m.collective, *(choice or (m.algorithm, m.protocol)), m.in_place, m.size_bytes)
-            self.times[side][key].append(m.time_us or 0)
-        return result
-
-    def differences(self, side: str, keys: Iterable[Key]) -> list[float]:
-        """Each size's median against nccl-tests' median."""
-        return [median(self.times[side][key]) / median(self.times["nccl-tests"][key]) - 1 for key in keys]
-
-    def spread(self, side: str, keys: Iterable[Key]) -> float:
-        """The median over cells of the range between repeats, as a share of their median."""
-        return median((max(times) - min(times)) / median(times) for times in (self.times[side][key] for key in keys))
-
-    def shared(self, wanted: Callable[[Key], bool] = lambda key: True) -> list[Key]:
-        return [key for key in self.times["torch"] if key in self.times["nccl-tests"] and wanted(key)]
-
-    def print_row(self, label: str, keys: list[Key]) -> None:
-        ours, floor = self.differences("torch", keys), self.differences("nccl-tests again", keys)
-        print(
-            f"{label:42} error {median(map(abs, ours)):6.1%} (signed {median(ours):+6.1%})   "
-            f"noise floor {median(map(abs, floor)):6.1%}   "
-            f"spread {self.spread('torch', keys):5.1%} against {self.spread('nccl-tests', keys):5.1%}"
-        )
-
-
-def exactness(binaries: Path, ranks: int, repeats: int) -> Trial:
-    trial = Trial()
     for _ in range(repeats):
-        for side in ("nccl-tests", "torch", "nccl-tests again"):
-            if side == "torch":
-                trial.add(
-                    side, torch_engine(ranks, collectives=COLLECTIVES, min_bytes=64, max_bytes="64M", step_factor=4)
-                )
-                continue
-            for collective in COLLECTIVES:
-                for options in ("-b 64 -e 256K -f 4 -c 0 -G 3", "-b 1M -e 64M -f 4 -c 0"):
-                    trial.add(side, nccl_tests(binaries, collective, ranks, options, {}))
-    for large, label in ((True, "1 to 64 MiB"), (False, "below 1 MiB, -G")):
+        peer(PEER, SMALL, LARGE)
+        trial.add(TORCH, torch_engine(ranks, collectives=COLLECTIVES, min_bytes=64, max_bytes="64M", step_factor=4))
+        peer(AGAIN, SMALL, LARGE)
+        peer(LONG_GRAPHS, f"{SMALL} -n 256")
+    rows = [(True, PEER, "1 to 64 MiB"), (False, PEER, "below 1 MiB, -G"), (False, LONG_GRAPHS, "the same, -n 256")]
+    for large, against, label in rows:
         keys = [key for key in trial.shared() if (key[4] >= MIB) == large]
         for collective in COLLECTIVES:
-            trial.print_row(f"{ranks} ranks, {label}, {collective}", [key for key in keys if key[0] == collective])
-        trial.print_row(f"{ranks} ranks, {label}, all four", keys)
-    return trial
+            print(f"{label:17}{collective:15}", trial.row([key for key in keys if key[0] == collective], against))
+        print(f"{label:17}{'all four':15}", trial.row(keys, against))
 
 
-def copy(binaries: Path, repeats: int) -> Trial:
+def copy(trial: Trial, binaries: Path, repeats: int) -> None:
     """nccl-tests reads the host's clock around its launches, so it needs many to hide the cost of the first."""
-    trial = Trial()
     for _ in range(repeats):
-        for side in ("nccl-tests", "torch", "nccl-tests again"):
-            if side == "torch":
+        for side in (PEER, TORCH, AGAIN):
+            if side == TORCH:
                 trial.add(side, torch_engine(1, collectives=["all_gather"], min_bytes="1M", max_bytes="1G"))
             else:
                 trial.add(side, nccl_tests(binaries, "all_gather", 1, "-b 1M -e 1G -f 2 -c 0 -n 64 -G 40", {}))
     keys = trial.shared()
-    trial.print_row("1 rank, 1 MiB to 1 GiB, -G", keys)
-    for key, difference in zip(keys, trial.differences("torch", keys), strict=True):
-        print(f"  {format_size(key[4]):>8}: {median(trial.times['torch'][key]):8.2f} us, {difference:+.1%}")
+    print("1 MiB to 1 GiB, -G", trial.row(keys))
+    for key, difference in zip(keys, trial.differences(TORCH, keys), strict=True):
+        print(f"  {format_size(key[4]):>8}: {median(trial.times[TORCH][key]):8.2f} us, {difference:+.1%}")
     # With room for just one message, every operation uses the same buffers, as in a plain loop.
     (cached,) = torch_engine(1, collectives=["all_gather"], min_bytes="16M", max_bytes="16M").measurements
     print(f"  16 MiB through one pair of buffers: {cached.time_us:.2f} us")
-    return trial
 
 
-def wall_time(binaries: Path, repeats: int) -> Trial:
-    trial, walls_s, cells = Trial(), defaultdict(list), {}
+def wall_time(trial: Trial, binaries: Path, repeats: int) -> None:
+    walls_s, cells = defaultdict(list), {}
     combinations = ["/".join(choice) for choice in WALL_WORK["all_reduce"]]
     for _ in range(repeats):
         loop = [
-            trial.add("nccl-tests", nccl_tests(binaries, name, 2, "-b 8 -e 64M -f 2", choice_environment(*pair)), pair)
+            trial.add(PEER, nccl_tests(binaries, name, 2, "-b 8 -e 64M -f 2", choice_environment(*pair)), pair)
             for name, pairs in WALL_WORK.items()
             for pair in pairs
         ]
         ours = trial.add(
-            "torch", torch_engine(2, collectives=list(WALL_WORK), combinations=combinations, max_bytes="64M")
+            TORCH, torch_engine(2, collectives=list(WALL_WORK), combinations=combinations, max_bytes="64M")
         )
-        for side, results in (("nccl-tests", loop), ("torch", [ours])):
+        for side, results in ((PEER, loop), (TORCH, [ours])):
             walls_s[side].append(sum(result.wall_s for result in results))
             cells[side] = sum(len(result.measurements) for result in results)
+    keys = trial.shared()
+    large = [key for key in keys if key[4] >= MIB]
     for side, walls in walls_s.items():
         print(
             f"{side:10} {cells[side]} cells in {median(walls):.1f} s ({', '.join(f'{s:.1f}' for s in walls)}); "
-            f"spread of a cell between repeats {trial.spread(side, trial.shared()):.1%}"
+            f"spread of a cell between repeats {trial.spread(side, keys):.1%}, "
+            f"from 1 MiB up {trial.spread(side, large):.1%}"
         )
-    ratio = median(walls_s["nccl-tests"]) / median(walls_s["torch"])
-    print(f"{ratio:.2f} times shorter in all, {ratio * cells['torch'] / cells['nccl-tests']:.2f} times for each cell")
-    return trial
+    ratio = median(walls_s[PEER]) / median(walls_s[TORCH])
+    print(f"{ratio:.2f} times shorter in all, {ratio * cells[TORCH] / cells[PEER]:.2f} times for each cell")
 
 
 def memory() -> None:
@@ -152,12 +114,12 @@ def _peak_bytes(work: Callable[[], object]) -> int:
 
 
 def main() -> None:
-    parts: dict[str, Callable[[argparse.Namespace], Trial | None]] = {
-        "exactness-2": lambda given: exactness(given.binaries, 2, given.repeats),
-        "exactness-4": lambda given: exactness(given.binaries, 4, given.repeats),
-        "copy": lambda given: copy(given.binaries, given.repeats),
-        "wall-time": lambda given: wall_time(given.binaries, given.wall_repeats),
-        "memory": lambda given: memory(),
+    parts: dict[str, Callable[[Trial], None]] = {
+        "exactness-2": lambda trial: exactness(trial, given.binaries, 2, given.repeats),
+        "exactness-4": lambda trial: exactness(trial, given.binaries, 4, given.repeats),
+        "copy": lambda trial: copy(trial, given.binaries, given.repeats),
+        "wall-time": lambda trial: wall_time(trial, given.binaries, given.wall_repeats),
+        "memory": lambda trial: memory(),
     }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("binaries", type=Path, metavar="FOLDER")
@@ -170,9 +132,7 @@ def main() -> None:
         os.environ.update(variables)
         for name in given.parts:
             print(f"\n{name}", flush=True)
-            if (trial := parts[name](given)) and given.keep:
-                rows = [[side, *key, times] for side, cells in trial.times.items() for key, times in cells.items()]
-                (given.keep / f"{name}.json").write_text(json.dumps(rows))
+            parts[name](Trial(given.keep and given.keep / f"{name}.json"))
 
 
 if __name__ == "__main__":
