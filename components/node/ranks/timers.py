@@ -1,6 +1,6 @@
 """Three ways to time a round: batches of operations back to back, with a mark after each.
 
-The first is the lead-in, and is not timed. It warms up, and lines the ranks up, so that none is timed while it waits for another.
+The first, the lead-in, is not timed. It warms up, and lines the ranks up, so that none is timed waiting for another.
 """
 
 import ctypes
