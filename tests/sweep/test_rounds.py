@@ -49,3 +49,9 @@ def test_the_checked_operation_has_the_cells_size(
 )
 def test_a_smaller_lead_in_spoils_no_values(rank, collective, in_place, arena_bytes):
     assert one_round(rank, collective, in_place, arena_bytes, EIGHTH)["wrong"] == 0
+
+
+def test_a_lead_in_cannot_stand_in_for_the_checked_operation(rank, monkeypatch):
+    sound = operations._all_gather
+    monkeypatch.setattr(operations, "_all_gather", lambda out, source: out.nbytes == SIZE or sound(out, source))
+    assert one_round(rank, "all_gather", False, 2 * SIZE, EIGHTH)["wrong"] == SIZE // 4

@@ -44,7 +44,9 @@ class Slots:
         if cell.in_place:
             other = self._view(start + place.rank * part_bytes, part_bytes) if has_part else whole
         else:
-            other = self._view(start + _aligned(cell.size_bytes), part_bytes if has_part else size_bytes)
+            # Out of step, a smaller operation leaves no right values behind for the checked one.
+            shift = _ALIGNMENT if size_bytes < cell.size_bytes else 0
+            other = self._view(start + _aligned(cell.size_bytes) + shift, part_bytes if has_part else size_bytes)
         return (other, whole) if operation.part_out else (whole, other)
 
     def _view(self, start: int, size_bytes: int) -> torch.Tensor:
