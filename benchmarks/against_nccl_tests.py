@@ -7,9 +7,9 @@ FOLDER holds nccl-tests binaries built with MPI. Both sides must load the same N
 
 import argparse
 import os
-import threading
 from collections import defaultdict
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
 from itertools import product
 from pathlib import Path
 from statistics import median
@@ -86,6 +86,7 @@ def wall_time(trial: Trial, binaries: Path, repeats: int) -> None:
             f"spread of a cell between repeats {trial.spread(side, keys):.1%}, "
             f"from 1 MiB up {trial.spread(side, large):.1%}"
         )
+    print("from 1 MiB up:", trial.row(large))
     ratio = median(walls_s[PEER]) / median(walls_s[TORCH])
     print(f"{ratio:.2f} times shorter in all, {ratio * cells[TORCH] / cells[PEER]:.2f} times for each cell")
 
@@ -93,6 +94,7 @@ def wall_time(trial: Trial, binaries: Path, repeats: int) -> None:
 def memory() -> None:
     """What grows with the message: the peak of a sweep to 1 GiB, less that of a sweep to 1 KiB."""
     grid = {"collectives": COLLECTIVES, "min_bytes": "1K", "step_factor": 1024, "depth": "quick"}
+    grid["checks"] = {"gpu-matmul": "off", "gpu-copy": "off"}  # or their memory would be the smaller sweep's peak
     base, peak = (_peak_bytes(lambda size=size: torch_engine(2, max_bytes=size, **grid)) for size in ("1K", "1G"))
     print(
         f"GPU memory for each of 2 ranks: {format_size(base // 2)} with messages of 1 KiB, {format_size(peak // 2)} "
@@ -104,12 +106,13 @@ def _peak_bytes(work: Callable[[], object]) -> int:
     import pynvml
 
     pynvml.nvmlInit()
-    gpu, worker, peak = pynvml.nvmlDeviceGetHandleByIndex(0), threading.Thread(target=work), 0
+    gpu, peak = pynvml.nvmlDeviceGetHandleByIndex(0), 0
     idle = pynvml.nvmlDeviceGetMemoryInfo(gpu).used
-    worker.start()
-    while worker.is_alive():
-        peak = max(peak, pynvml.nvmlDeviceGetMemoryInfo(gpu).used)
-        worker.join(0.01)
+    with ThreadPoolExecutor() as pool:
+        working = pool.submit(work)
+        while wait([working], timeout=0.01).not_done:
+            peak = max(peak, pynvml.nvmlDeviceGetMemoryInfo(gpu).used)
+    working.result()
     return int(peak - idle)
 
 
@@ -128,6 +131,8 @@ def main() -> None:
     parser.add_argument("--wall-repeats", type=int, default=3)
     parser.add_argument("--keep", type=Path, help="a folder for every time that was measured")
     given = parser.parse_args()
+    if given.keep:
+        given.keep.mkdir(parents=True, exist_ok=True)
     with private_mps() as variables:
         os.environ.update(variables)
         for name in given.parts:

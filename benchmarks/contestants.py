@@ -24,14 +24,20 @@ class Result:
         return [m for m in self.record.measurements if m.usable]
 
 
-def torch_engine(ranks: int, **sweep: object) -> Result:
-    """The whole command, as a user runs it: preflight, sweep, analysis and report."""
+def torch_engine(ranks: int, checks: dict[str, str] | None = None, **sweep: object) -> Result:
+    """The whole command: preflight, sweep, analysis and report. It measures nothing again to confirm advice."""
     with tempfile.TemporaryDirectory() as folder:
         config = Path(folder, "config.yaml")
         grid = {"backend": "nccl", "ranks_per_node": ranks, "share_gpu": True, "algorithms": ["default"], **sweep}
-        config.write_text(json.dumps({"sweep": grid, "locate": "never", "tuning": {"confirm_s": 0}}))
+        config.write_text(
+            json.dumps({"sweep": grid, "checks": checks or {}, "locate": "never", "tuning": {"confirm_s": 0}})
+        )
         _, wall_s = _timed([sys.executable, "-m", "nccl_sweep.pipelines.cli", "run", str(config), "--out", folder], {})
-        return Result(read_record(Path(folder, "run.json")), wall_s)
+        record = read_record(Path(folder, "run.json"))
+    # A cell that is dropped would pass for speed. On one rank, those in place move nothing.
+    if dropped := [m for m in record.measurements if (m.unconfirmed or not m.usable) and (ranks > 1 or not m.in_place)]:
+        raise SystemExit(f"{len(dropped)} cells were not measured as asked, such as {dropped[0]}")
+    return Result(record, wall_s)
 
 
 def nccl_tests(binaries: Path, collective: str, ranks: int, options: str, variables: dict[str, str]) -> Result:
@@ -48,7 +54,7 @@ def nccl_tests(binaries: Path, collective: str, ranks: int, options: str, variab
 
 def _timed(command: list[str], variables: dict[str, str]) -> tuple[str, float]:
     started = time.perf_counter()
-    done = subprocess.run(command, env={**os.environ, **variables}, capture_output=True, text=True, timeout=600)
+    done = subprocess.run(command, env={**os.environ, **variables}, capture_output=True, text=True, timeout=120)
     if done.returncode:
         raise SystemExit(f"{' '.join(command)} ended with status {done.returncode}:\n{done.stdout}{done.stderr}")
     return done.stdout, time.perf_counter() - started

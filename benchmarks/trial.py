@@ -46,7 +46,11 @@ class Trial:
 
     def row(self, keys: list[Key], against: str = PEER) -> str:
         ours = self.differences(TORCH, keys, against)
-        floor = f"{median(map(abs, self.differences(AGAIN, keys))):5.1%}" if against == PEER else "    -"
+        floor = (
+            f"{median(map(abs, self.differences(AGAIN, keys))):5.1%}"
+            if against == PEER and AGAIN in self.times
+            else "    -"
+        )
         return (
             f"error {median(map(abs, ours)):5.1%} (signed {median(ours):+6.1%}, worst {max(ours, key=abs):+6.1%})  "
             f"noise floor {floor}  spread {self.spread(TORCH, keys):5.1%} against {self.spread(against, keys):5.1%}"
