@@ -3,8 +3,9 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import combinations
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median
 
 from benchmarks.contestants import Result
 
@@ -44,14 +45,24 @@ class Trial:
         """The median over cells of the range between repeats, as a share of their median."""
         return median((max(times) - min(times)) / median(times) for times in (self.times[side][key] for key in keys))
 
+    def floors(self, keys: list[Key]) -> list[float]:
+        """The noise floor under every way of halving nccl-tests' runs: how far chance alone moves an error."""
+        runs = [self.times[PEER][key] + self.times[AGAIN][key] for key in keys]
+        count = len(runs[0])
+
+        def difference(times: list[float], half: tuple[int, ...]) -> float:
+            rest = [time for index, time in enumerate(times) if index not in half]
+            return abs(median(times[index] for index in half) / median(rest) - 1)
+
+        return [median(difference(times, half) for times in runs) for half in combinations(range(count), count // 2)]
+
     def row(self, keys: list[Key], against: str = PEER) -> str:
         ours = self.differences(TORCH, keys, against)
-        floor = (
-            f"{median(map(abs, self.differences(AGAIN, keys))):5.1%}"
-            if against == PEER and AGAIN in self.times
-            else "    -"
-        )
+        error, floor = median(map(abs, ours)), "-"
+        if against == PEER and AGAIN in self.times:
+            chance = fmean(other >= error for other in self.floors(keys))
+            floor = f"{median(map(abs, self.differences(AGAIN, keys))):5.1%} (by chance {chance:4.0%})"
         return (
-            f"error {median(map(abs, ours)):5.1%} (signed {median(ours):+6.1%}, worst {max(ours, key=abs):+6.1%})  "
-            f"noise floor {floor}  spread {self.spread(TORCH, keys):5.1%} against {self.spread(against, keys):5.1%}"
+            f"error {error:5.1%} (signed {median(ours):+6.1%}, worst {max(ours, key=abs):+6.1%})  noise floor {floor}  "
+            f"spread {self.spread(TORCH, keys):5.1%} against {self.spread(against, keys):5.1%}"
         )
