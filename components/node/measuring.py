@@ -117,10 +117,10 @@ class Measurer:
         )
 
     async def _upper_bound(self, cell: Cell, layout: dict[str, Any]) -> float:
-        """NCCL connects, or refuses, in a first operation, and neither should happen while a graph is captured."""
+        """NCCL connects, or refuses, in a first operation, and neither should happen in a capture or a sample."""
         guess_us = self._extrapolate(cell)
         connected = cell.algorithm in _CONNECTED_AT_ONCE and self._run_here[_series(cell)]
-        if guess_us and (connected or self._method.timing != "graph"):
+        if guess_us and (connected or self._method.backend == "gloo"):
             return guess_us
         tried_us = await self._call("cell:try_once", guess_us or 0, **layout)
         return guess_us or statistics.fmean(tried_us)
