@@ -87,6 +87,7 @@ def wall_time(trial: Trial, binaries: Path, repeats: int) -> None:
             f"from 1 MiB up {trial.spread(side, large):.1%}"
         )
     print("from 1 MiB up:", trial.row(large))
+    print("below 1 MiB:  ", trial.row([key for key in keys if key not in large]))
     ratio = median(walls_s[PEER]) / median(walls_s[TORCH])
     print(f"{ratio:.2f} times shorter in all, {ratio * cells[TORCH] / cells[PEER]:.2f} times for each cell")
 
