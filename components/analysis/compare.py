@@ -11,6 +11,7 @@ from statistics import median
 from ..core.cells import Measurement
 from ..core.collectives import COLLECTIVES
 from ..core.curves import bandwidths, latency_floor_us
+from ..core.duels import sampling_noise
 from ..core.noise import Normal, normals_of
 from ..core.series import Points, Series, times_us
 from ..core.words import listed
@@ -161,7 +162,14 @@ def _bare(words: str) -> str:
 
 
 def _normals(runs: Sequence[Points]) -> list[Normal]:
-    return normals_of([times_us(points) for points in runs], len(runs))
+    """Until there are runs enough to show their spread, each is no surer than its own samples."""
+
+    def sampled(size_bytes: int) -> float:
+        cells = [points[size_bytes] for points in runs if size_bytes in points]
+        return median((sampling_noise(m) or 0) / _TWO_SIGMA if m.samples else 0 for m in cells)
+
+    normals = normals_of([times_us(points) for points in runs], len(runs))
+    return [n if n.established else dataclasses.replace(n, noise=max(n.noise, sampled(n.size_bytes))) for n in normals]
 
 
 def _median_points(runs: Sequence[Points]) -> Points:

@@ -1,5 +1,6 @@
 import json
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -76,3 +77,11 @@ def test_the_command_writes_a_page_and_takes_runs_of_one_name_as_repeats(invoke,
     assert "&lt;new&gt; is 3.8 times" in (tmp_path / "page/comparison.html").read_text()
     for arguments in ([paths[0]], [*paths, "--name", "a"], [paths[0], tmp_path / "absent"]):
         assert invoke("compare", *arguments).returncode == 2
+
+
+@pytest.mark.parametrize(("scatter", "words"), [(0.01, "50% faster"), (0.8, "cannot be told apart")])
+def test_a_single_run_is_no_surer_than_its_own_samples(scatter, words):
+    def side(busbw):
+        return [run(0, [replace(m, time_stdev_us=scatter * m.time_us, samples=6) for m in sweep(busbw)])]
+
+    assert words in compare({"a": side(200), "b": side(300)}).conclusion
