@@ -15,11 +15,11 @@ from ..model.config import Config
 from ..model.errors import InputError
 from ..model.judging import CLAIM_MOUNT, History
 from ..model.record import Record
-from ..model.verdict import settle
+from ..model.verdict import LOW_COVERAGE, settle
 from .acceptance import accept
 from .baselines import Choice, Precedent
 from .compare import compare, latest_alike
-from .coverage import last_swept, stale_findings, stale_nodes
+from .coverage import SAMPLE_ONLY, coverage_findings, last_swept, stale_findings, stale_nodes
 from .history import Archive, clusters_in
 from .past import Past, pasts_of
 from .rating import rate_group
@@ -30,7 +30,7 @@ from .store import Store, StoreError
 from .tuning import advise
 
 # The findings that only analysis makes, and so replaces when it is run again.
-_OF_ONE_RUN = ("below-floor", "below-ceiling", "below-published", "bandwidth-dip")
+_OF_ONE_RUN = ("below-floor", "below-ceiling", "below-published", "bandwidth-dip", LOW_COVERAGE, SAMPLE_ONLY)
 _CODES = (
     *_OF_ONE_RUN, "regression", "transient-loss", "stale-nodes", "history-unavailable", "history-unreadable",
     "baseline-unused",
@@ -182,6 +182,7 @@ def _judge(record: Record, precedent: Precedent | None, rules: Rules, notes: lis
         if earlier and not precedent:
             group.assessment = _with_history_of(earlier, group.assessment)
         group.findings += standards.policy.apply(losses + found + (notes if group is record else []))
+    record.findings += standards_of(record).policy.apply(coverage_findings(record))
     advise(record)
     accept(record)
     return settle(record)

@@ -78,6 +78,9 @@ def _candidates(launch: Launch, members: Sequence[Node], group: Record, tell: Te
 
 def _sweep(api: Api, plan: Plan, launch: Launch, candidates: Sequence[Node], group: Record, tell: Tell) -> None:
     orders = plan.orders(launch.minimum, {node.name: _told_labels(node, plan.config) for node in candidates})
+    if not launch.hardware.gpus and orders.grid.backend == "auto" and orders.grid.engine == "torch":
+        # `gpus_per_node: 0` asks for CPUs. Any GPU that such a pod can see belongs to somebody else.
+        orders = dataclasses.replace(orders, grid=dataclasses.replace(orders.grid, backend="gloo"))
     if launch.needs_new_nodes:  # which arrive minutes apart
         orders = dataclasses.replace(orders, join_timeout_s=max(orders.join_timeout_s, launch.settings.waits.queue_s))
     asked, reason = launch.size, ""
@@ -164,4 +167,4 @@ def _gpus_unused(launch: Launch) -> Finding:
         "The sweep ran on CPUs through gloo, and says nothing about the GPUs or NCCL."
     )
     fix = "Use an image with a CUDA build of torch, and check the container runtime. For CPUs, set sweep.backend: gloo."
-    return Finding(code="gpu-unused", status="warn", message=message, fix=fix)
+    return Finding(code="gpu-unused", status="fail", message=message, fix=fix)

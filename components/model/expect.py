@@ -17,7 +17,7 @@ from .section import Section
 JUDGEMENTS = (
     "regression", "below-floor", "below-ceiling", "below-published", "bandwidth-dip", "stale-nodes",
     "history-unavailable", "history-unreadable",
-    "slow-node", "slow-rail", "slow-link", "slow-uplink", "slow-fabric",
+    "slow-node", "slow-rail", "slow-link", "slow-uplink", "slow-fabric", "intermittent", "sample-only",
 )  # fmt: skip
 # And those of the sweep's logs.
 _DIAGNOSES = ("socket-fallback", "gdr-disabled", *BY_CODE)

@@ -4,6 +4,9 @@ from .record import Record, Verdict
 
 WORST_FIRST: tuple[Verdict, ...] = ("fail", "incomplete", "warn", "pass")
 EXIT_STATUS: dict[Verdict, int] = {"pass": 0, "warn": 0, "fail": 1, "incomplete": 3}
+LOW_COVERAGE = "low-coverage"
+# Findings that say that a run, though it finished, cannot answer the question that it was asked.
+INCONCLUSIVE = (LOW_COVERAGE,)
 
 
 def settle(record: Record) -> Record:
@@ -20,6 +23,6 @@ def _verdict(group: Record) -> Verdict:
     cells = [m for section, m in group.all_measurements() if section != "variant_measurements"]
     if "fail" in statuses or any(m.status in ("timeout", "error") or m.wrong for m in cells):
         return "fail"
-    if not group.complete:
+    if not group.complete or any(finding.code in INCONCLUSIVE for finding in group.findings):
         return "incomplete"
     return "warn" if "warn" in statuses else "pass"

@@ -25,6 +25,11 @@ def cleared_nodes(record: Record, *, swept: bool) -> set[str]:
             continue
         if not swept:
             tested |= {facts.node for facts in group.facts}
-        elif any(cell.usable for cell in group.measurements):
-            tested |= set(group.nodes)
+        elif _used_gpus_and_network(group):
+            tested |= set(group.nodes) - {f.node for f in group.findings if f.code == "intermittent"}
     return tested - set(blamed_nodes(record))
+
+
+def _used_gpus_and_network(group: Record) -> bool:
+    across_gpus = group.backend == "nccl" and not group.site.shared_gpu and len(group.nodes) > 1
+    return across_gpus and any(cell.usable for cell in group.measurements)

@@ -84,7 +84,7 @@ GROUPS: dict[str, dict[str, Check]] = {
         ),
         "gpu-unused": Check(
             "NVML, torch",
-            "Warns when a node has GPUs and `sweep.backend: auto` falls back to gloo.",
+            "Fails the run, and blames no node, when nodes have GPUs and `sweep.backend: auto` falls back to gloo.",
             "Use a CUDA build of torch that the driver supports, and check CUDA_VISIBLE_DEVICES. "
             "To measure CPUs on purpose, set sweep.backend: gloo.",
         ),

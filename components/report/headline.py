@@ -1,6 +1,7 @@
 """What a run comes to, in the few lines that every output opens with."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePath
 
@@ -9,6 +10,7 @@ from ..core.findings import Finding
 from ..core.sizes import format_size
 from ..core.words import counted
 from ..model.record import Record
+from ..model.verdict import INCONCLUSIVE
 from .curves import leading_curves
 from .document import Note
 from .folding import Folded, fold_findings
@@ -54,12 +56,29 @@ def run_name(record: Record) -> str:
 
 
 def lead_sentence(record: Record) -> str:
-    """The reason for the verdict."""
+    """The reason for the verdict, and what the verdict does not cover."""
+    return " ".join([_reason(record), *_limits(record)])
+
+
+def _limits(record: Record) -> Iterator[str]:
+    covered, codes = coverage(record), {finding.code for finding in all_findings(record)}
+    on_cluster = record.site.launcher not in (None, "local")
+    if on_cluster and covered.selected:
+        done, count = ("Swept", covered.swept) if record.engine else ("Checked", covered.checked)
+        yield f"{done} {count:,} of {counted(covered.selected, 'selected node')}."
+    if covered.swept and "gpu-unused" not in codes and any(group.backend == "gloo" for group in record.groups()):
+        one_machine = not on_cluster and covered.swept == 1
+        yield f"It ran on CPUs, so it tested {'the software and no cluster' if one_machine else 'no GPU'}."
+
+
+def _reason(record: Record) -> str:
     lines = [line for line in fold_findings(all_findings(record)) if line.status in ("fail", "warn")]
     broken = _broken_cells(record)
     if broken and not any(line.status == "fail" for line in lines):
         return broken
-    if record.verdict == "incomplete":
+    if record.verdict == "incomplete" and all(group.complete for group in record.groups()):
+        lines.sort(key=lambda line: line.members[0].code not in INCONCLUSIVE)
+    elif record.verdict == "incomplete":
         # What ended the run is found last.
         return "The run did not finish." + (f" {_said(lines[-1])}" if lines else "")
     if lines:

@@ -74,5 +74,5 @@ def test_the_active_tests_run_and_raise_no_alarm(sweep, ranks):
 
 
 def test_gpus_that_torch_cannot_use_are_a_finding(sweep):
-    record = sweep("gpus-unused", {"sweep": SHORT, "env": {"CUDA_VISIBLE_DEVICES": ""}})
-    assert (record["backend"], statuses(record)["gpu-unused"]) == ("gloo", "warn")
+    record = sweep("gpus-unused", {"sweep": SHORT, "env": {"CUDA_VISIBLE_DEVICES": ""}}, status=1)
+    assert (record["backend"], statuses(record)["gpu-unused"]) == ("gloo", "fail")

@@ -24,7 +24,7 @@ def swept(nodes=("a", "b", "c"), findings=(), **fields):
         collective="all_reduce", size_bytes=1 << 20, time_us=100.0, busbw_gb_per_s=14.0, algbw_gb_per_s=10.5
     )
     record = checked(
-        nodes, findings, **{"engine": "torch", "backend": "gloo", "ranks": len(nodes), "measurements": [cell]} | fields
+        nodes, findings, **{"engine": "torch", "backend": "nccl", "ranks": len(nodes), "measurements": [cell]} | fields
     )
     record.nodes = list(nodes)
     return record

@@ -143,9 +143,9 @@ def test_a_ranks_own_adapter_must_exist(facts):
     assert (gang.alarms(), len(gang.nodes)) == ({(None, "nccl-ib-hca", "fail", "NCCL_IB_HCA of local rank 1")}, 3)
 
 
-def test_gloo_on_nodes_with_gpus_is_a_finding(facts):
+def test_gloo_on_nodes_with_gpus_fails_and_blames_no_node(facts):
     gang = admitted(facts, backend="gloo")
-    assert (gang.alarms(), gang.tests) == ({(name, "gpu-unused", "warn", None) for name in "abc"}, Counter())
+    assert (gang.alarms(), gang.tests) == ({(None, "gpu-unused", "fail", None)}, Counter())
 
 
 def test_what_the_preflight_pod_could_not_see_is_withdrawn(facts):

@@ -10,6 +10,7 @@ from ...core.facts import KernelEvent, NodeFacts
 from ...core.findings import Finding
 from ...core.software import Software
 from ...core.updates import Update
+from ...core.words import listed
 from ...preflight.catalog import found
 from ...preflight.counters import check_growth
 from ...preflight.judge import judge_nodes, settle
@@ -108,12 +109,14 @@ def _rank_settings(gang: Gang) -> list[Finding]:
 def _unused_gpus(gang: Gang) -> list[Finding]:
     if gang.backend != "gloo" or gang.orders.grid.backend != "auto":
         return []
-    message = "It has GPUs that torch cannot use, so the sweep ran gloo on CPUs; expected NCCL."
-    return gang.orders.policy.apply(
-        replace(found("gpu-unused", "warn", message), node=node.name)
+    idle = [
+        node.name
         for node in gang.nodes
         if node.gpus or (node.facts and (node.facts.gpus or (node.facts.nvml_error and node.facts.gpu_count)))
-    )
+    ]
+    # torch could use a GPU on no node at all, so the image is the likely cause, and no node is blamed.
+    message = f"torch cannot use the GPUs of {listed(idle, 3)}, so the sweep ran gloo on CPUs; expected NCCL."
+    return gang.orders.policy.apply([found("gpu-unused", "fail", message)] if idle else [])
 
 
 def _answered(gang: Gang, findings: list[Finding]) -> list[Finding]:
