@@ -44,10 +44,15 @@ wait_for() {
   done
 }
 
+cgroup_v1() { grep -q '^[0-9]*:memory:' /proc/self/cgroup; }
+
+# Under v2, gives a cgroup's controllers to its children.
+share_controllers() { sed 's/[a-z_]\+/+&/g' "$1/cgroup.controllers" >"$1/cgroup.subtree_control"; }
+
 # A new v1 cpuset has no CPUs and takes no process until it is given its parent's.
 make_cgroup() {
   mkdir "$1"
-  if [ -e "$1/cpuset.cpus" ]; then
+  if cgroup_v1 && [ -e "$1/cpuset.cpus" ]; then
     cat "$1/../cpuset.cpus" >"$1/cpuset.cpus"
     cat "$1/../cpuset.mems" >"$1/cpuset.mems"
   fi

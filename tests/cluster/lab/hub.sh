@@ -22,10 +22,10 @@ start_control_plane() {
   cd "$STATE/pki"
   background etcd etcd --data-dir /run/etcd --listen-client-urls http://127.0.0.1:2379 \
     --advertise-client-urls http://127.0.0.1:2379 --listen-peer-urls http://127.0.0.1:2380
-  # Node names do not resolve, so logs and exec must go by address.
+  # Node names do not resolve, so logs and exec must go by address. No kube-proxy runs here, so webhooks must too.
   # WatchList needs progress reports that this etcd lacks: a watch with no version would time out.
   background apiserver kube-apiserver --etcd-servers http://127.0.0.1:2379 --feature-gates WatchList=false \
-    --bind-address $HUB --advertise-address $HUB --service-cluster-ip-range 10.96.0.0/16 \
+    --bind-address $HUB --advertise-address $HUB --service-cluster-ip-range 10.96.0.0/16 --enable-aggregator-routing \
     --tls-cert-file api.crt --tls-private-key-file api.key --client-ca-file ca.crt \
     --authorization-mode Node,RBAC --enable-admission-plugins NodeRestriction --allow-privileged \
     --service-account-issuer https://kubernetes.default.svc.cluster.local \
@@ -74,8 +74,10 @@ plug_in_node() {
 
 start_node() (
   join_cgroup "node$1"
+  # Under v2 a cgroup that shares out controllers may hold no process, so the node's own go one further down.
   background "node$1" nsenter --net="/run/netns/node$1" \
-    unshare --mount --uts --ipc --cgroup --pid --fork --mount-proc catatonit -- "$LAB/node.sh" "$1"
+    unshare --cgroup bash -c '. "$0" && { cgroup_v1 || join_cgroup "node$1/init"; } && shift && exec "$@"' \
+    "$LAB/common.sh" "$1" unshare --mount --uts --ipc --pid --fork --mount-proc catatonit -- "$LAB/node.sh" "$1"
   echo $! >"$STATE/node$1.pid"
 )
 

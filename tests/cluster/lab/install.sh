@@ -3,7 +3,7 @@
 set -euo pipefail
 . "$(dirname "$0")/common.sh"
 
-DEBIAN_PACKAGES="buildah catatonit containerd containernetworking-plugins iproute2 iptables
+DEBIAN_PACKAGES="buildah busybox catatonit containerd containernetworking-plugins iproute2 iptables
   openmpi-bin openssh-client openssh-server openssl procps runc"
 KUBERNETES=1.34.3
 
@@ -26,6 +26,8 @@ if ! (cd "$TOOLS/bin" && ls kube-apiserver kubelet kubectl etcd coredns argo wee
   micromamba $action -q -y -p "$TOOLS" -c conda-forge \
     kubernetes-{server,node,client}=$KUBERNETES etcd coredns argo-cli seaweedfs
 fi
+
+"$CHECKOUT/tests/cluster/tools/build.sh" "$CACHE/go"
 
 # buildah's mounts stay in a namespace of their own.
 unshare --mount "$LAB/images.sh"

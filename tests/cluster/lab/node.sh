@@ -15,6 +15,11 @@ mount_private_folders() {
   mount --bind "$NODE/log" /var/log
   # A fresh sysfs shows this node's links, and fresh cgroup mounts are rooted at this node's cgroup.
   mount -t sysfs sysfs /sys
+  if ! cgroup_v1; then
+    mount -t cgroup2 cgroup2 /sys/fs/cgroup
+    share_controllers /sys/fs/cgroup
+    return
+  fi
   mount -t tmpfs tmpfs /sys/fs/cgroup
   for controller in $CONTROLLERS; do
     options=$(awk -F: -v c="$controller" '$2 ~ "(^|,|=)" c "(,|$)" {print $2}' /proc/self/cgroup)

@@ -4,23 +4,32 @@ set -euo pipefail
 . "$(dirname "$0")/common.sh"
 ! init_pid >/dev/null || die "a cluster is already up in $STATE"
 [ -f "$IMAGES/steps.tar" ] || die "the images are missing; run 'lab install'"
-[ -d /sys/fs/cgroup/memory ] || die "needs cgroup v1; on this machine use kind (docs/test-cluster.md)"
 "$LAB/down.sh"
 mkdir -p "$STATE"/{log,pki}
 chmod 700 "$STATE"
 touch "$STATE/cgroups"
 trap 'tail -n 5 "$STATE"/log/* >&2; echo "lab: the cluster did not start; logs are in $STATE/log" >&2' ERR
 
-# The cluster's cgroup is a child of the caller's, whose limits therefore still apply.
-for controller in $CONTROLLERS; do
-  parent=$(awk -F: -v c="$controller" '$2 ~ "(^|,|=)" c "(,|$)" {print $3}' /proc/self/cgroup)
-  group=$(realpath -m "/sys/fs/cgroup/$controller/$parent/nccl-sweep-lab-$$")
-  [ ! -d "$group" ] || continue # cpu and cpuacct are often one hierarchy
+# By default the whole cluster would weigh as much as one process, and starve on a busy machine.
+if cgroup_v1; then
+  # The cluster's cgroup is a child of the caller's, whose limits therefore still apply.
+  for controller in $CONTROLLERS; do
+    parent=$(awk -F: -v c="$controller" '$2 ~ "(^|,|=)" c "(,|$)" {print $3}' /proc/self/cgroup)
+    group=$(realpath -m "/sys/fs/cgroup/$controller/$parent/nccl-sweep-lab-$$")
+    [ ! -d "$group" ] || continue # cpu and cpuacct are often one hierarchy
+    make_cgroup "$group"
+    echo "$group" >>"$STATE/cgroups"
+    [ ! -e "$group/cpu.shares" ] || echo 6144 >"$group/cpu.shares"
+  done
+else
+  # Only the root can both hold processes and share out controllers, so the caller's cgroup cannot be the parent.
+  group=/sys/fs/cgroup/nccl-sweep-lab-$$
+  share_controllers /sys/fs/cgroup || die "cannot make cgroups here; in a container, use kind (docs/test-cluster.md)"
   make_cgroup "$group"
   echo "$group" >>"$STATE/cgroups"
-  # By default the whole cluster would weigh as much as one process, and starve on a busy machine.
-  [ ! -e "$group/cpu.shares" ] || echo 6144 >"$group/cpu.shares"
-done
+  share_controllers "$group"
+  echo 600 >"$group/cpu.weight"
+fi
 
 # None of the caller's variables, such as a proxy, reaches the cluster.
 clean=(env -i PATH=/usr/sbin:/usr/bin HOME="$STATE" NCCL_SWEEP_LAB_STATE="$STATE")
