@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ..core.acceptance import best_alone, best_by_rail
-from ..core.blame import CODES, INVOLVES
+from ..core.blame import CODES
 from ..core.facts import NodeFacts
 from ..core.findings import Finding
 from ..core.floors import applies, read_floor
+from ..core.intermittent import INTERMITTENT, nodes_named
 from ..core.pairing import SOAK, WITHOUT_BLAMED
 from ..core.reference import Limit
 from ..core.series import by_series
@@ -45,14 +46,9 @@ def accept(record: Record) -> None:
 def _by_node(findings: list[Finding]) -> dict[str, list[Finding]]:
     by_node = defaultdict(list)
     for finding in findings:
-        for name in _named(finding):
+        for name in nodes_named(finding):
             by_node[name].append(finding)
     return by_node
-
-
-def _named(finding: Finding) -> list[str]:
-    involved = [line.removeprefix(INVOLVES) for line in finding.evidence if line.startswith(INVOLVES)]
-    return [finding.node] if finding.node else involved
 
 
 class _Tested:
@@ -67,9 +63,10 @@ class _Tested:
         self._soaked = set(soaks[-1].nodes) if soaks and passed else set()
         self._shared, self._floor_unapplied = _shared_faults(group), None in _floors_met(group)
         self._searched = any(
-            f.code in CODES or (f.code == "search" and (f.status == "pass" or _named(f))) for f in group.findings
+            f.code in (*CODES, INTERMITTENT) or (f.code == "search" and (f.status == "pass" or nodes_named(f)))
+            for f in group.findings
         )
-        self._doubts = [f.code for f in group.findings if f.code in CODES and f.status == "warn" and not _named(f)]
+        self._doubts = [f.code for f in group.findings if f.code in CODES and f.status == "warn" and not nodes_named(f)]
 
     def row(self, name: str, findings: list[Finding], facts: NodeFacts | None) -> NodeAcceptance:
         faults = [f.code for f in findings if f.status == "fail"] or (self._shared if name in self._swept else [])
@@ -99,6 +96,8 @@ class _Tested:
         # It was slow, and the search could not say whether it or its partner, or its rack, is the cause.
         if any(f.code in CODES and f.status == "warn" and not f.node for f in findings):
             yield "not-cleared"
+        if any(f.code == INTERMITTENT for f in findings):
+            yield INTERMITTENT
         if settings.min_node_busbw_gb_per_s and name not in self._alone:
             yield "floor-untested"
         if settings.soak_s and name not in self._soaked:
@@ -113,7 +112,7 @@ class _Tested:
 
 def _shared_faults(group: Record) -> list[str]:
     """What failed for the gang as a whole fails every node, unless it went away with the blamed ones."""
-    codes = {f.code for f in group.findings if f.status == "fail" and not _named(f)} - {"below-floor"}
+    codes = {f.code for f in group.findings if f.status == "fail" and not nodes_named(f)} - {"below-floor"}
     if _lost_its_culprits(group):
         codes &= _NEVER_EXCUSED
     return sorted(codes) + ["below-floor"] * (False in _floors_met(group))
@@ -144,6 +143,6 @@ def _not_accepted(row: NodeAcceptance) -> Finding:
         code=_NOT_ACCEPTED,
         status="fail",
         node=row.node,
-        message=f"It was not fully tested ({', '.join(row.reasons)}), and so is not accepted.",
+        message=f"It was not shown to be healthy ({', '.join(row.reasons)}), and so is not accepted.",
         fix="See the other findings for what kept it out, and run acceptance on it again.",
     )

@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 from statistics import median
 
 from .findings import Finding
+from .follow_up import Unsteady
+from .intermittent import INTERMITTENT, INVOLVES, SLOW_ONCE
 from .pairing import Layout, Trial
 from .search import Fault, Outcome
+from .suspicion import Result
 
 WHOLE_NODE = 0.75  # with this share of its rails at fault, the cause is the node and not each rail
 CODES = tuple(f"{state}-{part}" for state in ("slow", "dead") for part in ("node", "rail", "link", "uplink", "fabric"))
-INVOLVES = "involves "  # begins a line of evidence that names a node, in a finding that blames no single one
 
 _MOST_TESTS_SHOWN = 6
 _FIXES = {
@@ -63,7 +65,40 @@ def blame(layout: Layout, outcome: Outcome, background: Background) -> list[Find
         fix = "Run again when the fabric is quiet, with more nodes, or, if it has racks, with search.topology_label."
         evidence = [f"{INVOLVES}{name}" for name in outcome.undecided]
         findings.append(Finding(code="search", status="unknown", message=message, fix=fix, evidence=evidence))
-    return findings or [_nobody(layout, outcome, background.trouble)]
+    findings += [_intermittent(layout, part, background) for part in outcome.unsteady if part.recurs]
+    brief = [_slow_once(layout, part) for part in outcome.unsteady if not part.recurs]
+    return (findings or [_nobody(layout, outcome, background.trouble)]) + brief
+
+
+def _intermittent(layout: Layout, part: Unsteady, background: Background) -> Finding:
+    """A warning: the part works, and whether to drain it for that is the site's choice."""
+    node = part.names[0] if len(part.names) == 1 and not part.are_groups else None
+    view = background.views.get((node or "", part.rail), RailView())
+    subject = f"Between {' and '.join([*part.names, 'other groups'][:2])}, bandwidth" if not node else "Its bandwidth"
+    others = f" Other pairs were slow in {part.others_slow} of {part.other_tests}." if part.other_tests else ""
+    involved = [name for group in part.names for name in layout.groups()[group]] if part.are_groups else part.names
+    return Finding(
+        code=INTERMITTENT,
+        status="warn",
+        node=node,
+        device=(view.nics[0] if len(view.nics) == 1 else view.gpu) if layout.rails > 1 else None,
+        message=f"{subject}{_on_rail(layout, part)} keeps dropping: to {part.share:.0%} of the usual, in "
+        f"{len(part.slow)} of {part.tests} tests.{others}",
+        fix="Look for a link that flaps or corrects errors, a GPU that throttles, or other load that comes and goes.",
+        evidence=[*_results(part.slow, background), *(f"{INVOLVES}{name}" for name in involved if not node)],
+    )
+
+
+def _slow_once(layout: Layout, part: Unsteady) -> Finding:
+    message = (
+        f"{' with '.join(part.names)} got {part.share:.0%} of the usual bandwidth{_on_rail(layout, part)}, "
+        "but further tests showed no fault."
+    )
+    return Finding(code=SLOW_ONCE, status="pass", message=message, evidence=[f"{INVOLVES}{n}" for n in part.names])
+
+
+def _on_rail(layout: Layout, part: Unsteady) -> str:
+    return f" on rail {part.rail}" if layout.rails > 1 else ""
 
 
 def _nobody(layout: Layout, outcome: Outcome, trouble: str | None) -> Finding:
@@ -149,7 +184,10 @@ def _level(faults: Sequence[Fault]) -> str:
 
 
 def _tests(faults: Sequence[Fault], background: Background) -> Iterator[str]:
-    results = [result for fault in faults for result in fault.results]
+    return _results([result for fault in faults for result in fault.results], background)
+
+
+def _results(results: Sequence[Result], background: Background) -> Iterator[str]:
     for trial, gb_per_s in results[:_MOST_TESTS_SHOWN]:
         seen = f"{gb_per_s:.3g} GB/s" if gb_per_s else background.failures.get(trial, "failed")
         yield f"{' with '.join(trial.pair)}, rail {trial.rail}: {seen}"

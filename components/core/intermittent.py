@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from .findings import Finding
 
 INTERMITTENT = "intermittent"  # warns: the part keeps coming back slow, within a run or from run to run
-SLOW_ONCE = "slow-once"  # passes: a pair was slow, and then was not. Later runs count these.
+SLOW_ONCE = "transient-slowdown"  # passes: a pair was slow, and then was not. Later runs count these.
 INVOLVES = "involves "  # begins a line of evidence that names a node, in a finding that blames no single one
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 # A pair measurement's `purpose`.
 SURVEY, RETEST, CONTROL, ACROSS = "survey", "retest", "control", "across"
 QUIET = "quiet"  # a retest with no other test on its rail, so that the search itself does not crowd an uplink
+FOLLOW_UP = "follow-up"  # a quiet test of a pair that was slow and then was not, or of a pair to compare it with
 # Those of what follows a search: the gang without its culprits, and acceptance.
 WITHOUT_BLAMED, FLOOR, SOAK = "without-blamed", "floor", "soak"
 
@@ -40,7 +41,7 @@ class Layout:
 def in_turn(trials: Sequence[Trial]) -> list[Trial]:
     """Those of a round that have their rail to themselves: the quiet ones, and the controls that vouch for them."""
     quiet = any(trial.purpose == QUIET for trial in trials)
-    return [trial for trial in trials if quiet and trial.purpose in (QUIET, CONTROL)]
+    return [trial for trial in trials if trial.purpose == FOLLOW_UP or (quiet and trial.purpose in (QUIET, CONTROL))]
 
 
 def pair_of(first: str, second: str) -> Pair:

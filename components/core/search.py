@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from statistics import median
 from typing import Literal, TypeVar
 
-from .pairing import ACROSS, Layout, Round, Trial, pair_of, survey, turns
+from .follow_up import Unsteady, follow_up
+from .pairing import ACROSS, Layout, Pair, Round, Trial, pair_of, survey, turns
 from .retests import retests
 from .suspicion import Result, Suspicion
 
@@ -46,11 +47,13 @@ class Fault:
 class Outcome:
     faults: list[Fault] = field(default_factory=list)
     undecided: list[str] = field(default_factory=list)  # neither cleared nor blamed
+    unsteady: list[Unsteady] = field(default_factory=list)  # slow at times
     usual_gb_per_s: float = 0.0
     loss: float = 0.0  # the least that would have been noticed
 
 
-def search(layout: Layout) -> Generator[list[Trial], Round, Outcome]:
+def search(layout: Layout, noticed: Sequence[Pair] = ()) -> Generator[list[Trial], Round, Outcome]:
+    """`noticed` are pairs that have been slow before the search."""
     if len(layout.groups()) in (1, len(layout.names)):
         layout = dataclasses.replace(layout, group_of={})
     seen = yield from _inquire(layout)
@@ -58,6 +61,7 @@ def search(layout: Layout) -> Generator[list[Trial], Round, Outcome]:
     if layout.group_of:
         outcome.faults = list(_by_group(layout, outcome.faults))
         yield from _across(seen, outcome)
+    outcome.unsteady += yield from follow_up(seen, noticed)
     return outcome
 
 
@@ -161,11 +165,12 @@ def _across(inside: Suspicion, outcome: Outcome) -> Generator[list[Trial], Round
         return
     # The same number of pairs crosses every uplink, or a large group would look slow on an oversubscribed fabric.
     width = min(map(len, members.values()))
-    inquiry = _inquire(dataclasses.replace(layout, names=list(members), group_of={}))
-    seen: list[Trial] | Suspicion = next(inquiry)
-    while not isinstance(seen, Suspicion):
-        seen = advance(inquiry, (yield from _between_groups(seen, members, width)))
+    seen = yield from _as_groups(
+        _inquire(dataclasses.replace(layout, names=list(members), group_of={})), members, width
+    )
     found = _conclude(seen)
+    unsteady = yield from _as_groups(follow_up(seen), members, width)
+    outcome.unsteady += [dataclasses.replace(part, are_groups=True) for part in unsteady if part.recurs]
     known = {fault.rail for fault in outcome.faults if fault.kind == "fabric"}
     for fault in found.faults:
         if fault.rail not in known:
@@ -174,6 +179,19 @@ def _across(inside: Suspicion, outcome: Outcome) -> Generator[list[Trial], Round
     known |= {fault.rail for fault in found.faults}
     if rails := [r for r in range(layout.rails) if r not in known and _under(inside, r, seen.usual_gb_per_s[r])]:
         outcome.faults += yield from _lone_pair_across(inside, members, rails)
+
+
+def _as_groups(
+    steps: Generator[list[Trial], Round, T], members: dict[str, list[str]], width: int
+) -> Generator[list[Trial], Round, T]:
+    """Run steps whose trials name groups."""
+    try:
+        trials = next(steps)
+        while True:
+            trials = steps.send((yield from _between_groups(trials, members, width)))
+    except StopIteration as end:
+        found: T = end.value
+        return found
 
 
 def _lone_pair_across(

@@ -4,6 +4,7 @@ import random
 
 from benchmarks.locating import Cluster, names
 from nccl_sweep.components.core.blame import Background, blame
+from nccl_sweep.components.core.intermittent import SLOW_ONCE
 from nccl_sweep.components.core.pairing import Layout
 
 
@@ -15,7 +16,8 @@ def cluster(count, rails=2, group_size=None, thorough=False, noise=0.02):
 
 
 def findings(simulated, outcome=None, **background):
-    return blame(simulated.layout, outcome or simulated.search(), Background(**background))
+    every = blame(simulated.layout, outcome or simulated.search(), Background(**background))
+    return [finding for finding in every if finding.code != SLOW_ONCE]
 
 
 def found(simulated, outcome=None, **background):

@@ -109,3 +109,8 @@ def test_heat_warns_once_and_fails_when_seen_again():
     heat.add("a", Snapshot(temperatures_c={"gpu0": 85, "gpu1": 81, "gpu2": 70, "gpu3": 80}, slowed=["gpu2"]))
     heat.add("a", Snapshot(temperatures_c={"gpu0": 83, "gpu1": 79, "gpu2": 70, "gpu3": 80}, slowed=["gpu2"]))
     assert {f.device: f.status for f in heat.findings()} == {"gpu0": "fail", "gpu1": "warn", "gpu2": "fail"}
+
+
+def test_a_node_that_is_slow_at_times_is_not_accepted():
+    record = accepted(finding("intermittent", "warn", node="b"))
+    assert (record.verdict, results(record)["b"], results(record)["a"]) == ("fail", "untested intermittent", "pass")

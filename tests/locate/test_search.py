@@ -21,7 +21,8 @@ def test_faults_are_found_in_four_rounds_and_healthy_clusters_are_left_alone(cou
 
 
 def test_other_traffic_does_not_get_a_healthy_node_blamed():
-    assert tally(16, 15, seed=1, noise=0.05, bursts=0.1)["false alarms"] == 0
+    seen = tally(16, 15, seed=1, noise=0.05, bursts=0.1)
+    assert seen["false alarms"] == seen["false intermittent"] == 0
 
 
 @pytest.mark.parametrize(

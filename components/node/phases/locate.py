@@ -5,12 +5,13 @@ import dataclasses
 import itertools
 from statistics import median
 
-from ...core.blame import INVOLVES, Background, blame
+from ...core.blame import Background, blame
 from ...core.cells import Cell, Measurement
 from ...core.findings import Finding
 from ...core.grid import grid_cells
+from ...core.intermittent import INVOLVES
 from ...core.losses import SHAPES
-from ...core.pairing import WITHOUT_BLAMED, Layout, Trial
+from ...core.pairing import WITHOUT_BLAMED, Layout, Pair, Trial, pair_of
 from ...core.search import Outcome, advance, search
 from ...core.sizes import format_size
 from ...core.updates import Update
@@ -49,6 +50,7 @@ async def find_culprits(gang: Gang, slowness: str | None = None) -> bool:
     layout, tests = _layout(gang, nodes), PairTests(gang)
     outcome = await _search(gang, layout, tests)
     ends = [(name, f.rail) for f in outcome.faults if f.kind in ("node", "link") for name in f.names]
+    ends += [(part.names[0], part.rail) for part in outcome.unsteady if part.recurs and not part.are_groups]
     views = dict(zip(ends, await asyncio.gather(*(tests.view(*end) for end in ends)), strict=True))
     background = Background(trouble=slowness, views=views, failures=tests.failures, findings=gang.findings)
     findings = blame(layout, outcome, background)
@@ -80,14 +82,20 @@ def _rails_left_out(nodes: list[Node], rails: int) -> list[Finding]:
 
 def _has_odd_pair(gang: Gang) -> bool:
     """Among the pairs that every run measures. It only starts a search, which blames nobody for one result."""
-    pairs = [m for m in gang.measurements["pair_measurements"] if m.purpose == SHAPES]
-    times_us = sorted(m.time_us for m in pairs if m.usable and m.time_us)
-    if any(map(failed, pairs)):
-        return True
-    if len(times_us) < 2 or median(times_us) < _SHOWS_BANDWIDTH_US:
-        return False
+    return any(map(failed, _fixed_pairs(gang))) or bool(_slow_pairs(gang))
+
+
+def _fixed_pairs(gang: Gang) -> list[Measurement]:
+    return [m for m in gang.measurements["pair_measurements"] if m.purpose == SHAPES]
+
+
+def _slow_pairs(gang: Gang) -> list[Pair]:
+    """The slowest first."""
+    timed = sorted((m.time_us, pair_of(*m.nodes)) for m in _fixed_pairs(gang) if m.usable and m.time_us)
+    if len(timed) < 2 or median(time_us for time_us, _ in timed) < _SHOWS_BANDWIDTH_US:
+        return []
     min_loss: float = gang.orders.sections["search"]["min_loss_percent"] / 100
-    return times_us[len(times_us) // 4] / times_us[-1] < 1 - min_loss
+    return [pair for time_us, pair in reversed(timed) if timed[len(timed) // 4][0] / time_us < 1 - min_loss]
 
 
 def _layout(gang: Gang, nodes: list[Node]) -> Layout:
@@ -110,7 +118,7 @@ def _layout(gang: Gang, nodes: list[Node]) -> Layout:
 
 
 async def _search(gang: Gang, layout: Layout, tests: PairTests) -> Outcome:
-    steps, numbers = search(layout), itertools.count(1)
+    steps, numbers = search(layout, _slow_pairs(gang)), itertools.count(1)
     step: list[Trial] | Outcome = next(steps)
     while not isinstance(step, Outcome):
         gang.announce(f"testing pairs, round {next(numbers)}")
