@@ -19,16 +19,18 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from nccl_sweep.components.core.frames import MARK, FrameReader
+from nccl_sweep.components.node.membership import Keys
 from nccl_sweep.components.node.program import conduct
 from nccl_sweep.components.node.roster import Roster
 
 LOG_LIMIT_MIB = 10  # the kubelet's default containerLogMaxSize
+KEYS = Keys(configuration="scale", secret="scale")
 SETTINGS = ["fabric=infiniband", "locate=always", "command.run=false; exit", "sweep={}"]
 
 
 def node_zero(orders, count, port, log, to_parent):
     async def lead():
-        roster = Roster(count)
+        roster = Roster(count, KEYS)
         await roster.listen(port)
         to_parent.send("listening")
         await conduct(orders, roster, asyncio.Event())
@@ -68,7 +70,7 @@ def measure(count, folder):
     process.start()
     to_parent.close()
     from_child.recv()
-    asyncio.run(play(count, port))
+    asyncio.run(play(KEYS, count, port))
     wall_s, cpu_s, peak_mb = from_child.recv()
     process.join()
 

@@ -16,6 +16,7 @@ from nccl_sweep.components.core.log_summary import HostLog, LogSummary
 from nccl_sweep.components.core.pacing import ROUND_SAMPLES
 from nccl_sweep.components.core.workloads import CommandResult
 from nccl_sweep.components.node.channel import Channel
+from nccl_sweep.components.node.membership import Keys, join
 
 RANKS = 8
 SLOW_EVERY = 50  # one rail of each fiftieth node runs at half speed
@@ -33,10 +34,10 @@ class StandIn:
         self._random = random.Random(index)
         self._communicators, self._sizes = {}, defaultdict(int)  # by local rank
 
-    async def serve(self, count, port):
+    async def serve(self, keys, count, port):
         channel = Channel(*await asyncio.open_connection("127.0.0.1", port))
         hello = {"name": self._facts.node, "index": self._index, "gpus": RANKS, "address": "127.0.0.1"}
-        channel.send({**hello, "node_count": count})
+        await join(channel, keys, {**hello, "node_count": count})
         beating = asyncio.create_task(channel.beat(600))
         async for request in channel.messages():
             if "end" in request:
@@ -111,9 +112,9 @@ class StandIn:
         return Snapshot(counters={port.label: port.counters for port in self._facts.ports})
 
 
-async def play(count: int, port: int) -> None:
+async def play(keys: Keys, count: int, port: int) -> None:
     with TemporaryDirectory() as folder:
         facts = template(Path(folder))
     slow_communicators = set()
     agents = [StandIn(index, copy(facts, index), slow_communicators) for index in range(count)]
-    await asyncio.gather(*(agent.serve(count, port) for agent in agents))
+    await asyncio.gather(*(agent.serve(keys, count, port) for agent in agents))

@@ -24,3 +24,4 @@ class Orders:
     # The configuration's sections of these names, as JSON; each phase decodes its own.
     sections: dict[str, Any]
     node_labels: dict[str, dict[str, str]] = field(default_factory=dict)  # topology labels, by node
+    fingerprint: str = ""  # on plain hosts: a digest of the configuration and the release, which all must share

@@ -16,7 +16,7 @@ from kubernetes import client, config
 
 from ..model.errors import CannotComplete, InputError
 from ..model.kubernetes import Kubernetes
-from .kinds import POD, Kind, Object, kind_of
+from .kinds import POD, SECRET, Kind, Object, kind_of
 
 CONCURRENCY = 16  # requests at once, for each kind of work
 _CONFLICT_TRIES = 10  # requests that come at once conflict over a quota's count, and GKE has a quota in every namespace
@@ -70,11 +70,14 @@ class Api:
                 return self.request("POST", self.path(kind), obj, fieldValidation="Strict", dryRun=dry_run and "All")
             except ApiError as error:
                 tries_left -= 1
+                if kind == SECRET and "already exists" in str(error):  # as below, but a run may not list Secrets
+                    return obj
                 if error.status != 409 or not tries_left:
                     raise
             # Names are random, so one that exists is our own request, repeated after its answer was lost.
-            for existing in self.items(kind, fieldSelector=f"metadata.name={obj['metadata']['name']}"):
-                return existing
+            if kind != SECRET:
+                for existing in self.items(kind, fieldSelector=f"metadata.name={obj['metadata']['name']}"):
+                    return existing
 
     def delete(self, kind: Kind, name: str) -> None:
         try:  # without a policy, a Job leaves its pods behind

@@ -37,6 +37,7 @@ EVENT = Kind("v1", "Event", "events")
 POD = Kind("v1", "Pod", "pods")
 SERVICE = Kind("v1", "Service", "services")
 CONFIG_MAP = Kind("v1", "ConfigMap", "configmaps")
+SECRET = Kind("v1", "Secret", "secrets")
 JOB = Kind("batch/v1", "Job", "jobs")
 STATEFUL_SET = Kind("apps/v1", "StatefulSet", "statefulsets")
 PYTORCH_JOB = Kind("kubeflow.org/v1", "PyTorchJob", "pytorchjobs")
@@ -48,7 +49,8 @@ TRAINING_RUNTIME = Kind("trainer.kubeflow.org/v1alpha1", "TrainingRuntime", "tra
 VOLCANO_GROUP = Kind("scheduling.volcano.sh/v1beta1", "PodGroup", "podgroups")
 PLUGINS_GROUP = Kind("scheduling.x-k8s.io/v1alpha1", "PodGroup", "podgroups")
 
-# Owners before what they own, which is the order in which to delete them.
+# Owners before what they own, which is the order in which to delete them. A launch's Secret is not among them:
+# it goes with the Job that owns it, so that a run needs no right to list or delete Secrets.
 CREATED = (
     TRAIN_JOB, TRAINING_RUNTIME, JOB_SET, PYTORCH_JOB, MPI_JOB, MPI_JOB_V1ALPHA2, JOB, STATEFUL_SET,
     VOLCANO_GROUP, PLUGINS_GROUP, SERVICE, CONFIG_MAP, POD,
@@ -56,7 +58,9 @@ CREATED = (
 
 
 def kind_of(obj: Object) -> Kind:
-    return next(kind for kind in CREATED if (kind.api_version, kind.name) == (obj["apiVersion"], obj["kind"]))
+    return next(
+        kind for kind in (*CREATED, SECRET) if (kind.api_version, kind.name) == (obj["apiVersion"], obj["kind"])
+    )
 
 
 def true_condition(obj: Object, *types: str) -> Object | None:

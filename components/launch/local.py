@@ -1,5 +1,8 @@
 """The `local` launcher: one agent on this machine, alone or as one host of several."""
 
+import dataclasses
+import hashlib
+import json
 import os
 import signal
 import subprocess
@@ -7,6 +10,7 @@ import sys
 import tempfile
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from importlib.metadata import version
 from pathlib import Path
 
 from ..core.findings import Finding
@@ -19,6 +23,7 @@ from ..node.identity import node_name
 from ..node.probes.gather import gather_facts
 from ..preflight.judge import judge_nodes
 from .bundle import node_zip, pack_orders
+from .shared_secret import secret_variables
 
 
 @dataclass(frozen=True)
@@ -74,14 +79,23 @@ def take_part(config: Config, hosts: Hosts) -> int:
             return agent.wait()
 
 
+def _fingerprint(config: Config) -> str:
+    settings = json.dumps(config.model_dump(mode="json"), sort_keys=True)
+    return hashlib.sha256(f"{version('nccl-sweep')} {settings}".encode()).hexdigest()
+
+
 def _start(plan: Plan, hosts: Hosts, folder: Path) -> subprocess.Popen[str]:
     (folder / "node.zip").write_bytes(node_zip())
     fewest = plan.config.nodes.min if 1 < plan.config.nodes.min <= hosts.count else hosts.count
-    (folder / "orders").write_bytes(pack_orders(plan.orders(min_nodes=fewest)))
+    orders = dataclasses.replace(plan.orders(min_nodes=fewest), fingerprint=_fingerprint(plan.config))
+    (folder / "orders").write_bytes(pack_orders(orders))
     command = [
         sys.executable, str(folder / "node.zip"), "agent", "--orders", str(folder / "orders"),
         "--nnodes", str(hosts.count), "--node-rank", str(hosts.rank),
         f"--master-addr={hosts.master_addr}", "--master-port", str(hosts.master_port), "--until-stdin-closes",
     ]  # fmt: skip
+    environment = {**os.environ, **secret_variables(hosts.count)}
     # In a session of its own, Ctrl-C reaches only this process, which then ends the agent in good order.
-    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, start_new_session=True)
+    return subprocess.Popen(
+        command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, start_new_session=True
+    )

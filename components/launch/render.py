@@ -2,6 +2,7 @@
 
 import base64
 import dataclasses
+import secrets
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
@@ -11,8 +12,9 @@ from ..core.orders import Orders
 from ..model.config import Config
 from ..model.errors import InputError
 from ..model.plan import Plan
+from ..node.membership import SECRET_VARIABLE
 from .bundle import node_zip, pack_orders
-from .kinds import CONFIG_MAP, Object
+from .kinds import CONFIG_MAP, SECRET, Object
 from .launchers import LAUNCHERS
 from .nodes import tolerations
 from .placement import hardware_of, named, together
@@ -50,7 +52,7 @@ def example_launch(config: Config, name: str, namespace: str | None) -> Launch:
 def sweep_objects(launch: Launch, orders: Orders) -> list[Object]:
     launcher = LAUNCHERS[launch.config.launcher]
     groups = pod_groups(launch.settings, launch.metadata(GROUP_SUFFIX), launch.minimum, launch.priority_class)
-    return [code_map(launch, orders, launcher.scripts), *groups, *launcher.objects(launch)]
+    return [code_map(launch, orders, launcher.scripts), launch_secret(launch), *groups, *launcher.objects(launch)]
 
 
 def code_map(launch: Launch, orders: Orders, scripts: Mapping[str, str]) -> Object:
@@ -62,9 +64,14 @@ def code_map(launch: Launch, orders: Orders, scripts: Mapping[str, str]) -> Obje
     )
 
 
+def launch_secret(launch: Launch) -> Object:
+    """With which the agents prove that they belong to this launch."""
+    return SECRET.make(launch.metadata(), immutable=True, stringData={SECRET_VARIABLE: secrets.token_hex()})
+
+
 def without_code(obj: Object) -> Object:
-    """With the node code and the orders by their names only."""
-    return obj | ({"binaryData": dict.fromkeys(obj["binaryData"], "")} if "binaryData" in obj else {})
+    """With the node code, the orders and a Secret's values by their names only."""
+    return obj | {key: dict.fromkeys(obj[key], "") for key in ("binaryData", "stringData") if key in obj}
 
 
 class _Dumper(yaml.CSafeDumper):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ..model.config import Config
-from .kinds import CONFIG_MAP, CREATED, EVENT, JOB, NODE, POD, PRIORITY_CLASS, Kind
+from .kinds import CONFIG_MAP, CREATED, EVENT, JOB, NODE, POD, PRIORITY_CLASS, SECRET, Kind
 from .launchers import LAUNCHERS
 from .queues import group_kind
 
@@ -28,6 +28,7 @@ def required_rights(config: Config) -> list[Right]:
         return []
     verbs = {kind: ["create", "list", "delete"] for kind in created_kinds(config)}
     verbs[JOB].append("patch")
+    verbs[SECRET] = ["create"]
     verbs[LAUNCHERS[config.launcher].kinds[0]].append("watch")
     verbs |= {POD: ["create", "list", "watch", "deletecollection"], EVENT: ["list", "watch"], NODE: ["list", "watch"]}
     if not config.kubernetes.priority_class:

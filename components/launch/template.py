@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from ..node.membership import SECRET_VARIABLE
 from .fabrics import FABRICS
 from .fragments import CONTAINER, env_entries, host_path, in_container, literal, requesting
 from .kinds import Object
@@ -59,6 +60,7 @@ def worker_template(launch: Launch, command: Sequence[str], *patches: Object) ->
         *patches,
         requesting(settings.resources),
         _site_environment(launch, launch.config.env),
+        in_container({"env": [_from_secret(SECRET_VARIABLE, launch.name, SECRET_VARIABLE)]}),
         in_container({"volumeMounts": settings.volume_mounts}, volumes=settings.volumes),
         settings.pod_patch,
     )
@@ -126,6 +128,10 @@ def _site_environment(launch: Launch, more: Mapping[str, str]) -> Object:
     settings = launch.settings
     container = {"env": env_entries({**settings.env, **more}), "envFrom": settings.env_from}
     return in_container(container) | {"metadata": {"annotations": settings.annotations}}
+
+
+def _from_secret(variable: str, secret: str, key: str) -> Object:
+    return {"name": variable, "valueFrom": {"secretKeyRef": {"name": secret, "key": key}}}
 
 
 def _finished(launch: Launch, role: str, *patches: Object) -> Object:

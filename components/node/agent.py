@@ -1,6 +1,7 @@
 """The agent: one on each node. It keeps a connection to node 0, and does what that asks."""
 
 import asyncio
+import contextlib
 import importlib
 import inspect
 import sys
@@ -15,22 +16,23 @@ from typing import Any
 from ..core.codec import decode
 from .channel import MAX_MESSAGE_BYTES, Channel, Message
 from .host import Host, count_gpus, kill_ranks
+from .membership import REFUSALS, Keys, Refused, join
 
 # Longer than node 0's patience with an agent, since node 0 may be busy with a thousand of them.
 _SILENCE_S = 120.0
 _QUIET_S = 30.0  # before it says that it is waiting for node 0
 
 
-async def serve(host: Host, node_count: int, master_addr: str, master_port: int) -> int:
+async def serve(host: Host, keys: Keys, node_count: int, master_addr: str, master_port: int) -> int:
     """Until node 0 says that the run is over. Gives the exit status."""
     try:
         await _start_early(host, node_count)
-        channel = await _connect(master_addr, master_port, host.orders.join_timeout_s)
-        if channel is None:
-            return 3
-        hello = {"name": host.name, "index": host.index, "gpus": host.gpus, "address": channel.local_address}
-        channel.send({**hello, "node_count": node_count})
-        return await _obey(host, channel)
+        hello = {"name": host.name, "index": host.index, "gpus": host.gpus, "node_count": node_count}
+        channel = await _connect(master_addr, master_port, host.orders.join_timeout_s, keys, hello)
+        return 3 if channel is None else await _obey(host, channel)
+    except Refused as refused:
+        print(f"nccl-sweep: {REFUSALS[refused.args[0]]}", file=sys.stderr)
+        return 2
     finally:
         await kill_ranks(host, list(host.ranks))
 
@@ -48,13 +50,18 @@ async def _start_early(host: Host, node_count: int) -> None:
             await host.start_rank(local_rank, None, {})
 
 
-async def _connect(address: str, port: int, patience_s: float) -> Channel | None:
+async def _connect(address: str, port: int, patience_s: float, keys: Keys, hello: Message) -> Channel | None:
     """Node 0 may not have started yet, and its name may not resolve yet."""
     started, said = time.monotonic(), False
     while True:
         try:
             connection = asyncio.open_connection(address, port, limit=MAX_MESSAGE_BYTES)
-            return Channel(*await asyncio.wait_for(connection, 10))
+            channel = Channel(*await asyncio.wait_for(connection, 10))
+            with contextlib.ExitStack() as unless_joined:
+                unless_joined.callback(channel.close)
+                await asyncio.wait_for(join(channel, keys, {**hello, "address": channel.local_address}), _SILENCE_S)
+                unless_joined.pop_all()
+            return channel
         except (OSError, asyncio.TimeoutError) as error:
             problem = f"nccl-sweep: node 0 does not answer at {address}, port {port} ({str(error) or 'timed out'})"
         waited_s = time.monotonic() - started

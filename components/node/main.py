@@ -21,6 +21,7 @@ from .agent import serve
 from .cancelling import cancel
 from .host import Host
 from .identity import node_name
+from .membership import Keys, take_keys
 from .roster import Roster
 
 
@@ -70,15 +71,17 @@ async def _agent(orders: Orders, arguments: argparse.Namespace) -> int:
     # Node 0 holds a connection to every agent, and NCCL one to every peer.
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     interrupted = _interruption(arguments.until_stdin_closes)
-    index = arguments.node_rank
+    keys, index = take_keys(orders.fingerprint), arguments.node_rank
     if index is None:
         index = int(os.environ[arguments.node_rank_from].rpartition("-")[2])  # a number, or a pod's name
     with tempfile.TemporaryDirectory(prefix="nccl-sweep-", ignore_cleanup_errors=True) as folder:
         host = Host(name=node_name(), index=index, orders=orders, folder=Path(folder))
         if index == 0:
-            status = await _lead(host, arguments.nnodes, arguments.master_port, interrupted)
+            status = await _lead(host, keys, arguments.nnodes, arguments.master_port, interrupted)
         else:
-            serving = asyncio.create_task(serve(host, arguments.nnodes, arguments.master_addr, arguments.master_port))
+            serving = asyncio.create_task(
+                serve(host, keys, arguments.nnodes, arguments.master_addr, arguments.master_port)
+            )
             stopping = asyncio.create_task(interrupted.wait())
             await asyncio.wait([serving, stopping], return_when=asyncio.FIRST_COMPLETED)
             await cancel(serving)
@@ -88,8 +91,8 @@ async def _agent(orders: Orders, arguments: argparse.Namespace) -> int:
     return status
 
 
-async def _lead(host: Host, node_count: int, port: int, interrupted: asyncio.Event) -> int:
-    roster = Roster(node_count)
+async def _lead(host: Host, keys: Keys, node_count: int, port: int, interrupted: asyncio.Event) -> int:
+    roster = Roster(node_count, keys)
     try:
         port = await roster.listen(port)
     except OSError as error:
@@ -98,7 +101,7 @@ async def _lead(host: Host, node_count: int, port: int, interrupted: asyncio.Eve
         finding = Finding(code="cannot-start", status="warn", message=message, fix=fix)
         print(*to_frames(0, [Update(findings=[finding], complete=False)]), sep="\n", flush=True)
         return 3
-    serving = asyncio.create_task(serve(host, node_count, "127.0.0.1", port))
+    serving = asyncio.create_task(serve(host, keys, node_count, "127.0.0.1", port))
     await asyncio.sleep(0.01)  # so that the ranks import torch while the phases are being imported
     from .program import conduct
 

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 from ..core.findings import Finding
 from ..core.orders import Orders
 from ..core.updates import Progress, Update
+from ..core.words import counted
 from .cancelling import cancel
 from .gang import Gang
 from .memory import OutOfMemory
@@ -74,7 +75,7 @@ async def _work(gang: Gang, roster: Roster) -> None:
     gang.nodes = list(gang.everyone)
     for node in gang.nodes:
         node.labels = orders.node_labels.get(node.name, {})
-    if not _enough_came(gang, roster.node_count):
+    if not _enough_came(gang, roster):
         return
     deadline = asyncio.get_running_loop().time() + orders.deadline_s
     for phase in _PHASES[orders.grid.engine]:
@@ -85,11 +86,13 @@ async def _work(gang: Gang, roster: Roster) -> None:
             return
 
 
-def _enough_came(gang: Gang, started: int) -> bool:
-    orders, came = gang.orders, len(gang.nodes)
+def _enough_came(gang: Gang, roster: Roster) -> bool:
+    orders, came, started = gang.orders, len(gang.nodes), roster.node_count
     absent = sorted(set(range(started)) - {node.index for node in gang.nodes})
     missing = f"Node ranks missing: {', '.join(map(str, absent[:20]))}."
     fix = "Check that they started, and can reach node 0's address and port."
+    if roster.strangers:
+        fix += f" Node 0 refused {counted(roster.strangers, 'connection')} with another configuration or secret."
     if came < orders.min_nodes:
         message = f"Only {came} of the {orders.min_nodes} nodes needed reached node 0 in {orders.join_timeout_s:g} s."
         _cut_short(gang, "nodes-missing", f"{message} {missing}", fix)

@@ -5,15 +5,17 @@ import functools
 import itertools
 import typing
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, overload
 
 from ..core.codec import decode
 from ..core.facts import NodeFacts
 from .channel import MAX_MESSAGE_BYTES, Channel, Message
+from .membership import REFUSALS, Keys, admit
 
 T = TypeVar("T")
 _SILENCE_S = 30.0
+_NO_SECRET = {"end": REFUSALS["secret"], "status": 2}
 
 
 class NodeLost(Exception):
@@ -35,6 +37,7 @@ class Node:
     facts: NodeFacts | None = None
     labels: dict[str, str] = field(default_factory=dict)
     lost: bool = False
+    has_secret: bool = True
     channel: Channel = field(repr=False)
     _calls: dict[int, "asyncio.Future[Message]"] = field(default_factory=dict, repr=False)
     _ids: "itertools.count[int]" = field(default_factory=itertools.count, repr=False)
@@ -75,8 +78,10 @@ def _returns(function: Callable[..., Any]) -> Any:
 
 
 class Roster:
-    def __init__(self, node_count: int) -> None:
+    def __init__(self, node_count: int, keys: Keys) -> None:
         self.node_count = node_count
+        self.strangers = 0  # connections that could not prove that they belong to this run
+        self._keys = keys
         self._nodes: dict[int, Node] = {}
         self._open = True
         self._connections: set[asyncio.Task[Any]] = set()
@@ -120,18 +125,32 @@ class Roster:
     async def _greet(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         channel = Channel(reader, writer)
         beating = asyncio.create_task(channel.beat(_SILENCE_S))
-        hello = await channel.receive()
-        if hello and "node_count" in hello:
-            refusal = self._refusal(hello)
-            if refusal:
+        if admitted := await admit(channel, self._keys):
+            hello, has_secret = admitted
+            if has_secret and hello["index"] != 0 and self._open:
+                self._require_secret()
+            if refusal := self._refusal(hello, has_secret):
                 channel.send(refusal)
             else:
                 del hello["node_count"]
-                await self._keep(Node(**hello, channel=channel))
+                await self._keep(Node(**hello, has_secret=has_secret, channel=channel))
+        else:
+            self.strangers += 1
         beating.cancel()
         channel.close()
 
-    def _refusal(self, hello: Message) -> Message | None:
+    def _require_secret(self) -> None:
+        """Another host has it, so the hosts share their home folder, and whoever came without it is a stranger."""
+        if not self._keys.secret_required:
+            self._keys = replace(self._keys, secret_required=True)
+            for node in [node for node in self._nodes.values() if not node.has_secret]:
+                self._nodes.pop(node.index).channel.send(_NO_SECRET)
+                node.channel.close()
+                self.strangers += 1
+
+    def _refusal(self, hello: Message, has_secret: bool) -> Message | None:
+        if not has_secret and (self._keys.secret_required or hello["index"] == 0):
+            return _NO_SECRET
         if not self._open:
             return {"end": "the sweep has started without this node", "status": 0}
         if hello["node_count"] != self.node_count:

@@ -90,6 +90,12 @@ rules:
 - apiGroups:
   - ''
   resources:
+  - secrets
+  verbs:
+  - create
+- apiGroups:
+  - ''
+  resources:
   - services
   verbs:
   - create

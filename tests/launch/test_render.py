@@ -128,7 +128,7 @@ def test_kueue_holds_every_launcher(launcher):
 
 def test_volcano_gets_the_minimum_and_the_queue():
     objects = rendered("kubernetes={gang_scheduler: volcano, queue: gpus}", "nodes={min: 2, max: 5}")
-    assert objects[1]["spec"] == {"minMember": 2, "queue": "gpus"}
+    assert objects[2]["spec"] == {"minMember": 2, "queue": "gpus"}
     assert workers(objects)[0]["spec"]["schedulerName"] == "volcano"
     assert QUEUE not in objects[-1]["metadata"]["labels"]
 
@@ -136,7 +136,7 @@ def test_volcano_gets_the_minimum_and_the_queue():
 @pytest.mark.parametrize("launcher", ["pytorchjob", "mpijob"])
 def test_an_operator_may_make_a_pod_group_of_its_own(launcher):
     site = "kubernetes={gang_scheduler: volcano, queue: gpus}"
-    _, group, job = objects = rendered(f"launcher={launcher}", site, "nodes={min: 2, max: 5}")
+    _, _, group, job = objects = rendered(f"launcher={launcher}", site, "nodes={min: 2, max: 5}")
     joined = workers(objects)[0]["metadata"]["annotations"]["scheduling.k8s.io/group-name"]
     assert joined == group["metadata"]["name"] != job["metadata"]["name"]
     assert job["spec"]["runPolicy"]["schedulingPolicy"] == {"minAvailable": 2, "queue": "gpus"}
@@ -191,7 +191,21 @@ def test_a_patch_merges_by_name_and_cannot_remove_the_run_s_label():
 
 def test_kubernetes_expands_nothing_in_a_value():
     _, container = worker("env={A: '$(NODE_NAME) $$', NCCL_SOCKET_IFNAME: bond0}", "fabric=roce")
-    assert variables(container) == {"NODE_NAME": None, "NCCL_SOCKET_IFNAME": "bond0", "A": "$$(NODE_NAME) $$$$"}
+    written = {name: value for name, value in variables(container).items() if value}
+    assert written == {"NCCL_SOCKET_IFNAME": "bond0", "A": "$$(NODE_NAME) $$$$"}
+
+
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_each_launch_has_a_secret_of_its_own_and_may_read_no_other(launcher):
+    objects, others = rendered(f"launcher={launcher}"), rendered(f"launcher={launcher}")
+    secret, other = (obj for obj in objects + others if obj["kind"] == "Secret")
+    ((key, value),) = secret["stringData"].items()
+    assert len(value) == 64 and value != other["stringData"][key]
+    assert value not in json.dumps([without_code(obj) for obj in objects])
+    entry = {"name": key, "valueFrom": {"secretKeyRef": {"name": secret["metadata"]["name"], "key": key}}}
+    assert all(entry in template["spec"]["containers"][0]["env"] for template in workers(objects))
+    rights = required_rights(load_config("tcp-job", [f"launcher={launcher}"]))
+    assert [right.verbs for right in rights if right.resource == "secrets"] == [("create",)]
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ from nccl_sweep.components.model.loading import load_config
 from nccl_sweep.components.model.plan import Plan
 from nccl_sweep.components.node.channel import HEARTBEAT_S, Channel
 from nccl_sweep.components.node.host import interface_of
+from nccl_sweep.components.node.membership import Keys, join
 from nccl_sweep.components.node.phases.workloads import _shortened
 from nccl_sweep.components.node.program import conduct
 from nccl_sweep.components.node.rank_process import Answer
@@ -46,9 +47,13 @@ def test_a_rank_that_is_only_late_for_the_roll_call_after_anothers_failure_is_no
 
 
 def test_a_host_that_never_comes_and_one_that_goes_as_its_ranks_start_are_told_of_and_not_blamed(capsys):
+    keys = Keys(configuration="", secret="ours")
+
     async def agent(index, port):
         channel = Channel(*await asyncio.open_connection("127.0.0.1", port))
-        channel.send({"name": f"n{index}", "index": index, "gpus": 0, "address": "127.0.0.1", "node_count": 3})
+        await join(
+            channel, keys, {"name": f"n{index}", "index": index, "gpus": 0, "address": "127.0.0.1", "node_count": 3}
+        )
         values = {"call_ranks": [{"state": "done", "value": {"gpus": 0, "software": {}}}], "scan_logs": {}}
         async for request in channel.messages():
             if index == 1 or "end" in request:
@@ -59,7 +64,7 @@ def test_a_host_that_never_comes_and_one_that_goes_as_its_ranks_start_are_told_o
     async def run():
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
-        roster = Roster(3)
+        roster = Roster(3, keys)
         await roster.listen(port)
         config = load_config("local", ["timeouts.straggler_s=0.01"])
         orders = Plan(run_id="r", started_at=datetime.now(UTC), config=config).orders(2)

@@ -19,6 +19,18 @@ data:
     exec env -i NODE_RANK="$OMPI_COMM_WORLD_RANK" bash -c '. /dev/shm/nccl-sweep.env; cd "$PWD"; exec "$@"' nccl-sweep "$@"
 ---
 apiVersion: v1
+kind: Secret
+metadata:
+  name: nccl-sweep
+  labels:
+    app.kubernetes.io/managed-by: nccl-sweep
+    nccl-sweep/run: nccl-sweep
+    nccl-sweep/launch: nccl-sweep
+immutable: true
+stringData:
+  NCCL_SWEEP_SECRET: ''
+---
+apiVersion: v1
 kind: Service
 metadata:
   name: nccl-sweep-worker
@@ -157,6 +169,11 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: spec.nodeName
+            - name: NCCL_SWEEP_SECRET
+              valueFrom:
+                secretKeyRef:
+                  name: nccl-sweep
+                  key: NCCL_SWEEP_SECRET
             volumeMounts:
             - name: nccl-sweep
               mountPath: /opt/nccl-sweep

@@ -18,6 +18,18 @@ data:
     until [ -e /dev/shm/nccl-sweep.env ]; do sleep 1; done
     exec env -i NODE_RANK="$OMPI_COMM_WORLD_RANK" bash -c '. /dev/shm/nccl-sweep.env; cd "$PWD"; exec "$@"' nccl-sweep "$@"
 ---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: nccl-sweep
+  labels:
+    app.kubernetes.io/managed-by: nccl-sweep
+    nccl-sweep/run: nccl-sweep
+    nccl-sweep/launch: nccl-sweep
+immutable: true
+stringData:
+  NCCL_SWEEP_SECRET: ''
+---
 apiVersion: kubeflow.org/v2beta1
 kind: MPIJob
 metadata:
@@ -156,6 +168,11 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: spec.nodeName
+            - name: NCCL_SWEEP_SECRET
+              valueFrom:
+                secretKeyRef:
+                  name: nccl-sweep
+                  key: NCCL_SWEEP_SECRET
             volumeMounts:
             - name: nccl-sweep
               mountPath: /opt/nccl-sweep

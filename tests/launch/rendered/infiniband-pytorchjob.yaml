@@ -11,6 +11,18 @@ binaryData:
   node.zip: ''
   orders: ''
 ---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: nccl-sweep
+  labels:
+    app.kubernetes.io/managed-by: nccl-sweep
+    nccl-sweep/run: nccl-sweep
+    nccl-sweep/launch: nccl-sweep
+immutable: true
+stringData:
+  NCCL_SWEEP_SECRET: ''
+---
 apiVersion: kubeflow.org/v1
 kind: PyTorchJob
 metadata:
@@ -76,6 +88,11 @@ spec:
               value: eth0
             - name: NCCL_IB_HCA
               value: mlx5
+            - name: NCCL_SWEEP_SECRET
+              valueFrom:
+                secretKeyRef:
+                  name: nccl-sweep
+                  key: NCCL_SWEEP_SECRET
             volumeMounts:
             - name: nccl-sweep
               mountPath: /opt/nccl-sweep
@@ -161,6 +178,11 @@ spec:
               value: eth0
             - name: NCCL_IB_HCA
               value: mlx5
+            - name: NCCL_SWEEP_SECRET
+              valueFrom:
+                secretKeyRef:
+                  name: nccl-sweep
+                  key: NCCL_SWEEP_SECRET
             volumeMounts:
             - name: nccl-sweep
               mountPath: /opt/nccl-sweep

@@ -12,6 +12,18 @@ binaryData:
   orders: ''
 ---
 apiVersion: v1
+kind: Secret
+metadata:
+  name: nccl-sweep
+  labels:
+    app.kubernetes.io/managed-by: nccl-sweep
+    nccl-sweep/run: nccl-sweep
+    nccl-sweep/launch: nccl-sweep
+immutable: true
+stringData:
+  NCCL_SWEEP_SECRET: ''
+---
+apiVersion: v1
 kind: Service
 metadata:
   name: nccl-sweep
@@ -93,6 +105,11 @@ spec:
               fieldPath: metadata.labels['apps.kubernetes.io/pod-index']
         - name: NCCL_IB_HCA
           value: mlx5
+        - name: NCCL_SWEEP_SECRET
+          valueFrom:
+            secretKeyRef:
+              name: nccl-sweep
+              key: NCCL_SWEEP_SECRET
         volumeMounts:
         - name: nccl-sweep
           mountPath: /opt/nccl-sweep

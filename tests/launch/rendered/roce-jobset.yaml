@@ -11,6 +11,18 @@ binaryData:
   node.zip: ''
   orders: ''
 ---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: nccl-sweep
+  labels:
+    app.kubernetes.io/managed-by: nccl-sweep
+    nccl-sweep/run: nccl-sweep
+    nccl-sweep/launch: nccl-sweep
+immutable: true
+stringData:
+  NCCL_SWEEP_SECRET: ''
+---
 apiVersion: jobset.x-k8s.io/v1alpha2
 kind: JobSet
 metadata:
@@ -82,6 +94,11 @@ spec:
                     fieldPath: spec.nodeName
               - name: NCCL_SOCKET_IFNAME
                 value: eth0
+              - name: NCCL_SWEEP_SECRET
+                valueFrom:
+                  secretKeyRef:
+                    name: nccl-sweep
+                    key: NCCL_SWEEP_SECRET
               volumeMounts:
               - name: nccl-sweep
                 mountPath: /opt/nccl-sweep

@@ -12,6 +12,18 @@ binaryData:
   orders: ''
 ---
 apiVersion: v1
+kind: Secret
+metadata:
+  name: nccl-sweep
+  labels:
+    app.kubernetes.io/managed-by: nccl-sweep
+    nccl-sweep/run: nccl-sweep
+    nccl-sweep/launch: nccl-sweep
+immutable: true
+stringData:
+  NCCL_SWEEP_SECRET: ''
+---
+apiVersion: v1
 kind: Service
 metadata:
   name: nccl-sweep
@@ -96,6 +108,11 @@ spec:
       value: /usr/local/nvidia/lib64
     - name: NCCL_FASTRAK_LLCM_DEVICE_DIRECTORY
       value: /dev/aperture_devices
+    - name: NCCL_SWEEP_SECRET
+      valueFrom:
+        secretKeyRef:
+          name: nccl-sweep
+          key: NCCL_SWEEP_SECRET
     volumeMounts:
     - name: nccl-sweep
       mountPath: /opt/nccl-sweep
@@ -248,6 +265,11 @@ spec:
       value: /usr/local/nvidia/lib64
     - name: NCCL_FASTRAK_LLCM_DEVICE_DIRECTORY
       value: /dev/aperture_devices
+    - name: NCCL_SWEEP_SECRET
+      valueFrom:
+        secretKeyRef:
+          name: nccl-sweep
+          key: NCCL_SWEEP_SECRET
     volumeMounts:
     - name: nccl-sweep
       mountPath: /opt/nccl-sweep

@@ -11,6 +11,18 @@ binaryData:
   node.zip: ''
   orders: ''
 ---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: nccl-sweep
+  labels:
+    app.kubernetes.io/managed-by: nccl-sweep
+    nccl-sweep/run: nccl-sweep
+    nccl-sweep/launch: nccl-sweep
+immutable: true
+stringData:
+  NCCL_SWEEP_SECRET: ''
+---
 apiVersion: trainer.kubeflow.org/v1alpha1
 kind: TrainingRuntime
 metadata:
@@ -84,6 +96,11 @@ spec:
                     valueFrom:
                       fieldRef:
                         fieldPath: spec.nodeName
+                  - name: NCCL_SWEEP_SECRET
+                    valueFrom:
+                      secretKeyRef:
+                        name: nccl-sweep
+                        key: NCCL_SWEEP_SECRET
                   volumeMounts:
                   - name: nccl-sweep
                     mountPath: /opt/nccl-sweep
