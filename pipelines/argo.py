@@ -61,7 +61,7 @@ def workflow_template(site: Installation, name: str) -> Object:
         on_exit=on_exit[0] if on_exit else None,
         arguments=m.Arguments(parameters=parameters),
         templates=[_dag(_ORDER[name]), *(_container(site, name, task) for task in (*_ORDER[name], *on_exit))],
-        service_account_name=fixed.SERVICE_ACCOUNT,
+        service_account_name=site.service_account or fixed.SERVICE_ACCOUNT,
         image_pull_secrets=[site.pull_secret] if site.pull_secret else None,
         active_deadline_seconds=site.deadline_s,
         # Two sweeps at once share the fabric. Unlike a schedule's own policy, this covers runs started by hand.

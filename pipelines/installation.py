@@ -9,7 +9,11 @@ from nccl_sweep.components.form import FIELDS, FORMS
 from nccl_sweep.components.model.config import Config
 from nccl_sweep.components.model.errors import InputError
 
-SERVICE_ACCOUNT = "nccl-sweep"
+SERVICE_ACCOUNT = WORKER_NAMESPACE = "nccl-sweep"  # which rbac.yaml makes, unless the user names their own
+# What Kubeflow gives a run that names no account: on a standalone installation, and on a multi-user one.
+KUBEFLOW_ACCOUNTS = ("pipeline-runner", "default-editor")
+# A Kubeflow pipeline cannot choose its account, so its description names it, for people and for `submit` alike.
+ACCOUNT_SENTENCE = " Start it with the service account "
 USER_ID = 65532  # as in containers/steps.Containerfile
 NAMES = {"sweep": "nccl-sweep", "preflight": "nccl-sweep-preflight", "compare": "nccl-sweep-compare"}
 DESCRIPTIONS = {
@@ -32,10 +36,16 @@ class Installation:
     image: str
     pull_secret: str | None
     namespace: str  # of the pipeline's own pods
-    worker_namespaces: tuple[str, ...]  # the first is for configurations that name none
+    service_account: str | None  # the user's own, which exists already
+    named_worker_namespaces: tuple[str, ...]  # the user's own too
     launchers: tuple[str, ...]
     deadline_s: int
     kfp_version: tuple[int, int]  # of the Kubeflow Pipelines backend
+
+    @property
+    def worker_namespaces(self) -> tuple[str, ...]:
+        """The first is for configurations that name none."""
+        return self.named_worker_namespaces or (WORKER_NAMESPACE,)
 
     def defaults(self, pipeline: str) -> dict[str, str]:
         return {name: FIELDS[name].default for name in FORMS[pipeline]} | {"config": self.config_name}

@@ -44,7 +44,8 @@ def pipeline(site: Installation, name: str) -> Any:
     parameters = [inspect.Parameter(field, kind, default=value, annotation=str) for field, value in defaults.items()]
     body.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     described = "".join(f"\n    {field}: {FIELDS[field].description}" for field in defaults)
-    body.__doc__ = f"{fixed.DESCRIPTIONS[name]}\n\nArgs:{described}"
+    account = f"{fixed.ACCOUNT_SENTENCE}{site.service_account}." if site.service_account else ""
+    body.__doc__ = f"{fixed.DESCRIPTIONS[name]}{account}\n\nArgs:{described}"
     has_deadline = site.kfp_version >= _RUN_DEADLINE_SINCE
     settings = dsl.PipelineConfig(active_deadline_seconds=site.deadline_s) if has_deadline else None
     return dsl.pipeline(body, name=fixed.NAMES[name], pipeline_config=settings)

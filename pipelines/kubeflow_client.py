@@ -15,7 +15,7 @@ from kfp_server_api import ApiException
 from nccl_sweep.components.model.errors import CannotComplete, InputError
 
 from .cron import six_fields
-from .installation import NAMES, SERVICE_ACCOUNT
+from .installation import ACCOUNT_SENTENCE, NAMES
 from .launching import Connection, Launch, Outcome
 
 _EXPERIMENT = "nccl-sweep"
@@ -78,9 +78,17 @@ class Kubeflow:
             earlier = [recurring.recurring_run_id for recurring in listed.recurring_runs or []]
             if earlier:
                 self._refuse_while_running(name, experiment, earlier)
-            self._client.create_recurring_run(
-                experiment, name, cron_expression=cron, max_concurrency=1, no_catchup=True, **source
+            made = self._client.create_recurring_run(
+                experiment, name, cron_expression=cron, max_concurrency=1, no_catchup=True, enabled=False, **source
             )
+            if source["service_account"] not in (None, made.service_account):
+                self._client.delete_recurring_run(made.recurring_run_id)
+                raise InputError(
+                    f"{self._endpoint} would start the runs with the service account {made.service_account}, not "
+                    f"{source['service_account']}: Kubeflow before 2.17 ignores a recurring run's account; upgrade it, "
+                    "or compile without --service-account"
+                )
+            self._client.enable_recurring_run(made.recurring_run_id)
             for recurring_id in earlier:
                 self._client.delete_recurring_run(recurring_id)
         return f"{'Updated' if earlier else 'Created'} the recurring run {name}"
@@ -107,10 +115,15 @@ class Kubeflow:
 
     def _source(self, launch: Launch) -> dict[str, Any]:
         """`enable_caching` is left unset, so that the compiled settings hold."""
-        common = {"params": launch.form, "service_account": SERVICE_ACCOUNT}
         if compiled := launch.compiled_file("kubeflow"):
-            return {**common, "pipeline_package_path": str(compiled[0])}
-        name = NAMES[launch.pipeline]
+            source, spec = {"pipeline_package_path": str(compiled[0])}, compiled[1]
+        else:
+            latest = self._latest_version(NAMES[launch.pipeline])
+            source = {"pipeline_id": latest.pipeline_id, "version_id": latest.pipeline_version_id}
+            spec = latest.pipeline_spec.get("pipeline_spec", latest.pipeline_spec)
+        return {**source, "params": launch.form, "service_account": _named_account(spec)}
+
+    def _latest_version(self, name: str) -> Any:
         private = self._namespace and self._client.get_pipeline_id(name, namespace=self._namespace)
         pipeline_id = private or self._client.get_pipeline_id(name)
         listed = pipeline_id and self._client.list_pipeline_versions(
@@ -121,7 +134,7 @@ class Kubeflow:
                 f"{self._endpoint} has no pipeline named {name}; upload it under that name, "
                 "or give --compiled with the folder that `compile` wrote"
             )
-        return {**common, "pipeline_id": pipeline_id, "version_id": listed.pipeline_versions[0].pipeline_version_id}
+        return self._client.get_pipeline_version(pipeline_id, listed.pipeline_versions[0].pipeline_version_id)
 
     @contextmanager
     def _talking(self) -> Iterator[None]:
@@ -132,6 +145,12 @@ class Kubeflow:
             raise CannotComplete(f"{self._endpoint}: {_message(error)}") from None
         except urllib3.exceptions.HTTPError as error:
             raise CannotComplete(f"{self._endpoint} does not answer: {getattr(error, 'reason', error)}") from None
+
+
+def _named_account(spec: dict[str, Any]) -> str | None:
+    """None leaves the choice to Kubeflow, whose default account every version accepts."""
+    description: str = spec.get("pipelineInfo", {}).get("description", "")
+    return description.partition(ACCOUNT_SENTENCE)[2].removesuffix(".") or None
 
 
 def _message(error: ApiException) -> str:

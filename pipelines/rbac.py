@@ -1,4 +1,7 @@
-"""The install file: the account, the workers' namespaces, the rights, and the site's configuration."""
+"""The install file: the account, the workers' namespace, the rights, and the site's configuration.
+
+`kubectl delete -f` deletes all that the file holds, so it holds no namespace or account that the user named.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -10,7 +13,7 @@ from nccl_sweep.components.launch.rights import Right, required_rights
 from nccl_sweep.components.model.loading import preset_names
 from nccl_sweep.components.pod import CONFIG_KEY
 
-from .installation import SERVICE_ACCOUNT, Installation
+from .installation import KUBEFLOW_ACCOUNTS, SERVICE_ACCOUNT, WORKER_NAMESPACE, Installation
 
 _RBAC = "rbac.authorization.k8s.io"
 # Kubeflow runs on Argo, whose executor reports each task's outputs in this way.
@@ -27,12 +30,14 @@ def install_objects(site: Installation) -> list[Object]:
     configs = [site.config.model_copy(update={"launcher": launcher}) for launcher in site.launchers]
     rights = [right for config in configs for right in required_rights(config)]
     own = f"{SERVICE_ACCOUNT}-{site.namespace}"  # so that two installations on one cluster keep apart
-    objects = [
-        _workers_namespace(site, name) for name in site.worker_namespaces if name not in (site.namespace, "default")
-    ]
-    objects.append(
-        {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": _metadata(SERVICE_ACCOUNT, site.namespace)}
-    )
+    objects: list[Object] = []
+    if not site.named_worker_namespaces and site.namespace != WORKER_NAMESPACE:
+        labels = {"labels": {"pod-security.kubernetes.io/enforce": "privileged"}} if needs_host_access(site) else {}
+        objects.append({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": WORKER_NAMESPACE, **labels}})
+    if not site.service_account:
+        objects.append(
+            {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": _metadata(SERVICE_ACCOUNT, site.namespace)}
+        )
     objects += _granted(site, f"{SERVICE_ACCOUNT}-steps", site.namespace, _ENGINE_RULES)
     for namespace in site.worker_namespaces:
         objects += _granted(site, f"{own}-workers", namespace, _rules(r for r in rights if not r.cluster_wide))
@@ -44,13 +49,11 @@ def install_objects(site: Installation) -> list[Object]:
     return objects
 
 
-def _workers_namespace(site: Installation, name: str) -> Object:
+def needs_host_access(site: Installation) -> bool:
     """Every fabric but TCP needs IPC_LOCK or host paths, which Pod Security's `baseline` refuses."""
     settings = site.config.kubernetes
     needs_host = site.config.fabric != "tcp" or settings.privileged or settings.host_network or settings.host_mounts
-    needs_host = needs_host or any("hostPath" in volume for volume in settings.volumes)
-    labels = {"labels": {"pod-security.kubernetes.io/enforce": "privileged"}} if needs_host else {}
-    return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, **labels}}
+    return bool(needs_host) or any("hostPath" in volume for volume in settings.volumes)
 
 
 def _rules(rights: Iterable[Right]) -> list[Object]:
@@ -65,13 +68,15 @@ def _rules(rights: Iterable[Right]) -> list[Object]:
 
 def _granted(site: Installation, name: str, namespace: str | None, rules: list[Object]) -> list[Object]:
     kind = "Role" if namespace else "ClusterRole"
+    # Kubeflow's accounts may already start a pod under any account of their namespace, so they gain no new reach.
+    accounts = [site.service_account] if site.service_account else [SERVICE_ACCOUNT, *KUBEFLOW_ACCOUNTS]
     role = {"apiVersion": f"{_RBAC}/v1", "kind": kind, "metadata": _metadata(name, namespace), "rules": rules}
     binding = {
         "apiVersion": f"{_RBAC}/v1",
         "kind": f"{kind}Binding",
         "metadata": _metadata(name, namespace),
         "roleRef": {"apiGroup": _RBAC, "kind": kind, "name": name},
-        "subjects": [{"kind": "ServiceAccount", "name": SERVICE_ACCOUNT, "namespace": site.namespace}],
+        "subjects": [{"kind": "ServiceAccount", "name": account, "namespace": site.namespace} for account in accounts],
     }
     return [role, binding]
 

@@ -88,8 +88,12 @@ def compile_pipelines(
     image: Annotated[str | None, typer.Option(help="The steps' image, built from containers/.")] = None,
     pull_secret: Annotated[str | None, typer.Option(help="The Secret with which to pull that image.")] = None,
     namespace: Annotated[str, typer.Option(help="Where the pipeline's own pods run.")] = "kubeflow",
+    service_account: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Give the permissions to this existing account alone.")
+    ] = None,
     worker_namespace: Annotated[
-        list[str] | None, typer.Option(help="Allow workers in this namespace. By default CONFIG's, or nccl-sweep.")
+        list[str] | None,
+        typer.Option(help="Allow workers in this existing namespace. By default CONFIG's, or a new one, nccl-sweep."),
     ] = None,
     launcher: Annotated[list[str] | None, typer.Option(help="Allow this launcher besides CONFIG's.")] = None,
     deadline_s: Annotated[
@@ -108,15 +112,19 @@ def compile_pipelines(
 
     cron = None if cron is None else five_fields(cron)
     from ..compiling import compiled_files, installation
+    from ..rbac import needs_host_access
 
     site = installation(
         config, overrides or (), image=image, pull_secret=pull_secret, namespace=namespace,
         worker_namespaces=worker_namespace or (), launchers=launcher or (), deadline_s=deadline_s,
-        kfp_version=kfp_version,
+        kfp_version=kfp_version, service_account=service_account,
     )  # fmt: skip
     for name, text in compiled_files(site, cron).items():
         write_text(out / name, text)
     print(f"Wrote {out}. Apply rbac.yaml, then upload kubeflow.yaml or apply argo.yaml.")
+    for name in site.named_worker_namespaces:
+        level = ", and its Pod Security level must be `privileged`" if needs_host_access(site) else ""
+        print(f"The namespace {name} must exist already{level}. rbac.yaml does not create or change it.")
     if not image:
         print(f"The steps' image is {site.image}; --image names the one in your registry.")
     if site.config.launcher == "local":

@@ -50,6 +50,12 @@ subjects:
 - kind: ServiceAccount
   name: nccl-sweep
   namespace: kubeflow
+- kind: ServiceAccount
+  name: pipeline-runner
+  namespace: kubeflow
+- kind: ServiceAccount
+  name: default-editor
+  namespace: kubeflow
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -125,6 +131,12 @@ subjects:
 - kind: ServiceAccount
   name: nccl-sweep
   namespace: kubeflow
+- kind: ServiceAccount
+  name: pipeline-runner
+  namespace: kubeflow
+- kind: ServiceAccount
+  name: default-editor
+  namespace: kubeflow
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -156,4 +168,10 @@ roleRef:
 subjects:
 - kind: ServiceAccount
   name: nccl-sweep
+  namespace: kubeflow
+- kind: ServiceAccount
+  name: pipeline-runner
+  namespace: kubeflow
+- kind: ServiceAccount
+  name: default-editor
   namespace: kubeflow

@@ -167,6 +167,37 @@ def test_the_workers_namespace_is_privileged_only_for_a_fabric_that_needs_it(pre
 
 
 @pytest.mark.parametrize(
+    "named",
+    [
+        {"worker_namespaces": ["team-a", "kube-system"]},
+        {"worker_namespaces": ["nccl-sweep"]},
+        {"overrides": ["kubernetes.namespace=team-a"]},
+        {"namespace": "nccl-sweep"},
+    ],
+)
+def test_a_namespace_that_the_user_names_is_not_in_the_install_file(named):
+    assert "Namespace" not in {obj["kind"] for obj in install_objects(installation("infiniband-pytorchjob", **named))}
+
+
+def test_compile_says_what_a_named_namespace_needs(invoke, tmp_path):
+    done = invoke("compile", "infiniband-pytorchjob", "--worker-namespace", "team-a", "--out", tmp_path)
+    assert "team-a must exist already, and its Pod Security level must be `privileged`" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("named", "made", "bound"),
+    [(None, ["nccl-sweep"], ["nccl-sweep", "pipeline-runner", "default-editor"]), ("cloud", [], ["cloud"])],
+)
+def test_the_rights_go_to_the_default_accounts_or_to_the_named_one_alone(named, made, bound):
+    site = installation("tcp-job", namespace="team-a", service_account=named)
+    objects = install_objects(site)
+    assert [obj["metadata"]["name"] for obj in objects if obj["kind"] == "ServiceAccount"] == made
+    subjects = {tuple((s["namespace"], s["name"]) for s in obj["subjects"]) for obj in objects if "subjects" in obj}
+    assert subjects == {tuple(("team-a", name) for name in bound)}
+    assert argo.workflow_template(site, "compare")["spec"]["serviceAccountName"] == bound[0]
+
+
+@pytest.mark.parametrize(
     ("arguments", "words"),
     [
         (["--cron", "0 0 2 * * *"], "needs five fields"),
@@ -175,6 +206,7 @@ def test_the_workers_namespace_is_privileged_only_for_a_fabric_that_needs_it(pre
         (["--launcher", "slurm"], "choose from job, pods"),
         (["--image", "${REGISTRY}/steps"], "is not an image"),
         (["--namespace", "My Team"], "is not a namespace"),
+        (["--service-account", "team:runner"], '--service-account "team:runner"'),
         (["--worker-namespace", "*"], "is not a namespace"),
         (["--set", "sweep.algorithms=rign"], "choose from default"),
     ],

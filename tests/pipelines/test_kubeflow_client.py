@@ -1,4 +1,4 @@
-"""`submit` and `schedule` through kfp's real client."""
+"""What `submit` and `schedule` refuse before a Kubeflow has answered. tests/kubeflow has them on a real one."""
 
 import socket
 from http.server import BaseHTTPRequestHandler
@@ -6,81 +6,29 @@ from http.server import BaseHTTPRequestHandler
 import pytest
 
 from tests.conftest import ROOT
-from tests.pipelines.kubeflow_server import TOKEN, kubeflow_server
 from tests.pipelines.receiver import serving
 
 COMPILED = ["--compiled", ROOT / "pipelines" / "compiled"]
 
 
+class _Unauthenticated(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.tokens.append(self.headers["Authorization"])
+        self.send_error(401)
+
+    do_POST = do_GET
+
+
 @pytest.fixture
 def server():
-    with kubeflow_server() as server:
+    with serving(_Unauthenticated) as server:
+        server.tokens = []
         yield server
 
 
 @pytest.fixture
-def command(invoke, server, tmp_path):
-    (tmp_path / "token").write_text(f"\ufeff{TOKEN}\r\n")
-    connection = ["--engine", "kubeflow", "--endpoint", server.url, "--token-file", tmp_path / "token"]
-    return lambda name, *arguments: invoke(name, *connection, *arguments)
-
-
-def test_submit_sends_the_spec_the_form_and_the_account(command, server):
-    done = command(
-        "submit", "tcp-job", *COMPILED, "--param", "cluster=prod", "--param", "nodes=4", "--namespace", "team"
-    )
-    (run,), (experiment,) = server.items["runs"], server.items["experiments"]
-    assert (done.returncode, done.stdout) == (0, f"{run['run_id']}\n"), done.stderr
-    assert run["runtime_config"]["parameters"] == {"config": "tcp-job", "cluster": "prod", "nodes": "4"}
-    assert (run["service_account"], run["experiment_id"]) == ("nccl-sweep", experiment["experiment_id"])
-    assert experiment["namespace"] == "team"
-    assert "enableCache" not in str(run)
-
-
-def test_submit_takes_the_latest_uploaded_version(command, server):
-    assert "has no pipeline named nccl-sweep-preflight" in command("submit", "--pipeline", "preflight").stderr
-    server.items["pipelines"] = [{"pipeline_id": "p", "display_name": "nccl-sweep-preflight"}]
-    server.items["versions"] = [{"pipeline_version_id": "old"}, {"pipeline_version_id": "new"}]
-    assert command("submit", "--pipeline", "preflight").returncode == 0
-    assert server.items["runs"][0]["pipeline_version_reference"] == {"pipeline_id": "p", "pipeline_version_id": "new"}
-
-
-@pytest.mark.parametrize(
-    ("state", "failed", "status"),
-    [
-        ("SUCCEEDED", None, 0),
-        ("FAILED", "gate", 1),
-        ("FAILED", "plan", 2),
-        ("FAILED", "completion-gate", 3),
-        ("FAILED", "sweep", 3),
-        ("CANCELED", None, 3),
-    ],
-)
-def test_waiting_exits_by_the_verdict(command, server, state, failed, status):
-    tasks = [{"display_name": name, "state": "FAILED"} for name in (failed, "exit-handler-1") if failed]
-    server.ending = {"state": state, "run_details": {"task_details": tasks}}
-    assert command("submit", *COMPILED, "--pipeline", "preflight", "--wait").returncode == status
-
-
-def test_schedule_makes_and_then_replaces_one_recurring_run(command, server):
-    assert command("schedule", *COMPILED, "--cron", "0 2 * * *", "--name", "other").stdout.startswith("Created")
-    assert command("schedule", *COMPILED, "--cron", "0 2 * * *").stdout.startswith("Created")
-    assert command("schedule", *COMPILED, "--cron", "30 3 * * 7", "--param", "cluster=prod").stdout.startswith(
-        "Updated"
-    )
-    other, recurring = server.items["recurringruns"]
-    assert (other["display_name"], recurring["display_name"]) == ("other", "nccl-sweep")
-    assert recurring["trigger"] == {"cron_schedule": {"cron": "0 30 3 * * 0"}}
-    assert (recurring["max_concurrency"], recurring["no_catchup"], recurring["mode"]) == (1, True, "ENABLE")
-    assert (recurring["service_account"], recurring["runtime_config"]["parameters"]) == (
-        "nccl-sweep",
-        {"cluster": "prod"},
-    )
-
-    server.items["runs"] = [{"run_id": "r", "recurring_run_id": recurring["recurring_run_id"], "state": "RUNNING"}]
-    refused = command("schedule", *COMPILED, "--cron", "0 4 * * *")
-    assert (refused.returncode, "is under way" in refused.stderr) == (3, True)
-    assert server.items["recurringruns"] == [other, recurring]
+def command(invoke, server):
+    return lambda name, *arguments: invoke(name, "--engine", "kubeflow", "--endpoint", server.url, *arguments)
 
 
 @pytest.mark.parametrize(
@@ -99,12 +47,13 @@ def test_schedule_makes_and_then_replaces_one_recurring_run(command, server):
 def test_bad_input_makes_nothing(command, server, arguments, words):
     done = command(*arguments)
     assert (done.returncode, words in done.stderr) == (2, True), done.stderr
-    assert not any(server.items.values())
+    assert not server.tokens
 
 
-def test_a_refused_token_is_not_printed(invoke, server, monkeypatch):
-    monkeypatch.setenv("NCCL_SWEEP_TOKEN", "wr0ng")
-    done = invoke("submit", "--engine", "kubeflow", "--endpoint", server.url, *COMPILED)
+def test_a_refused_token_is_not_printed(command, server, tmp_path):
+    (tmp_path / "token").write_text("\ufeffwr0ng\r\n")
+    done = command("submit", *COMPILED, "--token-file", tmp_path / "token")
+    assert set(server.tokens) == {"Bearer wr0ng"}
     assert (done.returncode, "check the token" in done.stderr, "wr0ng" in done.stderr) == (3, True, False)
 
 
