@@ -40,6 +40,14 @@ class Api:
         listed = self.request("GET", _root(api_version))["resources"]
         return [resource for resource in listed if "/" not in resource["name"]]
 
+    def serves(self, api_version, kind):
+        try:
+            return any(resource["kind"] == kind for resource in self.resources(api_version))
+        except ApiException as error:
+            if error.status != 404:
+                raise
+        return False
+
     def path(self, api_version, kind, namespace=None, name=None):
         if (api_version, kind) not in self._plurals:
             for resource in self.resources(api_version):

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from tests.cluster.cluster import GPU, Cluster, Images, NodeChanges
-from tests.cluster.crds import Crds
+from tests.cluster.crds import defined
 from tests.cluster.machines import Lab
-from tests.cluster.operators.running import stand_in
+from tests.cluster.operators import Operators
 from tests.cluster.proxy import ApiProxy
 from tests.cluster.runs import Runs
 from tests.cluster.waiting import turn_at
@@ -95,8 +95,9 @@ def limit_link(lab):
 
 
 @pytest.fixture
-def crds(cluster, shared):
-    return Crds(cluster.api, shared / "crds")
+def define(cluster):
+    with contextlib.ExitStack() as stack:
+        yield lambda crd: stack.enter_context(defined(cluster.api, crd))
 
 
 @pytest.fixture
@@ -117,16 +118,11 @@ def api_proxy(cluster, tmp_path):
         proxy.drop_streams()
 
 
-@pytest.fixture
-def operator(cluster, crds, request):
-    with contextlib.ExitStack() as stack:
-
-        def start(launcher, namespace):
-            if launcher == "mpijob-v1alpha2":
-                request.getfixturevalue("lab")  # for its kubectl
-            stack.enter_context(stand_in(cluster, crds, launcher, namespace))
-
-        yield start
+@pytest.fixture(scope="module")
+def operators(cluster, tmp_path_factory):
+    installed = Operators(cluster, tmp_path_factory.mktemp("manifests"), ON_LAB)
+    yield installed
+    installed.remove()
 
 
 @pytest.fixture

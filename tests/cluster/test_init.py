@@ -1,11 +1,13 @@
 from nccl_sweep.components.launch.render import render
 from nccl_sweep.components.model.loading import parse_config
+from tests.cluster.crds import any_fields
 
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 
 
-def test_init_describes_the_commonest_gpu_nodes(cluster, nodes, crds, namespace, invoke):
-    crds.install("pytorchjob", "networkattachmentdefinition")
+def test_init_describes_the_commonest_gpu_nodes(cluster, nodes, define, namespace, invoke):
+    define(any_fields("kubeflow.org/v1", "PyTorchJob", "pytorchjobs"))
+    define(any_fields("k8s.cni.cncf.io/v1", "NetworkAttachmentDefinition", "network-attachment-definitions"))
     for node in cluster.nodes[1:]:
         nodes.set_labels(node, {INSTANCE_TYPE: "Standard_ND96isr_H100_v5"})
         nodes.taint(node, "sku", "gpu")

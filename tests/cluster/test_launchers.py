@@ -1,29 +1,40 @@
-"""Every launcher takes a real gloo sweep through real pods. The five operators are played by stand-ins."""
+"""Every launcher takes a real gloo sweep through real pods, under its own operator."""
+
+import subprocess
+from pathlib import Path
 
 import pytest
+import yaml
 
 from nccl_sweep.components.launch.render import render
+from nccl_sweep.components.model.errors import CannotComplete
 from nccl_sweep.components.model.loading import load_config
+from tests.cluster.crds import CRD
 from tests.cluster.runs import HASTY, assert_cut_short, assert_swept, evidence, only
+from tests.cluster.waiting import wait_until
 from tests.launch.objects import pod_templates
 
-# These come first, so that the garbage collector has found their kinds by the time that the operators run.
-PRESETS = {
-    "infiniband-pytorchjob": ["pytorchjob"],
-    "roce-jobset": ["jobset"],
-    "trainjob": ["trainjob", "trainingruntime"],
-    "efa-mpijob-v1alpha2": ["mpijob-v1alpha2"],
-    "efa-mpijob": ["mpijob"],
-    "tcpxo-pods": [],
-    "infiniband-statefulset": [],
-    "tcp-job": [],
-}
+PRESETS = [
+    "infiniband-pytorchjob", "roce-jobset", "trainjob", "efa-mpijob", "efa-mpijob-v1alpha2", "tcpxo-pods",
+    "infiniband-statefulset", "tcp-job",
+]  # fmt: skip
+UNDER_AN_OPERATOR = ["pytorchjob", "jobset", "trainjob", "mpijob", "mpijob-v1alpha2"]
+
+
+@pytest.fixture
+def scheduler_plugins_groups(lab, define):
+    """The definition, from the module that mpi-operator depends on."""
+    module = ["go", "list", "-m", "-f", "{{.Dir}}", "sigs.k8s.io/scheduler-plugins"]
+    folder = Path(subprocess.check_output(module, cwd=Path(__file__).parent / "tools/mpi-operator", text=True).strip())
+    define(yaml.safe_load((folder / "config/crd/bases/scheduling.x-k8s.io_podgroups.yaml").read_text()))
 
 
 @pytest.mark.parametrize("preset", PRESETS)
-def test_the_server_accepts_a_preset_under_every_fabric(cluster, namespace, crds, preset):
-    """With strict field validation. A CRD keeps some mistakes to itself, so its pods are also tried as pods."""
-    crds.install(*PRESETS[preset], "podgroup-volcano", "podgroup-scheduler-plugins")
+def test_the_server_accepts_a_preset_under_every_fabric(
+    cluster, namespace, operators, scheduler_plugins_groups, preset
+):
+    """With strict validation and the webhooks. A CRD keeps some mistakes to itself, so its pods are tried as pods."""
+    operators.need(load_config(preset).launcher)
     variants = [
         [],
         ["fabric=tcp", "kubernetes.queue=gpus", "nodes={min: 2, max: 4}"],
@@ -38,7 +49,10 @@ def test_the_server_accepts_a_preset_under_every_fabric(cluster, namespace, crds
         templates = list(pod_templates(objects))
         assert templates
         for obj in objects:
-            assert cluster.api.create(obj, dry_run=True)["kind"] == obj["kind"]
+            if obj["kind"] == "TrainingRuntime":  # a TrainJob's webhook looks for it, under the same name each time
+                cluster.kubectl("apply", "--server-side", "-f", "-", stdin=yaml.safe_dump(obj))
+            elif "volcano" not in obj["apiVersion"]:  # which test_queues.py tries
+                assert cluster.api.create(obj, dry_run=True)["kind"] == obj["kind"]
         for template in templates:
             pod = {"apiVersion": "v1", "kind": "Pod", "metadata": template["metadata"] | {"name": "trial"}}
             cluster.api.create(pod | {"spec": template["spec"]}, namespace, dry_run=True)
@@ -65,9 +79,9 @@ def test_three_nodes_from_preflight_to_report(runs, cluster, leftovers, limit_li
     assert leftovers(runs.namespace) == []
 
 
-@pytest.mark.parametrize("launcher", ["pytorchjob", "jobset", "trainjob", "mpijob"])
-def test_an_operator_runs_the_sweep(runs, cluster, leftovers, operator, launcher):
-    operator(launcher, runs.namespace)
+@pytest.mark.parametrize("launcher", UNDER_AN_OPERATOR)
+def test_an_operator_runs_the_sweep(runs, cluster, leftovers, operators, launcher):
+    operators.need(launcher)
     # Under MPI the agents start outside the container's own process tree, and must still have its variables.
     record = runs.run({"launcher": launcher, "kubernetes.env": {"NCCL_IB_TC": "a b $(HOME) 'c'"}})
 
@@ -76,22 +90,63 @@ def test_an_operator_runs_the_sweep(runs, cluster, leftovers, operator, launcher
     assert leftovers(runs.namespace) == []
 
 
-def test_a_worker_deleted_under_mpirun(runs, leftovers, operator):
-    operator("mpijob", runs.namespace)
+@pytest.mark.parametrize("launcher", UNDER_AN_OPERATOR)
+def test_a_worker_deleted_under_an_operator_is_named(runs, leftovers, operators, launcher):
+    def delete_the_second():
+        name = "-worker-0" if launcher == "pytorchjob" else "-1"
+        pod = next(p for p in runs.workers() if p["spec"].get("hostname", p["metadata"]["name"]).endswith(name))
+        runs.cluster.api.delete(pod)
+        return pod["spec"]["nodeName"]
 
-    record, node = runs.disturbed(lambda: runs.delete_worker(1), {"launcher": "mpijob"})
+    operators.need(launcher)
+
+    record, node = runs.disturbed(delete_the_second, {"launcher": launcher})
 
     assert_cut_short(record, "pod-deleted", node)
     assert leftovers(runs.namespace) == []
 
 
-def test_mpijob_v1alpha2_runs_the_sweep_after_asking_again_for_fewer(
-    runs, cluster, operator, make_namespace, leftovers
-):
-    operator("mpijob-v1alpha2", runs.namespace)
+@pytest.mark.parametrize("launcher", ["mpijob", "mpijob-v1alpha2"])
+def test_an_mpijob_on_the_host_network_with_its_launcher_beside_a_worker(runs, cluster, nodes, operators, launcher):
+    """Open MPI starts a process by itself, with no ssh, for a host that has one of its own addresses."""
+    operators.need(launcher)
+    for node in cluster.nodes[:2]:
+        nodes.set_labels(node, {"pool": "two"})
+    settings = {"kubernetes.host_network": True, "kubernetes.node_selector": {"pool": "two"}}
+
+    record = runs.run(settings | {"launcher": launcher, "timeouts.run_s": 120, "kubernetes.waits.start_s": 60})
+
+    assert_swept(record, cluster.nodes[:2])
+
+
+def test_an_operator_that_is_too_old_is_named(runs, cluster, operators, request):
+    """The definition is made to lack a field, as that of mpi-operator 0.4 does."""
+    operators.need("mpijob")
+    crd = cluster.api.get(*CRD, "mpijobs.kubeflow.org")
+    whole = cluster.api.refresh(crd)["spec"]["versions"]
+    request.addfinalizer(lambda: cluster.api.patch(crd, {"spec": {"versions": whole}}))
+    (version,) = crd["spec"]["versions"]
+    del version["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]["launcherCreationPolicy"]
+    cluster.api.patch(crd, {"spec": {"versions": [version]}})
+
+    def refused():
+        try:
+            runs.plan({"launcher": "mpijob"})
+        except CannotComplete as error:
+            return str(error)
+        return None
+
+    message = wait_until(refused, "the server to take up the definition")
+
+    assert "mpi-operator 0.5.0 or later" in message and "launcherCreationPolicy" in message
+
+
+@pytest.mark.parametrize("launcher", ["mpijob", "mpijob-v1alpha2"])
+def test_an_mpijob_asks_again_for_fewer(runs, cluster, operators, make_namespace, leftovers, launcher):
+    operators.need(launcher)
     runs.occupy(cluster.nodes[0], make_namespace())
 
-    record = runs.run(HASTY | {"launcher": "mpijob-v1alpha2"}, nodes=3)
+    record = runs.run(HASTY | {"launcher": launcher}, nodes=3)
 
     assert_swept(record, cluster.nodes[1:3])
     assert only(record, "node-busy").node == cluster.nodes[0]

@@ -30,10 +30,9 @@ def what_the_ranks_told(record):
     [("pods", ["orted"]), ("mpijob", ["orted", "orted by ssh"]), ("mpijob-v1alpha2", ["orted", "orted"])],
     ids=["pods", "mpijob", "mpijob-v1alpha2"],
 )
-def test_the_record_matches_the_text(runs, cluster, leftovers, operator, launcher, daemons):
+def test_the_record_matches_the_text(runs, cluster, leftovers, operators, launcher, daemons):
     """An MPIJob's mpirun reaches the workers through sshd or `kubectl exec`, and the engine's runs inside that one."""
-    if launcher != "pods":
-        operator(launcher, runs.namespace)
+    operators.need(launcher)
     variables = {
         "env": {"REPLAY_TELL": "NODE_NAME SITE RANKS EXTRA", "RANKS": "c d"},
         "kubernetes.env": {"SITE": "a b"},
@@ -58,8 +57,8 @@ def test_the_record_matches_the_text(runs, cluster, leftovers, operator, launche
 
 
 @pytest.mark.parametrize("launcher", ["mpijob", "mpijob-v1alpha2"])
-def test_an_mpijob_in_an_image_without_python(runs, cluster, lab, leftovers, operator, launcher):
-    operator(launcher, runs.namespace)
+def test_an_mpijob_in_an_image_without_python(runs, cluster, lab, leftovers, operators, launcher):
+    operators.need(launcher)
     record = runs.run(settings(cluster, launcher) | {"kubernetes.image": cluster.images.no_python})
 
     assert record.verdict == "incomplete"

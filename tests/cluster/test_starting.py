@@ -6,6 +6,7 @@ from nccl_sweep.components import steps
 from nccl_sweep.components.launch.rights import required_rights
 from nccl_sweep.components.model.errors import CannotComplete, InputError
 from tests.cluster.cluster import GPU
+from tests.cluster.crds import any_fields
 from tests.cluster.runs import ALONE, HASTY, alarms, assert_swept, evidence, explain, only
 from tests.cluster.waiting import wait_until
 
@@ -101,9 +102,10 @@ def test_quotas(runs, cluster, leftovers):
     assert leftovers(runs.namespace, keep=["ResourceQuota/small"]) == []
 
 
-def test_a_missing_operator_is_reported_with_the_launchers_that_are_there(runs, cluster, crds):
-    crds.remove("pytorchjob")
-    crds.install("jobset")
+def test_a_missing_operator_is_reported_with_the_launchers_that_are_there(runs, cluster, define):
+    if cluster.api.serves("kubeflow.org/v1", "PyTorchJob"):
+        pytest.skip("this cluster has the training operator")
+    define(any_fields("jobset.x-k8s.io/v1alpha2", "JobSet", "jobsets"))
     with pytest.raises(CannotComplete, match=r"needs PyTorchJob \(kubeflow.org/v1\).*: job, pods, statefulset.*jobset"):
         runs.plan({"launcher": "pytorchjob"})
     assert cluster.objects(runs.namespace) == []

@@ -1,1 +1,0 @@
-"""Stand-ins for the training operators: each makes the objects that the real controller would."""
