@@ -1,22 +1,23 @@
 """Waiting for the scheduler, or for a queue: when to wait on, to go with fewer pods, or to give up."""
 
-import re
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..core.findings import Finding
 from ..core.updates import Progress
 from .launchers import LAUNCHERS
+from .queues import kueue_labels
 from .scene import Pod, Scene
 from .troubles import refusal, trouble
 
 _CONTROLLER_PATIENCE_S = 90  # for a controller to make pods, and a scheduler to look at them
+_WORKLOAD_TIMEOUT_S = 30  # for Kueue to make a Workload
 _REFUSAL_PATIENCE_S = 5  # a quota takes a moment to notice that the preflight pods have gone
 
 
 @dataclass(frozen=True)
 class Smaller:
-    """Enough pods have a node, but they cannot start without one that has none. Ask again for just this many."""
+    """There are nodes or quota for enough pods, but they cannot start without the rest. Ask for just this many."""
 
     size: int
 
@@ -27,6 +28,7 @@ class Admission:
         self._launcher = LAUNCHERS[scene.launch.config.launcher]
         self._began = self._moved_at = time.monotonic()
         self._counts = (0, 0)
+        self._queued_at: float | None = None
         self.progress = Progress(phase="scheduling", total=scene.launch.size)
         self.settled = False  # the pods that the gang needs have their nodes
 
@@ -42,6 +44,8 @@ class Admission:
         )
         if waiting_for or self._counts != (len(pods), placed):
             self._counts, self._moved_at = (len(pods), placed), now
+        if waiting_for and (answer := self._queue_answer(suspended or sum(pod.gated for pod in pods) >= launch.size)):
+            return answer
         if waiting_for and now - self._began > (limit_s := launch.settings.waits.queue_s):
             return trouble("no-capacity", f"the gang waited {limit_s:g} s for {waiting_for}. {self.reason()}")
         if self.settled or waiting_for:
@@ -49,11 +53,27 @@ class Admission:
         return self._stalled(pods, placed, now - self._moved_at, has_reporter=reporter is not None)
 
     def reason(self) -> str:
-        """Why pods are without a node, in the words of the scheduler or the API server."""
+        """Why pods are without a node, in the words of the scheduler, Kueue or the API server."""
         for pod in self._scene.pods.values():
             if pod.unschedulable and not pod.node:
-                return "The scheduler says: " + re.sub(r"\.? (no new claims|preemption:).*", "", pod.unschedulable)
-        return self._scene.refusal or ""
+                return pod.scheduler_says
+        pending = self._scene.workloads.first_pending()
+        return pending.words if pending else self._scene.refusal or ""
+
+    def _queue_answer(self, all_queued: bool) -> Finding | Smaller | None:
+        """None as long as Kueue may yet admit the workload as it is."""
+        launch, workloads = self._launch, self._scene.workloads
+        if (pending := workloads.first_pending()) and pending.is_final:
+            fitting = pending.pods_that_fit(launch.size)
+            return Smaller(fitting) if fitting >= launch.minimum else trouble("queue-refused", pending.message)
+        if all_queued and kueue_labels(launch.settings) and workloads.readable and not workloads.pending:
+            self._queued_at = self._queued_at or time.monotonic()
+            if time.monotonic() - self._queued_at > _WORKLOAD_TIMEOUT_S:
+                kind = self._launcher.kinds[0].name
+                detail = f"it made no Workload for the {kind} in {_WORKLOAD_TIMEOUT_S} s"
+                fix = f"See whether Kueue is running, and manages a {kind} in this namespace."
+                return replace(trouble("queue-refused", detail), fix=fix)
+        return None
 
     def _waiting_for(self, pods: list[Pod], placed: int, suspended: bool) -> str | None:
         settings = self._launch.settings

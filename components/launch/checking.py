@@ -1,8 +1,10 @@
 """Asking the API server whether a run could start, without creating anything."""
 
 import dataclasses
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 from ..model.config import Config
 from ..model.errors import CannotComplete, InputError
@@ -14,8 +16,8 @@ from .lifetime import deadline_job
 from .naming import launch_name
 from .nodes import group_nodes, select_nodes
 from .placement import hardware_of
-from .probing import preflight_pod
-from .queues import group_kind
+from .probing import is_gated, on_node, preflight_pod
+from .queues import QUEUE_LABEL, WORKLOADS, group_kind, is_held, kueue_labels, outside_its_group, unsuspended
 from .render import example_launch, sweep_objects
 from .rights import Right, required_rights
 from .template import preflight_template, worker_template
@@ -26,26 +28,31 @@ def check_cluster(api: Api, plan: Plan, sweeping: bool) -> None:
     """Raises with every obstacle that can be seen at once."""
     config = plan.config
     obstacles = [*(_missing_kinds(api, config) if sweeping else ()), *_missing_rights(api, config)]
-    refusals = list(_dry_runs(api, _trial_objects(api, plan, sweeping, whole=not obstacles)))
+    trials = list(_trial_objects(api, plan, sweeping, whole=not obstacles))
+    refusals = list(_dry_runs(api, trials, config))
     lines = "\n".join(dict.fromkeys([*obstacles, *map(_explained, refusals)]))
     if refusals and not obstacles and all(error.status in (400, 404, 422) for error in refusals):
         raise InputError(lines)
     if lines:
         raise CannotComplete(lines)
+    _check_managed(api, trials, config)
 
 
 def _missing_kinds(api: Api, config: Config) -> Iterator[str]:
     def absent(kinds: tuple[Kind, ...]) -> list[str]:
         return [f"{kind.name} ({kind.api_version})" for kind in kinds if kind.custom and not api.serves(kind)]
 
-    if lacking := absent(LAUNCHERS[config.launcher].kinds):
+    chosen = LAUNCHERS[config.launcher]
+    if lacking := absent(chosen.kinds):
         usable = [name for name, launcher in LAUNCHERS.items() if not absent(launcher.kinds)]
         yield (
             f"launcher: {config.launcher} needs {' and '.join(lacking)}, which this cluster does not have; install "
-            f"the operator, or choose from the launchers that it does have: {', '.join(usable)}"
+            f"{chosen.operator}, or choose from the launchers that it does have: {', '.join(usable)}"
         )
     if (kind := group_kind(config.kubernetes)) and (lacking := absent((kind,))):
         yield f"kubernetes.gang_scheduler: this cluster has no {lacking[0]}; install the scheduler, or remove the key"
+    if kueue_labels(config.kubernetes) and not any(map(api.serves, WORKLOADS)):
+        yield "kubernetes.queue: this cluster has no Kueue; install it, set gang_scheduler: volcano, or remove the key"
 
 
 def _missing_rights(api: Api, config: Config) -> Iterator[str]:
@@ -62,7 +69,7 @@ def _missing_rights(api: Api, config: Config) -> Iterator[str]:
         return verbs and f"\n  {verbs} {right.resource}{'.' if right.group else ''}{right.group} {place}"
 
     with ThreadPoolExecutor(CONCURRENCY) as pool:
-        if lines := "".join(pool.map(denied, required_rights(config))):
+        if lines := "".join(pool.map(denied, (right for right in required_rights(config) if not right.optional))):
             yield f"these permissions are missing; apply the rbac.yaml that `nccl-sweep compile` writes:{lines}"
 
 
@@ -70,7 +77,8 @@ def _trial_objects(api: Api, plan: Plan, sweeping: bool, whole: bool) -> Iterato
     """Pod Security judges only pods, so those are tried by themselves as well as in their workload."""
     config = plan.config
     launch = example_launch(config, launch_name(), api.namespace)
-    yield preflight_pod(launch, preflight_template(launch, bool(config.kubernetes.host_mounts)), 0, None)
+    template = preflight_template(launch, bool(config.kubernetes.host_mounts))
+    yield preflight_pod(launch, template, 0, on_node(launch, "any-node", {}, is_gated(api, launch, template)))
     if not sweeping:
         return
     nodes = group_nodes(select_nodes(api, config), config)[0] if whole else []
@@ -83,19 +91,44 @@ def _trial_objects(api: Api, plan: Plan, sweeping: bool, whole: bool) -> Iterato
         yield from (obj for obj in sweep_objects(launch, plan.orders(min_nodes=1)) if kind_of(obj) != TRAIN_JOB)
 
 
-def _dry_runs(api: Api, objects: Iterator[Object]) -> Iterator[ApiError]:
+def _dry_runs(api: Api, objects: Sequence[Object], config: Config) -> Iterator[ApiError]:
     codes = set()
     for obj in objects:
         try:
-            api.create(obj, dry_run=True)
+            _try(api, obj, config)
         except ApiError as error:
             if error.passing or error.status == 401:
                 raise
+            _check_operator_version(obj, error, config)
             # A quota that is full now may not be when the gang's turn comes. One mistake is refused many times over.
             code = refusal(str(error)).code
             if "exceeded quota" not in str(error) and code != "permission-missing" and code not in codes:
                 codes.add(code)
                 yield error
+
+
+def _try(api: Api, obj: Object, config: Config) -> Object:
+    return api.create(outside_its_group(config.kubernetes, obj) if kind_of(obj) == POD else obj, dry_run=True)
+
+
+def _check_operator_version(obj: Object, error: ApiError, config: Config) -> None:
+    """A site's patch can bring an unknown field too, but only inside a pod's spec."""
+    launcher = LAUNCHERS[config.launcher]
+    unknown = re.findall(r'unknown field "([^"]*)"', str(error))
+    in_pod = r"(ReplicaSpecs\.\w+|\.template\.spec)\.template\."
+    if launcher.operator and kind_of(obj) in launcher.kinds and any(not re.search(in_pod, path) for path in unknown):
+        raise CannotComplete(f"launcher: {config.launcher} needs {launcher.operator}; this cluster's says: {error}")
+
+
+def _check_managed(api: Api, objects: Sequence[Object], config: Config) -> None:
+    """Kueue's webhook holds back what it manages. Anything else would wait for ever, or run outside the queue."""
+    queued = [obj for obj in objects if QUEUE_LABEL in obj["metadata"]["labels"]]
+    with suppress(ApiError):  # the dry runs have judged those
+        if queued and not is_held(_try(api, unsuspended(queued[-1]), config)):
+            raise InputError(
+                f"kubernetes.queue: Kueue does not manage a {queued[-1]['kind']} in the namespace {api.namespace}; "
+                "choose another launcher, or have the kind added to integrations.frameworks in Kueue's configuration"
+            )
 
 
 def _explained(error: ApiError) -> str:

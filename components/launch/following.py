@@ -47,7 +47,7 @@ class Follower:
 
     def run(self, end_within: Callable[[float], None]) -> Smaller | None:
         """`end_within` is called once, when the waiting is over, with the seconds that the gang has left."""
-        self.scene.watch(self._streams)
+        self.scene.watch(self._api, self._streams)
         if (kind := self._launcher.kinds[0]) != POD:
             self._streams.watch(kind, self._launch.selector, self._see_workload)
         try:
@@ -118,6 +118,8 @@ class Follower:
 
     def _reason_to_stop(self, end_within: Callable[[float], None]) -> Finding | Smaller | None:
         reporter = self._reporter
+        if stop := self.scene.workloads.eviction:
+            return stop
         if stop := self._workload_trouble or (reporter and reporter.trouble) or self._too_many_troubles():
             return stop
         if reporter and self._reporter_over.is_set() and not self._log_open:
@@ -171,7 +173,8 @@ class Follower:
         if gap:
             findings = [finding for finding in findings if finding.code != "results-lost"]
             findings.append(trouble("results-lost", "a frame is missing, so the record lacks what it held"))
-        explained = {finding.node for finding in findings}
+        evicted = self.scene.workloads.eviction in findings  # which explains the loss of every pod
+        explained = {finding.node for finding in (*findings, *(self._guesses if evicted else ()))}
         withdrawn = [guess for guess in self._guesses if findings and guess.node in (None, *explained)]
         complete = self._complete and not gap
         pods = self._troubled() or ([self._reporter] if self._reporter and not complete else [])
@@ -186,4 +189,6 @@ class Follower:
             return [p.trouble for p in pods if p.trouble and (p in early or p.trouble.code == "pod-out-of-memory")]
         found = [finding for finding in (*(pod.trouble for pod in pods), self._workload_trouble, stop) if finding]
         causes = [finding for finding in found if finding.code not in FALLOUT]
+        if eviction := self.scene.workloads.eviction:
+            return [eviction, *(finding for finding in causes if finding.code not in ("preempted", "queue-evicted"))]
         return causes or ([_DELETED] if _DELETED in found else found[:1])

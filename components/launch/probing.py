@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
@@ -15,6 +15,10 @@ from .api import CONCURRENCY, Api, ApiError
 from .evidence import scene_evidence
 from .kinds import POD, Object
 from .lifetime import Lifetime, lifetime
+from .nodes import select_nodes
+from .patching import patched
+from .placement import named
+from .queues import is_held, kueue_labels
 from .render import code_map
 from .scene import Pod, Scene
 from .spec import Launch
@@ -42,11 +46,31 @@ class Probed:
     evidence: list[Evidence] = field(default_factory=list)
 
 
-def preflight_pod(launch: Launch, template: Object, index: int, node: str | None) -> Object:
-    """Bound to its node from the start, so it waits for no scheduler and no queue."""
+def preflight_pod(launch: Launch, template: Object, index: int, *patches: Object) -> Object:
     waits = launch.settings.waits
-    own = {"activeDeadlineSeconds": int(waits.start_s + waits.preflight_s) + 1} | ({"nodeName": node} if node else {})
-    return POD.make(launch.metadata(f"-check-{index}") | template["metadata"], spec=template["spec"] | own)
+    own = patched(template, {"spec": {"activeDeadlineSeconds": int(waits.start_s + waits.preflight_s) + 1}}, *patches)
+    return POD.make(launch.metadata(f"-check-{index}") | own["metadata"], spec=own["spec"])
+
+
+def on_node(launch: Launch, name: str, labels: Mapping[str, str], gated: bool) -> Object:
+    """Bound to its node from the start, a pod waits for no scheduler and no queue. But a gated pod may not be.
+
+    Kueue adds the labels of the flavor that it picks to the pod's selector, so the pod tells it all of the node's.
+    """
+    if not gated:
+        return {"spec": {"nodeName": name}}
+    spec = {"affinity": named([name]), "nodeSelector": dict(labels)}
+    return {"metadata": {"labels": kueue_labels(launch.settings)}, "spec": spec}
+
+
+def is_gated(api: Api, launch: Launch, template: Object) -> bool:
+    """Kueue gates every pod in a namespace that has a LocalQueue named `default`."""
+    try:
+        return is_held(api.create(preflight_pod(launch, template, 0), dry_run=True))
+    except ApiError as error:
+        if error.passing:
+            raise
+    return False
 
 
 def may_mount_host(api: Api, launch: Launch) -> bool:
@@ -54,7 +78,7 @@ def may_mount_host(api: Api, launch: Launch) -> bool:
     if launch.settings.host_mounts is not None:
         return launch.settings.host_mounts
     try:
-        api.create(preflight_pod(launch, preflight_template(launch, host_mounts=True), 0, None), dry_run=True)
+        api.create(preflight_pod(launch, preflight_template(launch, host_mounts=True), 0), dry_run=True)
     except ApiError as error:
         if error.passing:
             raise
@@ -65,9 +89,17 @@ def may_mount_host(api: Api, launch: Launch) -> bool:
 def probe(api: Api, launch: Launch, orders: Orders, nodes: Sequence[str], tell: Callable[[Update], None]) -> Probed:
     host_mounts, waits = may_mount_host(api, launch), launch.settings.waits
     probed = Probed(findings=[] if host_mounts else [_NO_HOST_MOUNTS])
-    with lifetime(api, launch, waits.start_s + 2 * waits.preflight_s, probed.findings.append) as life:
+    template = preflight_template(launch, host_mounts)
+    gated = is_gated(api, launch, template)
+    labels = {node.name: node.labels for node in select_nodes(api, launch.config)} if gated else {}
+    pods = {
+        node: preflight_pod(launch, template, index, on_node(launch, node, labels.get(node, {}), gated))
+        for index, node in enumerate(nodes)
+    }
+    limit_s = waits.start_s + 2 * waits.preflight_s + (waits.queue_s if gated else 0)
+    with lifetime(api, launch, limit_s, probed.findings.append) as life:
         life.create(code_map(launch, orders, {}))
-        _Visit(api, launch, life, probed).run(nodes, preflight_template(launch, host_mounts), tell)
+        _Visit(api, launch, life, probed).run(pods, tell)
     return probed
 
 
@@ -79,16 +111,21 @@ class _Visit:
         self._settled: set[str] = set()  # nodes whose pod needs no more watching
         self._busy_at = time.monotonic()  # when a pod of ours last counted against a quota
         self._over = threading.Event()
+        self._began = time.monotonic()
+        self._targets: dict[str, str] = {}  # nodes, by the name of their pod
+        self._unschedulable_at: dict[str, float] = {}
 
-    def run(self, nodes: Sequence[str], template: Object, tell: Callable[[Update], None]) -> None:
+    def run(self, pods: Mapping[str, Object], tell: Callable[[Update], None]) -> None:
+        """`pods` are by node."""
         probed, told = self._probed, None
+        self._targets = {pod["metadata"]["name"]: node for node, pod in pods.items()}
         try:
-            self._scene.watch(self._streams)
-            for index, node in enumerate(nodes):
-                self._creators.submit(self._create, preflight_pod(self._launch, template, index, node), node)
-            while (done := len(probed.facts.keys() | probed.troubles.keys())) < len(nodes):
+            self._scene.watch(self._api, self._streams)
+            for node, pod in pods.items():
+                self._creators.submit(self._create, pod, node)
+            while (done := len(probed.facts.keys() | probed.troubles.keys())) < len(pods):
                 if done != told:
-                    tell(Update(progress=Progress(phase="preflight", done=done, total=len(nodes))))
+                    tell(Update(progress=Progress(phase="preflight", done=done, total=len(pods))))
                     told = done
                 self._streams.deliver(0.25)
                 self._review()
@@ -97,7 +134,7 @@ class _Visit:
             self._streams.stop()
             self._readers.shutdown(wait=False, cancel_futures=True)
             self._creators.shutdown(cancel_futures=True)  # a pod that came after the cleanup would stay
-        if failed := [pod for pod in self._scene.pods.values() if pod.node in probed.troubles]:
+        if failed := [seen for seen in self._scene.pods.values() if seen.node in probed.troubles]:
             probed.evidence = scene_evidence(self._api, self._scene, failed)
 
     def _create(self, pod: Object, node: str) -> None:
@@ -116,16 +153,32 @@ class _Visit:
         self._scene.review()
         now, limit_s = time.monotonic(), self._launch.settings.waits.preflight_s
         for pod in self._scene.pods.values():
-            if not pod.node or pod.node in self._settled:
+            if (node := self._targets[pod.name]) in self._settled:
                 continue
             self._busy_at = now
+            if not pod.node:
+                pod.suffer(self._why_not_placed(pod, node, now))
             if pod.started_at and not pod.exited and now - pod.started_at > limit_s:
-                pod.suffer(trouble("pod-failed", f"it had not finished after {limit_s:g} s", pod.node))
+                pod.suffer(trouble("pod-failed", f"it had not finished after {limit_s:g} s", node))
             if pod.trouble:
-                self._fail(pod.node, pod.trouble)
+                self._fail(node, pod.trouble)
             elif pod.exited:
-                self._settled.add(pod.node)
-                self._readers.submit(self._read, pod, pod.node)
+                self._settled.add(node)
+                self._readers.submit(self._read, pod, node)
+
+    def _why_not_placed(self, pod: Pod, node: str, now: float) -> Finding | None:
+        """For a pod that went through a queue. None while it may still reach its node."""
+        waits, pending = self._launch.settings.waits, self._scene.workloads.pending.get(pod.name)
+        if pod.gone:
+            return trouble("pod-deleted", node=node)
+        if pending and pending.is_final:
+            return trouble("queue-refused", pending.message, node)
+        if pod.unschedulable and now - self._unschedulable_at.setdefault(node, now) > waits.schedule_s:
+            return trouble("pod-not-started", pod.scheduler_says, node)
+        if now - self._began > waits.queue_s:
+            words = pending.words if pending else ""
+            return trouble("no-capacity", f"preflight waited {waits.queue_s:g} s for a queue. {words}", node)
+        return None
 
     def _read(self, pod: Pod, node: str) -> None:
         for pause_s in (1, 2, 0):

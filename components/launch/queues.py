@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 
 from ..model.kubernetes import Kubernetes
-from .kinds import PLUGINS_GROUP, VOLCANO_GROUP, Kind, Object
+from .kinds import PLUGINS_GROUP, STATEFUL_SET, VOLCANO_GROUP, Kind, Object
+from .patching import patched
 
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+_HELD_BY = "kueue.x-k8s.io/pod-suspending-parent"
+WORKLOADS = tuple(Kind(f"kueue.x-k8s.io/{version}", "Workload", "workloads") for version in ("v1beta2", "v1beta1"))
 # An operator with gang scheduling turned on makes a group named as the workload, and will not share that name.
 GROUP_SUFFIX = "-gang"
 
@@ -44,6 +47,25 @@ def kueue_pod_group(settings: Kubernetes, name: str, size: int) -> Object:
         return {}
     annotations = {"kueue.x-k8s.io/pod-group-total-count": str(size), "kueue.x-k8s.io/retriable-in-group": "false"}
     return {"metadata": {"labels": labels | {"kueue.x-k8s.io/pod-group-name": name}, "annotations": annotations}}
+
+
+def unsuspended(workload: Object) -> Object:
+    running: Object = {"suspend": None}
+    return patched(workload, {"spec": {"runPolicy": running} if "runPolicy" in workload["spec"] else running})
+
+
+def is_held(obj: Object) -> bool:
+    """Whether a pod or a workload waits for a queue. Kueue holds a StatefulSet through marks on its pod template."""
+    spec = obj["spec"]
+    marks = spec["template"]["metadata"] if obj["kind"] == STATEFUL_SET.name else {}
+    marked = any(key in (QUEUE_LABEL, _HELD_BY) for part in ("labels", "annotations") for key in marks.get(part, {}))
+    return bool(marked or spec.get("schedulingGates") or spec.get("runPolicy", spec).get("suspend"))
+
+
+def outside_its_group(settings: Kubernetes, pod: Object) -> Object:
+    """For a dry run, which makes no PodGroup. Volcano up to 1.11 refuses a pod that names one which does not exist."""
+    scheduler = _GANG_SCHEDULERS.get(settings.gang_scheduler)
+    return patched(pod, {"metadata": {scheduler.section: {scheduler.key: None}}}) if scheduler else pod
 
 
 def scheduler_patch(settings: Kubernetes, name: str) -> Object:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ..model.config import Config
 from .kinds import CONFIG_MAP, CREATED, EVENT, JOB, NODE, POD, PRIORITY_CLASS, SECRET, Kind
 from .launchers import LAUNCHERS
-from .queues import group_kind
+from .queues import WORKLOADS, group_kind
 
 
 @dataclass(frozen=True)
@@ -14,6 +14,7 @@ class Right:
     resource: str
     verbs: tuple[str, ...]
     cluster_wide: bool = False  # otherwise in the workers' namespace
+    optional: bool = False  # a run works without it, and says less
 
 
 def created_kinds(config: Config) -> list[Kind]:
@@ -34,4 +35,6 @@ def required_rights(config: Config) -> list[Right]:
     if not config.kubernetes.priority_class:
         verbs[PRIORITY_CLASS] = ["list"]
     rights = [Right(kind.group, kind.plural, tuple(names), not kind.namespaced) for kind, names in verbs.items()]
-    return [*rights, Right("", "pods/log", ("get",))]
+    # Whatever the configuration says: Kueue's default queue takes workloads that name none.
+    queued = Right(WORKLOADS[0].group, WORKLOADS[0].plural, ("list", "watch"), optional=True)
+    return [*rights, Right("", "pods/log", ("get",)), queued]

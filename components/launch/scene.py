@@ -6,7 +6,9 @@ from collections import deque
 from dataclasses import dataclass, field
 
 from ..core.findings import Finding
+from .api import Api
 from .kinds import EVENT, NODE, POD, Object
+from .kueue import Workloads
 from .naming import ROLE_LABEL
 from .nodes import Node, label_selector, parse_node
 from .spec import Launch
@@ -40,6 +42,10 @@ class Pod:
     troubled_at: float = 0
 
     @property
+    def scheduler_says(self) -> str:
+        return "The scheduler says: " + re.sub(r"\.? (no new claims|preemption:).*", "", self.unschedulable or "")
+
+    @property
     def is_worker(self) -> bool:
         return self.labels.get(ROLE_LABEL) == "worker"
 
@@ -63,7 +69,11 @@ class Scene:
     _vanished: set[str] = field(default_factory=set)
     _setup_failures: dict[str, tuple[float, str]] = field(default_factory=dict)  # by pod: since when, and what
 
-    def watch(self, streams: Streams) -> None:
+    def __post_init__(self) -> None:
+        self.workloads = Workloads(self.launch.name)
+
+    def watch(self, api: Api, streams: Streams) -> None:
+        self.workloads.watch(api, streams)
         streams.watch(POD, self.launch.selector, self.see_pod)
         streams.watch(EVENT, "", self.see_event)
         streams.watch(NODE, label_selector(self.launch.config), self.see_node)

@@ -5,6 +5,7 @@ None of these fails a run: they say why it is incomplete, and blame no hardware.
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ..core.findings import Finding
 from .kinds import Object, true_condition
@@ -36,6 +37,11 @@ _KINDS = {
         "There are too few free nodes",
         "Run it again later, or lower nodes.min. This says nothing against the hardware.",
     ),
+    "queue-refused": (
+        "Kueue will not admit the pods",
+        "Check kubernetes.queue against `kubectl get localqueues`, and that queue's flavors and quota.",
+    ),
+    "queue-evicted": ("Kueue evicted the workload", _AGAIN),
     "quota-exceeded": ("A quota is in the way", "Raise the quota, ask for fewer nodes, or use another namespace."),
     "pod-security": (
         "Pod Security refuses the pods",
@@ -107,14 +113,25 @@ def refusal(message: str) -> Finding:
     return trouble(code, re.sub(r'^(Error creating: )?pods "[^"]*" is forbidden: ', "", message))
 
 
+def queue_eviction(reason: str, message: str, node: str | None = None) -> Finding:
+    """From Kueue's reason, which on a pod has the prefix WorkloadEvictedDueTo."""
+    if reason.endswith("Preempted"):
+        return trouble("preempted", f"Kueue says: {message}", node)
+    if reason.endswith("PodsReadyTimeout"):
+        found = trouble("queue-evicted", "not all of its pods were ready within Kueue's waitForPodsReady timeout", node)
+        return replace(found, fix="Pull the image onto the nodes beforehand, or have that timeout raised.")
+    return trouble("queue-evicted", f"{reason}: {message}", node)
+
+
 def pod_trouble(pod: Object, gone: bool = False) -> Finding | None:
     status, node = pod.get("status", {}), pod["spec"].get("nodeName")
     found = [trouble(code, detail, node) for code, detail in _container_troubles(pod)]
     if out_of_memory := next((finding for finding in found if finding.code == "pod-out-of-memory"), None):
         return out_of_memory
-    if disruption := true_condition(pod, "DisruptionTarget", "TerminationTarget"):  # the latter is Kueue's
-        code = "preempted" if disruption["type"] == "TerminationTarget" else _DISRUPTIONS.get(disruption["reason"])
-        return trouble(code or "pod-evicted", disruption.get("message", ""), node)
+    if stopped := true_condition(pod, "TerminationTarget"):  # by Kueue
+        return queue_eviction(stopped["reason"], stopped.get("message", ""), node)
+    if disruption := true_condition(pod, "DisruptionTarget"):
+        return trouble(_DISRUPTIONS.get(disruption["reason"], "pod-evicted"), disruption.get("message", ""), node)
     if status.get("phase") == "Failed" and status.get("reason"):
         code = _POD_REASONS.get(status["reason"], "pod-not-started")
         return trouble(code, status.get("message") or status["reason"], node)

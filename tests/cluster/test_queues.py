@@ -23,7 +23,9 @@ def queue(cluster, operators, namespace, nodes):
         nodes.set_labels(node, {"pool": "new"})
 
     def create(kind, name, **spec):
-        made.append(api.create({"apiVersion": KUEUE, "kind": kind, "metadata": {"name": name}, "spec": spec}, namespace))
+        made.append(
+            api.create({"apiVersion": KUEUE, "kind": kind, "metadata": {"name": name}, "spec": spec}, namespace)
+        )
         return made[-1]
 
     def make(name="nightly", gpus=4):

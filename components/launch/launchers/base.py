@@ -17,6 +17,7 @@ class Launcher:
     kinds: tuple[Kind, ...]  # of the objects that it makes, the workload's first
     objects: Callable[[Launch], list[Object]]  # in the order in which to create them
     reporter: tuple[str, str]  # the label of the pod whose log carries node 0's frames
+    operator: str = ""  # with the first version that has every field of those objects
     needs_every_pod: bool = False  # nothing starts while one pod is Pending
     scripts: Mapping[str, str] = field(default_factory=dict)  # to lie beside the node code, by file name
 

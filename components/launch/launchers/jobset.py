@@ -24,4 +24,4 @@ def _objects(launch: Launch) -> list[Object]:
     return [JOB_SET.make(workload_metadata(launch), spec=spec)]
 
 
-LAUNCHER = Launcher(kinds=(JOB_SET,), objects=_objects, reporter=(INDEX_LABEL, "0"))
+LAUNCHER = Launcher(kinds=(JOB_SET,), objects=_objects, reporter=(INDEX_LABEL, "0"), operator="JobSet 0.6.0 or later")

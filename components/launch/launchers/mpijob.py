@@ -6,7 +6,7 @@ from ..naming import ROLE_LABEL
 from ..patching import patched
 from ..queues import kueue_pod_group, operator_group
 from ..spec import Launch
-from ..template import CODE_FOLDER, agent_command, helper_template, host_network, worker_template
+from ..template import CODE_FOLDER, agent_command, helper_template, worker_template
 from .base import TTL_S, Launcher, headless_service, held_for_kueue, workload_metadata
 
 _SSH_PORT = 2222  # on the host network, 22 is the node's own
@@ -44,14 +44,14 @@ def _launcher_template(launch: Launch, master: str, prefix: list[str], options: 
     ]  # fmt: skip
     agent = agent_command(launch, master, "--node-rank-from", "NODE_RANK")
     resources = {"requests": {"cpu": "100m", "memory": "256Mi"}}
-    # On the selected nodes, which have the image already.
+    # On the selected nodes, which have the image already. Never on the host network: Open MPI would take the worker
+    # that shares its node's address for its own host, and start that agent here.
     placed = {"nodeSelector": launch.settings.node_selector, "priorityClassName": launch.priority_class}
     return helper_template(
         launch,
         "launcher",
         [*prefix, *mpirun, "bash", f"{CODE_FOLDER}/restore.sh", *agent],
         in_container({"resources": resources}, **placed),
-        host_network(launch),
     )
 
 
@@ -101,7 +101,19 @@ def _v1alpha2(launch: Launch) -> list[Object]:
 
 
 _REPORTER = (ROLE_LABEL, "launcher")
-V2BETA1 = Launcher(kinds=(MPI_JOB,), objects=_v2beta1, reporter=_REPORTER, needs_every_pod=True, scripts=_SCRIPTS)
+V2BETA1 = Launcher(
+    kinds=(MPI_JOB,),
+    objects=_v2beta1,
+    reporter=_REPORTER,
+    needs_every_pod=True,
+    scripts=_SCRIPTS,
+    operator="mpi-operator 0.5.0 or later",
+)
 V1ALPHA2 = Launcher(
-    kinds=(MPI_JOB_V1ALPHA2, SERVICE), objects=_v1alpha2, reporter=_REPORTER, needs_every_pod=True, scripts=_SCRIPTS
+    kinds=(MPI_JOB_V1ALPHA2, SERVICE),
+    objects=_v1alpha2,
+    reporter=_REPORTER,
+    needs_every_pod=True,
+    scripts=_SCRIPTS,
+    operator="mpi-operator 0.2 or 0.3",
 )

@@ -38,4 +38,9 @@ def _objects(launch: Launch) -> list[Object]:
     return [PYTORCH_JOB.make(workload_metadata(launch), spec={"runPolicy": policy, "pytorchReplicaSpecs": replicas})]
 
 
-LAUNCHER = Launcher(kinds=(PYTORCH_JOB,), objects=_objects, reporter=("training.kubeflow.org/replica-type", "master"))
+LAUNCHER = Launcher(
+    kinds=(PYTORCH_JOB,),
+    objects=_objects,
+    reporter=("training.kubeflow.org/replica-type", "master"),
+    operator="the training operator 1.7 to 1.9",
+)

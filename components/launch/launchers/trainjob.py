@@ -21,4 +21,9 @@ def _objects(launch: Launch) -> list[Object]:
     ]
 
 
-LAUNCHER = Launcher(kinds=(TRAIN_JOB, TRAINING_RUNTIME), objects=_objects, reporter=(INDEX_LABEL, "0"))
+LAUNCHER = Launcher(
+    kinds=(TRAIN_JOB, TRAINING_RUNTIME),
+    objects=_objects,
+    reporter=(INDEX_LABEL, "0"),
+    operator="Kubeflow Trainer 2.0 or later",
+)

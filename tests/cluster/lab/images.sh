@@ -39,6 +39,8 @@ add_userland() {
   for path in bin sbin lib lib64; do ln -s "usr/$path" "$root/$path"; done
   for path in sbin lib lib64 libexec share; do ln -s "/.host/usr/$path" "$root/usr/$path"; done
   find /usr/bin -mindepth 1 -maxdepth 1 ! -name 'python*' -printf '/.host%p\0' | xargs -0 ln -s -t "$root/usr/bin"
+  # The training operator's init container waits with it.
+  printf '#!/bin/sh\nexec getent hosts "$1"\n' | install /dev/stdin "$root/usr/local/bin/nslookup"
   cp -a /etc/alternatives /etc/ld.so.cache /etc/openmpi "$root/etc/"
   printf '%s\n' 'root:*:0:0::/root:/bin/bash' 'sshd:*:100:65534::/run/sshd:/usr/sbin/nologin' \
     'user:*:1000:1000::/home/user:/bin/bash' >"$root/etc/passwd"
