@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 
-from ..core.duels import DEFAULT, asked
+from ..core.ranking import DEFAULT, asked
 from ..model.errors import InputError
 from ..model.record import Record
 
@@ -17,6 +17,7 @@ def pool(runs: Sequence[Record]) -> Record:
     runs = [run for run in runs if run.measurements] or runs
     base = next((run for run in runs if any(asked(m) == DEFAULT for m in run.measurements)), runs[0])
     pooled = base.model_copy(deep=True)
+    pooled.settings_known = not any(run.assumed_settings() for run in runs)
     tuning = pooled.config["tuning"] = pooled.config.get("tuning") or {}
     variants = tuning.setdefault("variants", {})
     for run in runs:

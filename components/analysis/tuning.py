@@ -9,11 +9,13 @@ from statistics import fmean
 from ..core.blame import CODES
 from ..core.cells import UNKNOWN
 from ..core.collectives import COLLECTIVES
-from ..core.duels import DEFAULT, TUNING, Contest, Duel, Forced, asked, contests, harmless, ran, standing, unsafe
+from ..core.duels import Contest, Duel, contests, harmless, standing, unsafe
+from ..core.ranking import DEFAULT, TUNING, Forced, asked, ran
 from ..core.sizes import format_size
 from ..model.advice import Gain, TuningAdvice
 from ..model.locating import Tuning
 from ..model.record import Record
+from .assumptions import assumption_warnings
 from .tuning_syntax import by_collective, for_all, names_collectives, tuner_row, tuner_table
 from .variants import describe_leads, variant_results
 
@@ -56,8 +58,12 @@ def _fastest(group: Record) -> Iterator[str]:
         yield f"{forced.name} for {collective} of {' to '.join(dict.fromkeys((sizes[0], sizes[-1])))}"
 
 
+def min_gain_of(group: Record) -> float:
+    return float((group.config.get("tuning") or {}).get("min_gain_percent", Tuning().min_gain_percent)) / 100
+
+
 def _advice(group: Record) -> TuningAdvice | None:
-    min_gain = (group.config.get("tuning") or {}).get("min_gain_percent", Tuning().min_gain_percent) / 100
+    min_gain = min_gain_of(group)
     found = contests(group.measurements, group.repeat_measurements, min_gain)
     variants = variant_results(group, min_gain)
     if not found and not variants:
@@ -192,6 +198,7 @@ def _leads(duels: Sequence[Duel]) -> str:
 def _warnings(
     group: Record, advice: TuningAdvice, choices: dict[str, Forced], strict: bool, unwritten: bool
 ) -> Iterator[str]:
+    yield from assumption_warnings([group])
     for forced, reason in unsafe(group.measurements, group.repeat_measurements).items():
         yield f"{forced.name} is ruled out: {reason}."
     if unwritten:

@@ -4,7 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 
 from ..core.collectives import COLLECTIVES, NCCL_NAMES
-from ..core.duels import Contest, Duel, Forced, ran
+from ..core.duels import Contest, Duel
+from ..core.ranking import Forced, ran
 from ..core.software import release
 
 _VARIABLES = ("NCCL_ALGO", "NCCL_PROTO")

@@ -40,6 +40,7 @@ def label(series: Series, among: Iterable[Series] = ()) -> str:
         "dtype": series.dtype,
         "in_place": "in place" if series.in_place else "out of place",
         "timing": series.timing,
+        "timing_options": series.timing_options,
         "variant": series.variant,
     }
     apart = [
@@ -53,6 +54,7 @@ def prominence(series: Series) -> tuple[object, ...]:
     """For sorting: what training depends on most, as NCCL runs it by itself, comes first."""
     return (
         series.variant is not None,
+        series.timing_options is not None,
         series.collective != "all_reduce",
         series.algorithm != "default",
         series.protocol != "default",

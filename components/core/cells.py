@@ -69,6 +69,7 @@ class Measurement:
     rail: int | None = None  # set when only this local rank of each node took part
     variant: str | None = None
     purpose: str | None = None  # outside the main sweep: the part of the launch that asked for it
+    timing_options: str | None = None  # of nccl-tests, those that change what a time means, such as `-a 3 -z 1`
 
     @property
     def usable(self) -> bool:
@@ -96,6 +97,7 @@ class CellKey(NamedTuple):
     algorithm: str
     protocol: str
     timing: str | None
+    timing_options: str | None
     size_bytes: int
 
 
@@ -103,5 +105,5 @@ def cell_key(backend: str | None, engine: str | None, m: Measurement) -> CellKey
     """Two measurements may be compared only if their keys are equal."""
     return CellKey(
         backend, engine, m.node_count, m.ranks, m.variant, m.collective, m.dtype, m.in_place,
-        m.algorithm, m.protocol, m.timing, m.size_bytes,
+        m.algorithm, m.protocol, m.timing, m.timing_options, m.size_bytes,
     )  # fmt: skip

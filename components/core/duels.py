@@ -1,77 +1,27 @@
 """NCCL's default against each forced choice, size by size. Node 0 and analysis both ask here, so they agree."""
 
-import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from statistics import fmean, median
-from typing import NamedTuple
+from statistics import fmean
 
 from .cells import Cell, Measurement
-from .collectives import COLLECTIVES, NCCL_NAMES, nccl_has
-from .series import Points, Series, by_series, judgeable
-
-TUNING = "tuning"  # the `purpose` of the alternated measurements
-LEAST_ALTERNATIONS = 3
-# Where nothing shows the noise: one nccl-tests command, run twice, has differed by about this much.
-ASSUMED_NOISE = 0.10
-_MEDIAN_TO_TWO_STDEVS = 2 * 1.4826
-_CLEAR_SHARE = 0.9  # of all pairings of alternated times, those that one side must take
-
-
-class Forced(NamedTuple):
-    algorithm: str
-    protocol: str
-
-    @property
-    def name(self) -> str:
-        return "/".join(NCCL_NAMES.get(word, word) for word in self if word != "default")
-
-
-DEFAULT = Forced("default", "default")
-
-
-def asked(m: Measurement) -> Forced:
-    return Forced(m.algorithm, m.protocol)
-
-
-def ran(m: Measurement) -> Forced:
-    return Forced(m.observed_algorithm or m.algorithm, m.observed_protocol or m.protocol)
+from .collectives import COLLECTIVES, nccl_has
+from .ranking import DEFAULT, TUNING, Forced, Margin, Ranking, asked, fell_back, ran, rankings
+from .ranking import sampling_noise as sampling_noise
+from .series import Points, Series, by_series
 
 
 @dataclass(frozen=True, kw_only=True)
-class Duel:
-    """One size. Leads are logarithms of the default's time over the rival's."""
+class Duel(Margin):
+    """The margin of a forced choice over the default."""
 
     default: Measurement
     rival: Measurement
-    lead: float
-    noise: float  # what the lead must exceed, either way
-    alternated_lead: float | None = None
-    alternated_outcome: int = 0
 
     @property
     def size_bytes(self) -> int:
         return self.default.size_bytes
-
-    @property
-    def swept_outcome(self) -> int:
-        """1 if the rival won, -1 if it lost, and 0 inside the noise or where NCCL ran the same for both."""
-        same = ran(self.default) == ran(self.rival)
-        return 0 if same else (self.lead > self.noise) - (self.lead < -self.noise)
-
-    @property
-    def alternated(self) -> bool:
-        return self.alternated_lead is not None
-
-    @property
-    def outcome(self) -> int:
-        return self.alternated_outcome if self.alternated else self.swept_outcome
-
-    @property
-    def best_known_lead(self) -> float:
-        return self.lead if self.alternated_lead is None else self.alternated_lead
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,6 +32,7 @@ class Contest:
     sizes_bytes: list[int]
     duels: dict[Forced, list[Duel]]  # smallest size first
     partial: set[Forced]  # those that NCCL refused for some size or type
+    ranking: Ranking
 
     @property
     def collective(self) -> str:
@@ -101,33 +52,32 @@ class Contest:
         for size in sorted(won):
             best = max(won[size], key=lambda duel: duel.lead)
             holders = (d for d in won[size] if winners and asked(d.rival) == asked(winners[-1].rival))
-            winners.append(next((d for d in holders if best.lead - d.lead < d.noise), best))
+            level = (d for d in holders if self.ranking.margin(size, ran(best.rival), ran(d.rival)).swept_outcome < 1)
+            winners.append(next(level, best))
         return winners
 
 
 def contests(measurements: Sequence[Measurement], repeats: Sequence[Measurement], min_gain: float) -> list[Contest]:
     """`measurements` are of one sweep, and `repeats` may hold its alternated ones."""
-    curves = by_series(None, None, (m for m in measurements if m.collective in COLLECTIVES))
-    again: dict[tuple[object, ...], list[float]] = defaultdict(list)
-    for m in repeats:
-        if m.purpose == TUNING and judgeable(m):
-            again[m.collective, m.size_bytes, asked(m)].append(m.time_us or 0)
+    curves = by_series(None, None, (m for m in measurements if m.collective in COLLECTIVES and not fell_back(m)))
+    ranked = rankings(measurements, repeats, min_gain)
     barred = unsafe(measurements, repeats)
     found: dict[str | None, Contest] = {}
     for series, default in curves.items():
         if series.forced or series.collective in found or series.ranks == 1:
             continue
         rivals = {forced: points for forced, points in _rivals(series, curves).items() if forced not in barred}
-        noise = noise_between_cells([default, *rivals.values()])
         duels = {
-            forced: [_duel(default[size], m, noise, min_gain, again) for size, m in points.items() if size in default]
+            forced: [_duel(ranked[series], default[size], m) for size, m in points.items() if size in default]
             for forced, points in rivals.items()
         }
         if duels := {forced: shared for forced, shared in duels.items() if shared}:
             refused = {
                 asked(m) for m in measurements if m.collective == series.collective and m.status == "unsupported"
             }
-            found[series.collective] = Contest(series=series, sizes_bytes=list(default), duels=duels, partial=refused)
+            found[series.collective] = Contest(
+                series=series, sizes_bytes=list(default), duels=duels, partial=refused, ranking=ranked[series]
+            )
     return list(found.values())
 
 
@@ -158,43 +108,8 @@ def _rivals(default: Series, curves: dict[Series, Points]) -> dict[Forced, Point
     }
 
 
-def noise_between_cells(curves: Iterable[Points]) -> float | None:
-    """Two cells in which NCCL ran the same thing differ by noise alone, and by more than one cell's samples do."""
-    twins = defaultdict(list)
-    for points in curves:
-        for size, m in points.items():
-            if m.observed_algorithm:
-                twins[size, ran(m)].append(math.log(m.time_us or 0))
-    gaps = [abs(first - second) for times in twins.values() for first, second in pairwise(times)]
-    return _MEDIAN_TO_TWO_STDEVS * median(gaps) if len(gaps) >= 3 else None
-
-
-def sampling_noise(*cells: Measurement) -> float | None:
-    """Two standard errors of the ratio of their times. None if a cell does not give its spread."""
-    if any(m.time_stdev_us is None for m in cells):
-        return None
-    return 2 * math.hypot(*((m.time_stdev_us or 0) / (m.time_us or 1) / math.sqrt(m.samples or 1) for m in cells))
-
-
-def _duel(
-    default: Measurement,
-    rival: Measurement,
-    between_cells: float | None,
-    min_gain: float,
-    again: dict[tuple[object, ...], list[float]],
-) -> Duel:
-    known = [noise for noise in (between_cells, sampling_noise(default, rival)) if noise is not None]
-    least = math.log1p(min_gain)
-    noise = max(least, *(known or [math.log1p(ASSUMED_NOISE)]))
-    lead = math.log((default.time_us or 0) / (rival.time_us or 1))
-    ours, theirs = (again.get((m.collective, m.size_bytes, asked(m)), []) for m in (default, rival))
-    if min(len(ours), len(theirs)) < LEAST_ALTERNATIONS:
-        return Duel(default=default, rival=rival, lead=lead, noise=noise)
-    later = math.log(median(ours) / median(theirs))
-    taken = fmean(their < our for their in theirs for our in ours)
-    # A gain must be clear to be believed; a loss only needs to be likely.
-    outcome = (later > least and taken >= _CLEAR_SHARE) - (later < -least and taken <= 0.25)
-    return Duel(default=default, rival=rival, lead=lead, noise=noise, alternated_lead=later, alternated_outcome=outcome)
+def _duel(ranking: Ranking, default: Measurement, rival: Measurement) -> Duel:
+    return Duel(default=default, rival=rival, **vars(ranking.margin(default.size_bytes, ran(rival), ran(default))))
 
 
 def standing(duels: Sequence[Duel], outcome: int) -> list[Duel]:

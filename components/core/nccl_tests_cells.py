@@ -1,5 +1,7 @@
 """From the rows that nccl-tests printed to measurements, with the figures as printed."""
 
+from collections.abc import Mapping
+
 from .cells import Measurement, Timing
 from .nccl_tests_output import Run
 from .nccl_tests_rows import TYPES, Figures, Row
@@ -28,6 +30,12 @@ def row_measurements(run: Run, row: Row, collective: str | None) -> list[Measure
         )
         for in_place, figures in row.figures.items()
     ]
+
+
+def asked_by(settings: Mapping[str, str]) -> tuple[str, str]:
+    """The algorithm and the protocol."""
+    algorithm, protocol = (settings.get(name, "").strip().lower() or "default" for name in ("NCCL_ALGO", "NCCL_PROTO"))
+    return algorithm, protocol
 
 
 def _timing(run: Run) -> Timing | None:

@@ -49,6 +49,7 @@ class Run:
     warm_up_iterations: int | None = None
     iterations: int | None = None
     graph_launches: int | None = None
+    timing_options: dict[str, int] = field(default_factory=dict)  # by short name, those that the output shows
     reduced_max_bytes: int | None = None  # the GPUs had no memory for more
     devices: dict[int, Device] = field(default_factory=dict)  # by rank
     layout: Layout | None = None
@@ -165,6 +166,8 @@ class OutputParser:
                 run.warm_up_iterations = _setting("warmup iters", line)
                 run.iterations = _setting(r"(?<!warmup )(?<!agg )\biters", line)
                 run.graph_launches = _setting("graph", line) or 0
+                if aggregated := _setting("agg iters", line):
+                    run.timing_options["-m"] = aggregated
         elif match := _RANK.search(line):
             rank, current = int(match[1]), self._current(label)
             run = self._run_at(_DEVICES, label, repeats=not (current and rank in current.devices))
@@ -204,6 +207,8 @@ class OutputParser:
                 run.failures.append(match[0].strip()[:300])
         elif match := _LIBRARY.search(line):
             run.library = match[1]
+        elif "Blocking Enabled" in line:
+            run.timing_options["-z"] = 2 if "no barrier" in line else 3 if "outer iteration" in line else 1
         elif "Reducing maxBytes" in line:
             run.reduced_max_bytes = _setting("Reducing maxBytes to", line)
 

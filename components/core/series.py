@@ -22,6 +22,7 @@ class Series:
     algorithm: str = "default"
     protocol: str = "default"
     timing: str | None = None
+    timing_options: str | None = None
 
     @property
     def forced(self) -> str:

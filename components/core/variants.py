@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from statistics import median
 
 from .cells import Measurement
-from .duels import ASSUMED_NOISE, sampling_noise
+from .ranking import ASSUMED_NOISE, sampling_noise
 from .series import judgeable
 
 VARIANT = "variant"  # the `purpose` of a variant's measurements, and of the control's
@@ -46,7 +46,8 @@ def differences(control: Iterable[Measurement], variant: Iterable[Measurement], 
 def _by_cell(measurements: Iterable[Measurement]) -> dict[tuple[object, ...], dict[int, list[Measurement]]]:
     cells: dict[tuple[object, ...], dict[int, list[Measurement]]] = defaultdict(lambda: defaultdict(list))
     for m in filter(judgeable, measurements):
-        cells[m.collective, m.dtype, m.in_place, m.algorithm, m.protocol, m.timing, m.ranks][m.size_bytes].append(m)
+        key = m.collective, m.dtype, m.in_place, m.algorithm, m.protocol, m.timing, m.timing_options, m.ranks
+        cells[key][m.size_bytes].append(m)
     return cells
 
 

@@ -58,6 +58,7 @@ class Record(BaseModel):
     selected_nodes: list[str] = []  # those that the run was asked about; the ones that were checked have facts
     planned_cells: int | None = None
     source: str | None = None  # the file that it was imported from
+    settings_known: bool = False  # of imported output: a variable that is not in `software.settings` was not set
     site: Site = Site()
     software: Software = Software()
     config: dict[str, Any] = {}  # the sections that shaped the measuring and judging
@@ -98,6 +99,12 @@ class Record(BaseModel):
     def all_measurements(self) -> Iterator[tuple[Section, Measurement]]:
         """Of this group."""
         return ((name, measurement) for name in SECTIONS for measurement in self.section(name))
+
+    def assumed_settings(self) -> list[str]:
+        """The variables that imported output does not show, and that are taken to have been left to NCCL."""
+        if not self.source or self.settings_known or not self.measurements or self.backend == "gloo":
+            return []
+        return [name for name in ("NCCL_ALGO", "NCCL_PROTO") if name not in self.software.settings]
 
     def key(self, measurement: Measurement) -> CellKey:
         return cell_key(self.backend, self.engine, measurement)

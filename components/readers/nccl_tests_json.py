@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, AliasChoices, BaseModel, Field, ValidationError
 
+from ..core.nccl_tests_options import read_timing_options
 from ..core.nccl_tests_output import PROGRAMS, Device, Run, release_name
 from ..core.nccl_tests_rows import Figures, Layout, Row
 from ..core.software import Software, communication_settings
@@ -100,7 +101,13 @@ def parse_document(data: dict[str, Any], source: str) -> tuple[Run, Circumstance
     )
     environment = {name: value for name, _, value in (entry.partition("=") for entry in document.env)}
     software = Software(settings=communication_settings(environment))
-    return run, Circumstances(software=software, started_at=document.start_time, finished_at=document.end_time)
+    return run, Circumstances(
+        software=software,
+        settings_known=bool(document.env),
+        timing_options=read_timing_options(" ".join(document.args[1:])),
+        started_at=document.start_time,
+        finished_at=document.end_time,
+    )
 
 
 def _validate(data: dict[str, Any], source: str) -> _Document:

@@ -8,7 +8,8 @@ from datetime import datetime
 from ..core.cells import Backend, Engine, Measurement
 from ..core.findings import Finding
 from ..core.log_scanner import quote
-from ..core.nccl_tests_cells import WITHOUT_MPI, WITHOUT_MPI_FIX, row_measurements
+from ..core.nccl_tests_cells import WITHOUT_MPI, WITHOUT_MPI_FIX, asked_by, row_measurements
+from ..core.nccl_tests_options import timing_options_text
 from ..core.nccl_tests_output import Device, Run
 from ..core.nccl_tests_rows import Row
 from ..core.sizes import format_size
@@ -25,6 +26,8 @@ class Circumstances:
     backend: Backend = "nccl"
     engine: Engine = "nccl-tests"
     software: Software = field(default_factory=Software)
+    settings_known: bool = False  # a variable that is not in the settings was not set
+    timing_options: dict[str, int] = field(default_factory=dict)  # of the command
     findings: list[Finding] = field(default_factory=list)
     started_at: datetime | None = None
     finished_at: datetime | None = None
@@ -39,7 +42,7 @@ def to_record(run: Run, around: Circumstances, source: str, place: int, collecti
     name = run.program or next((name for name in (collective, run.hint) if name in possible), None)
     if name is None and len(possible) <= 1:
         name = possible[0] if possible else collective or run.hint
-    measurements = _measurements(run, name, around.software.settings, ranks, len(nodes) or None)
+    measurements = _measurements(run, name, around, ranks, len(nodes) or None)
     findings = [*_faults(run, measurements), *around.findings]
     if name is None and measurements:
         findings.append(_unnamed(possible))
@@ -56,6 +59,7 @@ def to_record(run: Run, around: Circumstances, source: str, place: int, collecti
         nodes=nodes,
         selected_nodes=nodes,
         source=source,
+        settings_known=around.settings_known,
         software=dataclasses.replace(
             around.software,
             nccl=run.library or around.software.nccl,
@@ -79,13 +83,20 @@ def _shape(devices: dict[int, Device]) -> tuple[int | None, list[str]]:
 
 
 def _measurements(
-    run: Run, collective: str | None, settings: dict[str, str], ranks: int | None, node_count: int | None
+    run: Run, collective: str | None, around: Circumstances, ranks: int | None, node_count: int | None
 ) -> list[Measurement]:
-    algorithm, protocol = (settings.get(name, "").strip().lower() or "default" for name in ("NCCL_ALGO", "NCCL_PROTO"))
+    algorithm, protocol = asked_by(around.software.settings)
+    options = timing_options_text(around.timing_options | run.timing_options)
     groups = len({device.group for device in run.devices.values()})
     return [
         dataclasses.replace(
-            m, algorithm=algorithm, protocol=protocol, ranks=ranks, node_count=node_count, variant=_variant(row, groups)
+            m,
+            algorithm=algorithm,
+            protocol=protocol,
+            timing_options=options,
+            ranks=ranks,
+            node_count=node_count,
+            variant=_variant(row, groups),
         )
         for row in run.rows
         for m in row_measurements(run, row, collective)

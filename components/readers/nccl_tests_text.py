@@ -10,6 +10,7 @@ from typing import cast
 from ..core.cells import Backend, Engine
 from ..core.diagnosis import diagnose
 from ..core.log_scanner import Scanner
+from ..core.nccl_tests_options import read_timing_options
 from ..core.nccl_tests_output import OutputParser, Run
 from ..core.software import communication_settings
 from ..model.errors import InputError
@@ -28,7 +29,9 @@ _EXPORT = re.compile(_PROMPT + r""" export (?:'([A-Z]\w{2,80})=([^']*)')?""")
 _UNSET = re.compile(_PROMPT + r" unset (.*)")
 _COMMAND = re.compile(r"\b(?:mpirun|mpiexec|srun)\b")
 _PART_OF_COMMAND = re.compile(r"(?:^|\s)-x [A-Z]|_perf\b|\\\s*$|^# Asked of NCCL:")
-_OUR_TABLE = re.compile(r"# nccl-sweep run .* engine (torch|nccl-tests), backend (nccl|gloo)")
+_OUR_TABLE = re.compile(r"# nccl-sweep run (import-)?.* engine (torch|nccl-tests), backend (nccl|gloo)")
+_PROGRAM = re.compile(r"_perf\S*|^# Timed with:")
+_END_OF_COMMAND = re.compile(r"[|;&>]")
 
 
 class _Surroundings:
@@ -37,6 +40,7 @@ class _Surroundings:
     def __init__(self) -> None:
         self.scanner = Scanner()
         self.settings: dict[str, str] = {}
+        self.timing_options: dict[str, int] = {}
         self.origin = Circumstances()
 
     def circumstances(self, run: Run) -> Circumstances:
@@ -45,7 +49,7 @@ class _Surroundings:
         settings = communication_settings(self.settings | software.settings)
         causes = [] if run.finished else [finding for finding in diagnose(summary) if finding.status == "fail"]
         software = dataclasses.replace(software, settings=settings)
-        return dataclasses.replace(self.origin, software=software, findings=causes)
+        return dataclasses.replace(self.origin, software=software, findings=causes, timing_options=self.timing_options)
 
 
 class _Shell:
@@ -70,6 +74,27 @@ class _Shell:
         return settings
 
 
+class _Arguments:
+    """The timing options of the last program that an echoed command names."""
+
+    def __init__(self) -> None:
+        self._options: dict[str, int] = {}
+        self._continued = False
+
+    def feed(self, line: str) -> None:
+        if ("_perf" in line or "# Timed" in line) and (match := _PROGRAM.search(line)):
+            self._options, line = {}, line[match.end() :]
+        elif not self._continued:
+            return
+        arguments = _END_OF_COMMAND.split(line[:_MAX_COMMAND])[0]
+        self._options |= read_timing_options(arguments)
+        self._continued = arguments.rstrip().endswith("\\")
+
+    def take(self) -> dict[str, int]:
+        options, self._options = self._options, {}
+        return options
+
+
 def _keep(settings: dict[str, str], assignments: Iterable[tuple[str, str]]) -> None:
     if len(settings) < _MAX_SETTINGS:
         settings.update(communication_settings({k: v.strip("\"'") for k, v in assignments if "$" not in v}))
@@ -85,21 +110,24 @@ def _as_printed(lines: Iterator[str]) -> Iterator[str]:
 
 
 def parse_log(lines: Iterable[str], source: str) -> Iterator[tuple[Run, Circumstances]]:
-    parser, shell = OutputParser(), _Shell()
+    parser, shell, arguments = OutputParser(), _Shell(), _Arguments()
     held: deque[tuple[Run, _Surroundings]] = deque()
     coming = _Surroundings()  # gathers what is printed between two runs
     for number, line in enumerate(_as_printed(iter(lines)), 1):
         parser.feed(line)
         if parser.runs:
-            coming.settings = shell.take()
+            coming.settings, coming.timing_options = shell.take(), arguments.take()
             held.append((parser.runs.pop(), coming))
             coming = _Surroundings()
         running = bool(held) and not held[-1][0].finished
         (held[-1][1] if running else coming).scanner.feed(line)
+        arguments.feed(line)
         if " NCCL INFO " not in line and ("=" in line or "unset" in line or "run " in line):
             shell.feed(line[:_MAX_COMMAND])
             if match := _OUR_TABLE.match(line):
-                coming.origin = Circumstances(engine=cast(Engine, match[1]), backend=cast(Backend, match[2]))
+                coming.origin = Circumstances(
+                    engine=cast(Engine, match[2]), backend=cast(Backend, match[3]), settings_known=not match[1]
+                )
         if parser.latest and len(parser.latest.rows) > MAX_ROWS:
             raise InputError(f"{source}: line {number}: one run has over {MAX_ROWS:,} rows; import a part of it")
         while held and (not parser.is_open(held[0][0]) or len(held) > MAX_OPEN_RUNS):

@@ -15,21 +15,24 @@ from ..model.record import MAX_RECORD_BYTES, Record, parse_record
 from .nccl_tests_json import parse_document
 from .nccl_tests_record import to_record
 from .nccl_tests_text import parse_log
+from .ran_with import RanWith, parse_ran_with, with_ran_with
 
 RECORD_NAME = "run.json"
 _JSON = re.compile(r'\s*(\[\s*)?\{\s*"')  # a log may begin with a bracket too: [1,0]<stdout>
 _OURS = re.compile(r'"(format_version|nccl_version)"')
 
 
-def load_runs(path: Path, collective: str | None = None) -> list[Record]:
+def load_runs(path: Path, collective: str | None = None, said: RanWith | None = None) -> list[Record]:
     """At least one record, in file order. `collective` names those runs of nccl-tests that leave it open."""
-    return list(stream_runs([path], collective))
+    return [with_ran_with(record, said) for record in stream_runs([path], collective)]
 
 
-def load_baselines(path: Path, collective: str | None = None) -> tuple[list[Record], list[str]]:
+def load_baselines(
+    path: Path, collective: str | None = None, said: RanWith | None = None
+) -> tuple[list[Record], list[str]]:
     """The runs of one RUN, or of a folder of them at any depth; and a message for each file that was passed over."""
     if not path.is_dir() or (path / RECORD_NAME).is_file():
-        return load_runs(path, collective), []
+        return load_runs(path, collective, said), []
     records: list[Record] = []
     problems = []
     for entry in _entries(path):
@@ -37,16 +40,18 @@ def load_baselines(path: Path, collective: str | None = None) -> tuple[list[Reco
             records += _read(entry, _known(collective))
         except InputError as error:
             problems.append(str(error))
-    return records, problems
+    return [with_ran_with(record, said) for record in records], problems
 
 
-def stream_runs(paths: Sequence[Path], collective: str | None = None) -> Iterator[Record]:
+def stream_runs(
+    paths: Sequence[Path], collective: str | None = None, ran_with: Sequence[str] | None = None
+) -> Iterator[Record]:
     """As load_runs, but with one run in memory at a time."""
     found: set[str | None] = set()
-    for path in paths:
+    for path, said in zip(paths, parse_ran_with(ran_with, len(paths)), strict=True):
         for record in _read(path, _known(collective)):
             found.update(m.collective for m in record.measurements)
-            yield record
+            yield with_ran_with(record, said)
     if collective and found and collective not in found:
         seen = " and ".join(sorted(name or "another collective" for name in found))
         files = ", ".join(map(str, paths))

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import get_args
 
-from ..core.cells import Measurement
-from ..core.collectives import COLLECTIVES, NCCL_NAMES, Algorithm, Protocol
+from ..core.cells import Measurement, cell_key
+from ..core.collectives import COLLECTIVES, Algorithm, Protocol
+from ..core.ranking import fell_back
 from ..core.series import judgeable
 from .document import Point
 from .words import choice_name, collective_name, placement_name
@@ -29,7 +30,8 @@ class Curve:
     @property
     def kind(self) -> tuple[object, ...]:
         """What it has in common with the same curve on other nodes, or under a variant."""
-        return self.first.collective, self.first.dtype, self.first.in_place, self.choice
+        m = self.first
+        return m.collective, m.dtype, m.in_place, self.choice, m.timing, m.timing_options
 
     @property
     def on_the_bus(self) -> bool:
@@ -71,21 +73,12 @@ def _time_spread(m: Measurement) -> tuple[float, float] | None:
     return (m.time_min_us, m.time_max_us) if m.time_min_us and m.time_max_us else None
 
 
-def fell_back(m: Measurement) -> bool:
-    """Whether NCCL's log shows something other than what was asked for. Such a cell never carries the asked name."""
-    return any(
-        asked in NCCL_NAMES and observed not in (None, asked)
-        for asked, observed in ((m.algorithm, m.observed_algorithm), (m.protocol, m.observed_protocol))
-    )
-
-
 def curves(measurements: Iterable[Measurement]) -> list[Curve]:
     """In the order of the collectives, NCCL's default first. A size that was measured again shows its median."""
     found: dict[object, dict[int, list[Measurement]]] = defaultdict(lambda: defaultdict(list))
     for m in measurements:
         if judgeable(m) and not fell_back(m):
-            key = (m.collective, m.dtype, m.in_place, m.algorithm, m.protocol, m.variant, m.node_count, m.ranks)
-            found[key][m.size_bytes].append(m)
+            found[cell_key(None, None, m)[:-1]][m.size_bytes].append(m)
     made = [Curve([_median(sizes[size]) for size in sorted(sizes)]) for sizes in found.values()]
     return sorted(made, key=lambda curve: _order(curve.first))
 
@@ -98,6 +91,7 @@ def _order(m: Measurement) -> tuple[int, ...]:
     known = ((m.collective, tuple(COLLECTIVES)), (m.algorithm, get_args(Algorithm)), (m.protocol, get_args(Protocol)))
     return (
         bool(m.variant),
+        bool(m.timing_options),
         *(names.index(name) if name in names else len(names) for name, names in known),
         bool(m.in_place),
     )
@@ -124,6 +118,8 @@ def curve_labels(shown: Sequence[Curve]) -> list[str]:
             m.variant,
             m.dtype,
             placement_name(m.in_place),
+            m.timing,
+            m.timing_options,
         )
         for m in (curve.first for curve in shown)
     ]

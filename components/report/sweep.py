@@ -4,11 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+from ..analysis.tuning import min_gain_of
 from ..core.cells import Measurement
+from ..core.ranking import Ranking, family_of, fell_back, rankings
+from ..core.series import Series
 from ..core.sizes import format_size
 from ..core.words import counted, listed
 from ..model.record import Record
-from .curves import Curve, by_collective, curve_labels, curves, fell_back
+from .curves import Curve, by_collective, curve_labels, curves
 from .document import Block, Chart, Charts, Details, Entry, Heading, Line, Note, Rule, Section, Table, Tone
 from .overview import assessed
 from .winners import what_ran, winners_table
@@ -31,24 +34,28 @@ _MOST_ROWS_OF_FIGURES = 600
 
 
 def sweep_sections(group: Record) -> Iterator[Section]:
+    ranked = rankings(group.measurements, group.repeat_measurements, min_gain_of(group))
     for collective, of_one in by_collective(curves(group.measurements)).items():
-        yield Section(collective_name(collective), list(_collective_blocks(group, of_one)))
+        yield Section(collective_name(collective), list(_collective_blocks(group, of_one, ranked)))
     yield Section("Cells without a figure", list(_gap_blocks(group)))
 
 
-def _collective_blocks(group: Record, of_one: list[Curve]) -> Iterator[Block]:
-    rivalries: dict[str, list[Curve]] = defaultdict(list)
+def _collective_blocks(group: Record, of_one: list[Curve], ranked: dict[Series, Ranking]) -> Iterator[Block]:
+    rivalries: dict[Series, list[Curve]] = defaultdict(list)
     for curve in of_one:
-        m = curve.first
-        rivalries[", ".join(filter(None, (m.variant, m.dtype, placement_name(m.in_place))))].append(curve)
+        rivalries[family_of(curve.first)].append(curve)
+    timings_differ = len({family.timing for family in rivalries}) > 1
     together = len(of_one) <= _MOST_LINES_IN_A_CHART or len(rivalries) == len(of_one)
     if together:
         yield _charts(group, of_one)
-    for index, (name, rivals) in enumerate(rivalries.items()):
+    for index, (family, rivals) in enumerate(rivalries.items()):
+        timing = family.timing if timings_differ else None
+        traits = family.variant, family.dtype, placement_name(family.in_place), timing, family.timing_options
+        name = ", ".join(filter(None, traits))
         blocks: list[Block] = (
             [] if together or index >= _MOST_CHARTS_FOR_A_COLLECTIVE else [_charts(group, rivals, name)]
         )
-        if (winners := winners_table(rivals)).rows:
+        if (winners := winners_table(ranked[family])).rows:
             blocks += [Heading(f"Fastest at each size ({name})"), winners]
         if index and blocks:
             blocks = [Details(f"The same for {name}", blocks)]

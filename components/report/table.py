@@ -27,7 +27,8 @@ def nccl_tests_table(record: Record) -> str:
     for group in record.groups():
         sweeps: dict[tuple[str | None, ...], list[Measurement]] = {}
         for m in group.measurements:
-            sweeps.setdefault((m.collective, m.dtype, m.algorithm, m.protocol, m.variant), []).append(m)
+            timing = (m.timing, m.timing_options) if group.source else ()  # a run of our own has only one
+            sweeps.setdefault((m.collective, m.dtype, m.algorithm, m.protocol, m.variant, *timing), []).append(m)
         for cells in sweeps.values():
             lines += [*_opening(group, cells), *_rows(cells), *_closing(group, cells), ""]
         if not sweeps:
@@ -52,6 +53,8 @@ def _opening(record: Record, cells: list[Measurement]) -> Iterator[str]:
         f"{name}={_word(NCCL_NAMES.get(value, value))}" for name, value in asked.items() if value != "default"
     ]:
         yield f"# Asked of NCCL: {' '.join(words)}"
+    if first.timing_options:
+        yield f"# Timed with: {_words(first.timing_options)}"
     if first.collective:
         yield f"# Collective test starting: {_word(first.collective)}_perf"
     if first.timing:

@@ -1,19 +1,13 @@
 """Which algorithm and protocol is fastest at each size. Nothing is crowned inside the noise."""
 
 import math
-from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from statistics import fmean
 
 from ..core.cells import UNKNOWN, Measurement
-from ..core.duels import ASSUMED_NOISE, noise_between_cells, ran, sampling_noise
-from .curves import Curve
+from ..core.ranking import DEFAULT, Ranking, asked, ran
 from .document import Entry, Note, Table
 from .words import MISSING, choice_name, percent, size_range
-
-LEAST_LEAD = 0.05
 
 
 @dataclass(frozen=True)
@@ -25,37 +19,9 @@ class Contest:
     gain: float | None  # of the fastest, in bandwidth over NCCL's default, where that is beyond the noise
 
 
-@dataclass(frozen=True)
-class _Entrant:
-    """The cells in which NCCL ran one thing. The default is one of the forced choices over again."""
-
-    name: str
-    cells: list[Measurement]
-
-    @property
-    def times_us(self) -> list[float]:
-        return [m.time_us for m in self.cells if m.time_us]
-
-    @property
-    def time_us(self) -> float:
-        return fmean(self.times_us)
-
-    def beats(self, other: "_Entrant", between_cells: float | None) -> bool:
-        """By the noise that tuning advice goes by, so that the two do not contradict each other."""
-        known = [noise for noise in (between_cells, sampling_noise(self.cells[0], other.cells[0])) if noise is not None]
-        noise = max(math.log1p(LEAST_LEAD), *(known or [math.log1p(ASSUMED_NOISE)]))
-        return max(self.times_us) < min(other.times_us) and math.log(other.time_us / self.time_us) > noise
-
-
-def contests(rivals: Sequence[Curve]) -> list[Contest]:
-    """`rivals` differ in algorithm and protocol alone. A size at which only one thing ran has no contest."""
-    by_size = defaultdict(list)
-    for curve in rivals:
-        for m in curve.cells:
-            if UNKNOWN not in ran(m):
-                by_size[m.size_bytes].append(m)
-    between_cells = noise_between_cells({m.size_bytes: m for m in curve.cells} for curve in rivals)
-    return [contest for size in sorted(by_size) if (contest := _contest(by_size[size], between_cells))]
+def contests(ranking: Ranking) -> list[Contest]:
+    """A size at which only one thing ran has no contest."""
+    return [contest for size in ranking.by_size if (contest := _contest(ranking, size))]
 
 
 def what_ran(m: Measurement) -> str:
@@ -63,31 +29,29 @@ def what_ran(m: Measurement) -> str:
     return f"{name} (unconfirmed)" if m.unconfirmed else name
 
 
-def _contest(cells: list[Measurement], between_cells: float | None) -> Contest | None:
-    by_name = defaultdict(list)
-    for m in cells:
-        by_name[what_ran(m)].append(m)
-    entrants = sorted((_Entrant(name, same) for name, same in by_name.items()), key=lambda entrant: entrant.time_us)
-    named = [entrant for entrant in entrants if entrant.name != "default"]
-    field = named if len(named) > 1 else entrants
+def _contest(ranking: Ranking, size: int) -> Contest | None:
+    cells = {choice: same for choice, same in ranking.by_size[size].items() if UNKNOWN not in choice}
+    named = [choice for choice in cells if choice != DEFAULT]
+    field = named if len(named) > 1 else list(cells)
     if len(field) < 2:
         return None
-    best = field[0]
-    tied = sorted(entrant.name for entrant in field if not best.beats(entrant, between_cells))
-    default_name = next((what_ran(m) for m in cells if m.algorithm == m.protocol == "default"), None)
-    default = next((entrant for entrant in entrants if entrant.name == default_name), None)
+    unbeaten = [one for one in field if all(ranking.margin(size, other, one).outcome < 1 for other in field)] or field
+    lead = min(ranking.margin(size, unbeaten[0], other).best_known_lead for other in field if other != unbeaten[0])
+    default = next((ran(m) for same in cells.values() for m in same if asked(m) == DEFAULT), None)
+    over_default = [ranking.margin(size, one, default) for one in field] if default else []
+    gain = max((margin.best_known_lead for margin in over_default if margin.outcome > 0), default=None)
     return Contest(
-        size_bytes=cells[0].size_bytes,
-        fastest=tied,
-        lead=field[1].time_us / best.time_us - 1 if len(tied) == 1 else None,
-        default_ran=None if default_name == "default" else default_name,
-        gain=default.time_us / best.time_us - 1 if default and best.beats(default, between_cells) else None,
+        size_bytes=size,
+        fastest=sorted(what_ran(cells[one][0]) for one in unbeaten),
+        lead=math.expm1(lead) if len(unbeaten) == 1 else None,
+        default_ran=what_ran(cells[default][0]) if default and default != DEFAULT else None,
+        gain=gain and math.expm1(gain),
     )
 
 
-def winners_table(rivals: Sequence[Curve]) -> Table:
+def winners_table(ranking: Ranking) -> Table:
     rows: list[list[Entry]] = []
-    for _, neighbours in groupby(contests(rivals), lambda c: (c.fastest, c.default_ran, c.gain is None)):
+    for _, neighbours in groupby(contests(ranking), lambda c: (c.fastest, c.default_ran, c.gain is None)):
         alike = list(neighbours)
         fastest = alike[0].fastest
         gains = [contest.gain for contest in alike if contest.gain]
@@ -100,10 +64,7 @@ def winners_table(rivals: Sequence[Curve]) -> Table:
                 Note(_span(gains), "warn") if gains else MISSING,
             ]
         )
-    caption = (
-        "A winner must lead by more than the noise, and by at least 5%. "
-        "Cells in which NCCL ran the same thing are averaged here; advice on settings compares single cells."
-    )
+    caption = "A winner must lead by more than the noise. Cells in which NCCL ran the same thing count as one."
     return Table(
         ["Sizes", "Fastest", "Lead over the next", "The default ran", "Gain over the default"], rows, caption
     ).trimmed()

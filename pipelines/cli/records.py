@@ -16,12 +16,22 @@ CollectiveOption = Annotated[
     str | None,
     typer.Option("--collective", metavar="C", help="The collective of nccl-tests output that does not name its own."),
 ]
+RanWithOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--ran-with",
+        metavar="SETTINGS",
+        help="What nccl-tests output does not show, such as 'NCCL_ALGO=Ring NCCL_PROTO=LL -a 3', or `default`. "
+        "Once for all files, or once for each, in order.",
+    ),
+]
 
 
 @commands.command("import")
 def import_(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Text or -J output, or .gz; - is stdin.")],
     collective: CollectiveOption = None,
+    ran_with: RanWithOption = None,
     as_json: JsonOption = False,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Also write each record to DIR/RUN_ID/run.json.")
@@ -40,7 +50,7 @@ def import_(
 
     # On disk until every file has been read: a log may hold any number of runs, and bad input prints no half list.
     with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as spool:
-        for index, record in enumerate(stream_runs(files, collective)):
+        for index, record in enumerate(stream_runs(files, collective, ran_with)):
             if out:
                 write_record(record, out / Path(record.run_id).name / RECORD_NAME)
             spool.write((",\n" if index else "[") + record.model_dump_json() if as_json else _describe(record))
@@ -53,12 +63,13 @@ def import_(
 def table(
     run: Annotated[Path, typer.Argument(metavar="RUN", help="A record, a run's folder, or nccl-tests output.")],
     collective: CollectiveOption = None,
+    ran_with: RanWithOption = None,
 ) -> None:
     """Print a run in the layout of nccl-tests' table."""
-    from nccl_sweep.components.readers.runs import load_runs
+    from nccl_sweep.components.readers.runs import stream_runs
     from nccl_sweep.components.report.table import nccl_tests_table
 
-    for record in load_runs(run, collective):
+    for record in list(stream_runs([run], collective, ran_with)):
         print(nccl_tests_table(record))
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from .options import JsonOption
-from .records import CollectiveOption
+from .records import CollectiveOption, RanWithOption
 
 if TYPE_CHECKING:
     from nccl_sweep.components.model.advice import TuningAdvice
@@ -25,20 +25,26 @@ def tune(
         Path | None, typer.Option(metavar="DIR", help="Write nccl.env, nccl_tuner.conf and tuning.json there.")
     ] = None,
     collective: CollectiveOption = None,
+    ran_with: RanWithOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Say which NCCL settings to use, or why to keep the default."""
     import json
 
+    from nccl_sweep.components.analysis.assumptions import assumption_warnings
     from nccl_sweep.components.analysis.pooling import pool
     from nccl_sweep.components.analysis.tuning import advise, why_no_advice
     from nccl_sweep.components.model.advice import TuningAdvice
     from nccl_sweep.components.readers.runs import stream_runs
     from nccl_sweep.components.report.words import printable
 
-    record = pool(list(stream_runs(runs, collective)))
+    record = pool(list(stream_runs(runs, collective, ran_with)))
     advise(record)
-    advices = [g.tuning or TuningAdvice(summary=f"Nothing to recommend: {why_no_advice(g)}.") for g in record.groups()]
+    advices = [
+        g.tuning
+        or TuningAdvice(summary=f"Nothing to recommend: {why_no_advice(g)}.", warnings=assumption_warnings([g]))
+        for g in record.groups()
+    ]
     for index, advice in enumerate(advices):
         if out:
             _write(advice, out / f"group-{index + 1}" if index else out)
@@ -67,7 +73,7 @@ def _write(advice: "TuningAdvice", folder: Path) -> None:
 
 
 def _lines(advice: "TuningAdvice") -> Iterator[str]:
-    from nccl_sweep.components.core.duels import Forced
+    from nccl_sweep.components.core.ranking import Forced
     from nccl_sweep.components.report.words import size_range
 
     yield advice.summary

@@ -8,6 +8,8 @@ from nccl_sweep.components.core.cells import Measurement
 from nccl_sweep.components.core.software import Software
 from nccl_sweep.components.model.locating import Tuning
 from nccl_sweep.components.model.record import Record, Site, write_record
+from nccl_sweep.components.report.document import Table
+from nccl_sweep.components.report.sweep import sweep_sections
 
 SIZES = [1 << 10, 1 << 12, 1 << 14, 1 << 16, 1 << 18]
 EVEN, SMALL_GAIN, TRADE = [100] * 5, [70, 70, 100, 100, 100], [70, 70, 100, 150, 200]
@@ -204,3 +206,37 @@ def test_variants_run_in_fresh_ranks_and_keep_their_secrets(cli, tmp_path):
         {"GLOO_SOCKET_IFNAME": "nosuch0", "API_TOKEN": None},
     )
     assert not any(b"hunter2" in path.read_bytes() for path in (tmp_path / "out").iterdir())
+
+
+def test_the_spread_between_repeats_is_noise():
+    repeats = curve([82] * 5, ran="ring/simple") + curve([813, 813, 100, 100, 100])
+    assert advice(repeats + tree([54, 54, 100, 100, 100])).gains == []
+    steady = curve([101] * 5) + curve([99] * 5)
+    assert advice(steady + tree([54, 54, 100, 100, 100])).variables
+
+
+def test_the_noisy_public_repeats_recommend_nothing(invoke, shared, tmp_path):
+    for path in (shared / "samples/nccl-tests").glob("proto-*"):
+        protocol = path.name.split("-")[1]
+        forced = "" if protocol == "default" else f"$ export NCCL_PROTO={protocol}\n"
+        (tmp_path / path.name).write_text(forced + path.read_text())
+    found = json.loads(invoke("tune", *sorted(tmp_path.iterdir()), "--json").stdout)
+    assert (found["variables"], found["tuner_table"]) == ({}, None)
+    assert found["summary"].startswith("Keep the default")
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        record(tree(SMALL_GAIN)),
+        record(tree(SMALL_GAIN), config={"tuning": {"min_gain_percent": 50}}),
+        record(tree(SMALL_GAIN), repeat_measurements=alternated(curve(EVEN), tree(EVEN))),
+        record(tree(SMALL_GAIN) + curve([65, 65, 100, 100, 100], "ring/default")),  # the default's own choice again
+    ],
+    ids=["clear", "least gain", "refuted", "twins"],
+)
+def test_the_report_and_the_advice_name_the_same_winners(run):
+    advise(run)
+    tables = [block for section in sweep_sections(run) for block in section.blocks if isinstance(block, Table)]
+    in_report = any("Gain over the default" in table.columns for table in tables)
+    assert in_report == any(gain.status != "refuted" for gain in run.tuning.gains)

@@ -1,16 +1,24 @@
+import pytest
+
+from nccl_sweep.components.core.ranking import rankings
 from nccl_sweep.components.report.curves import curves
 from nccl_sweep.components.report.winners import contests, winners_table
 from tests.report.records import cell, forced, sweep
 
 
+def ranking(cells):
+    (only,) = rankings(cells, [], 0.05).values()
+    return only
+
+
 def contest(*cells):
-    (only,) = contests(curves(cells))
+    (only,) = contests(ranking(cells))
     return only
 
 
 def test_a_clear_lead_wins():
     result = contest(forced("ring", 100, time_stdev_us=1), forced("tree", 150, time_stdev_us=1))
-    assert (result.fastest, result.lead) == (["Ring"], 0.5)
+    assert (result.fastest, result.lead) == (["Ring"], pytest.approx(0.5))
 
 
 def test_nothing_is_crowned_inside_the_spread():
@@ -34,7 +42,7 @@ def test_the_default_does_not_compete_with_the_choice_that_it_made():
     default = cell(time_us=101, observed_algorithm="ring")
     result = contest(default, forced("ring", 100), forced("tree", 200))
     assert (result.fastest, result.default_ran, result.gain) == (["Ring"], "Ring", None)
-    assert not contests(curves([default, forced("ring", 60)]))
+    assert not contests(ranking([default, forced("ring", 60)]))
 
 
 def test_two_readings_of_one_choice_that_disagree_widen_the_noise():
@@ -53,7 +61,7 @@ def test_an_unconfirmed_winner_is_marked_and_a_wrong_one_is_left_out():
 
 
 def test_neighbouring_sizes_share_a_row_and_the_gain_over_the_default_is_shown():
-    rows = [[getattr(entry, "text", entry) for entry in row] for row in winners_table(curves(sweep(128))).rows]
+    rows = [[getattr(entry, "text", entry) for entry in row] for row in winners_table(ranking(sweep(128))).rows]
     assert [(sizes, fastest, gain != "–") for sizes, fastest, _, _, gain in rows] == [
         ("8 B to 512 KiB", "Tree LL", False),
         ("1 MiB to 16 MiB", "Tree Simple", False),

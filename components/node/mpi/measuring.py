@@ -12,6 +12,7 @@ from ...core.findings import Evidence, Finding
 from ...core.grid import grid_sizes
 from ...core.log_scanner import quote
 from ...core.nccl_tests_cells import WITHOUT_MPI, WITHOUT_MPI_FIX, row_measurements
+from ...core.nccl_tests_options import read_timing_options, timing_options_text
 from ...core.nccl_tests_output import Run
 from ...core.nccl_tests_rows import Row
 from ...core.orders import Orders
@@ -56,6 +57,7 @@ class NcclTestsMeasurer:
         for member in team.members:
             self._local_ranks.setdefault(member.node, []).append(member.local_rank)
         self._pending: list[Cell] = []
+        self._options: list[str] = orders.sections["nccl_tests"]["options"]
         self._failures = 0
 
     async def run(self, cells: list[Cell]) -> AsyncIterator[Outcome]:
@@ -68,8 +70,7 @@ class NcclTestsMeasurer:
 
     async def _launch(self, stretch: Stretch) -> AsyncIterator[Outcome]:
         method, first, left = self._method, stretch.cells[0], list(stretch.cells)
-        options = self._orders.sections["nccl_tests"]["options"]
-        program = program_command(stretch, method.depth, method.timing == "graph", options)
+        program = program_command(stretch, method.depth, method.timing == "graph", self._options)
         asked = choice_environment(first.algorithm, first.protocol)
         job, transcript = Job(self._orders, self._head, self._local_ranks), Transcript(stretch, self._swept)
         try:
@@ -186,6 +187,7 @@ class NcclTestsMeasurer:
             ranks=len(self._members),
             node_count=len(self._local_ranks),
             variant=self._method.variant,
+            timing_options=timing_options_text(read_timing_options(" ".join(self._options))),
         )
 
     def _keep(self, program: list[str], asked: dict[str, str], transcript: Transcript) -> None:

@@ -5,9 +5,10 @@ import time
 from collections import defaultdict
 
 from ...core.cells import Cell, Measurement
-from ...core.duels import DEFAULT, TUNING, Forced, asked, contests, worth_alternating
+from ...core.duels import contests, worth_alternating
 from ...core.grid import grid_cells
 from ...core.pacing import DEPTHS, cell_cost_s
+from ...core.ranking import DEFAULT, TUNING, Forced, asked
 from ...core.software import without_secrets
 from ...core.updates import Update
 from ...core.variants import VARIANT, differences
