@@ -56,11 +56,12 @@ FIELDS = {
         "Which verdicts fail the run: fail (a failing or incomplete one), warn (a warning too), or never.",
         default="fail",
     ),
+    "steps_image": Field("The image of the pipeline's own steps, built from containers/steps.Containerfile."),
     "clusters": Field("The clusters to compare, by their names in the history, with commas between them."),
 }
-# The fields of each pipeline's form.
+# The fields of each pipeline's form. It has `steps_image` too, unless `compile` was given the image.
 FORMS = {
-    "sweep": tuple(name for name in FIELDS if name != "clusters"),
+    "sweep": tuple(name for name in FIELDS if name not in ("steps_image", "clusters")),
     "preflight": ("config", "cluster", "namespace", "node_selector", "worker_image", "fail_on"),
     "compare": ("config", "clusters", "history"),
 }

@@ -26,6 +26,7 @@ def plan(
     max_bytes: str = "",
     history: str = "",
     fail_on: str = "fail",
+    steps_image: str = "",
     pipeline: str = "sweep",
     run_id: str = "",
     default_namespace: str = "",
@@ -40,6 +41,7 @@ def plan(
         "config": config, "cluster": cluster, "namespace": namespace, "nodes": nodes, "node_selector": node_selector,
         "worker_image": worker_image, "collectives": collectives, "algorithms": algorithms, "protocols": protocols,
         "min_bytes": min_bytes, "max_bytes": max_bytes, "history": history, "fail_on": fail_on,
+        "steps_image": steps_image,
     }  # fmt: skip
     tasks.plan(
         form,
@@ -115,22 +117,29 @@ def notify(plan: Input[Artifact], record_in: Input[Artifact]) -> None:
     tasks.notify(Path(plan.path), Path(record_in.path))
 
 
-def gate(record_in: Input[Artifact], fail_on: str = "fail") -> None:
+def gate(record_in: Input[Artifact], fail_on: str = "fail", plan: Input[Artifact] = None) -> None:
     """Fail the run if the verdict is bad."""
     from pathlib import Path
 
     from nccl_sweep.components import tasks
 
-    tasks.gate(Path(record_in.path), fail_on)
+    tasks.gate(Path(record_in.path), fail_on, plan and Path(plan.path))
 
 
-def completion_gate(record_in: Input[Artifact], fail_on: str = "fail") -> None:
+def completion_gate(record_in: Input[Artifact], fail_on: str = "fail", plan: Input[Artifact] = None) -> None:
     """Fail only if the run is incomplete, which says nothing against the hardware."""
     from pathlib import Path
 
     from nccl_sweep.components import tasks
 
-    tasks.completion_gate(Path(record_in.path), fail_on)
+    tasks.completion_gate(Path(record_in.path), fail_on, plan and Path(plan.path))
+
+
+def deadline(deadline_s: int) -> None:
+    """Give the whole run a deadline, which Kubeflow before 2.17 cannot do itself."""
+    from nccl_sweep.components import tasks
+
+    tasks.deadline(deadline_s)
 
 
 def cleanup(config: str, run_id: str, cluster: str = "", namespace: str = "", default_namespace: str = "") -> None:
@@ -160,7 +169,7 @@ def compare(
 
 
 _FUNCTIONS: tuple[Callable[..., Any], ...] = (
-    plan, preflight, sweep, analyze, report, notify, gate, completion_gate, cleanup, compare,
+    plan, preflight, sweep, analyze, report, notify, gate, completion_gate, deadline, cleanup, compare,
 )  # fmt: skip
 
 

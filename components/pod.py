@@ -1,4 +1,4 @@
-"""What a pipeline's task finds in and around its pod: Secrets, the site's configuration, and one mark per run."""
+"""What a pipeline's task finds in and around its pod: Secrets, the site's configuration, its workflow and a mark."""
 
 import hashlib
 import os
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from .form import checked, in_form_words, to_overrides
 from .launch.api import ApiError, connect
-from .launch.kinds import CONFIG_MAP
+from .launch.kinds import CONFIG_MAP, Kind
 from .launch.naming import RUN_LABEL, run_label
 from .model.config import Config
 from .model.errors import InputError
@@ -20,6 +20,8 @@ CONFIG_KEY = "config.yaml"
 # Secrets are mounted, not put in the container's variables, where a form's `$(NAME)` would expand to them.
 NOTIFY_MOUNT = "/etc/nccl-sweep/notify"
 HISTORY_MOUNT = "/etc/nccl-sweep/history"
+WORKFLOW = Kind("argoproj.io/v1alpha1", "Workflow", "workflows")
+WORKFLOW_VARIABLE = "NCCL_SWEEP_WORKFLOW"
 _NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
 
@@ -74,18 +76,27 @@ def leave_verdict_mark(config: Config, run_id: str) -> None:
     connect(config.kubernetes, patient=True).create(CONFIG_MAP.make(metadata))
 
 
-def take_verdict_mark(config: Config, run_id: str) -> bool:
-    """Whether it was there."""
-    name = _mark_name(run_id)
+def has_verdict_mark(config: Config, run_id: str) -> bool:
     if not own_namespace():
-        mark = Path(tempfile.gettempdir(), name)
-        found = mark.exists()
-        mark.unlink(missing_ok=True)
-        return found
+        return Path(tempfile.gettempdir(), _mark_name(run_id)).exists()
     api = connect(config.kubernetes, patient=True)
-    found = any(api.items(CONFIG_MAP, fieldSelector=f"metadata.name={name}"))
-    api.delete(CONFIG_MAP, name)
-    return found
+    return any(api.items(CONFIG_MAP, fieldSelector=f"metadata.name={_mark_name(run_id)}"))
+
+
+def remove_verdict_mark(config: Config, run_id: str) -> None:
+    if own_namespace():
+        connect(config.kubernetes, patient=True).delete(CONFIG_MAP, _mark_name(run_id))
+    else:
+        Path(tempfile.gettempdir(), _mark_name(run_id)).unlink(missing_ok=True)
+
+
+def set_workflow_deadline(deadline_s: int) -> None:
+    """Kubeflow runs on Argo, which counts this from the run's start, and the time that pods are Pending too."""
+    if namespace := own_namespace():
+        api = connect(Kubernetes(namespace=namespace), patient=True)
+        path = api.path(WORKFLOW, os.environ[WORKFLOW_VARIABLE])
+        if api.request("GET", path)["spec"].get("activeDeadlineSeconds") is None:  # 0 means that it was terminated
+            api.request("PATCH", path, {"spec": {"activeDeadlineSeconds": deadline_s}})
 
 
 def _mark_name(run_id: str) -> str:

@@ -7,7 +7,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Mapping
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import ParamSpec, TypeVar
 
@@ -31,6 +31,7 @@ _RESERVE_S = 600  # of the deadline, for the steps after the sweep
 
 class _PipelinePlan(Plan):
     rerun: str
+    deadline_s: int
     stop_at: datetime  # while there is still time for a report; at the deadline itself the engine just kills
 
 
@@ -61,7 +62,7 @@ def plan(
     made = steps.plan(config, plan_out, _resolved(run_id), sweeping=sweeping, in_pod=bool(namespace))
     rerun = rerun_command(form, engine, pipeline, namespace)
     stop_at = made.started_at + timedelta(seconds=deadline_s - min(_RESERVE_S, deadline_s / 3))
-    write_plan(_PipelinePlan(**dict(made), rerun=rerun, stop_at=stop_at), plan_out)
+    write_plan(_PipelinePlan(**dict(made), rerun=rerun, deadline_s=deadline_s, stop_at=stop_at), plan_out)
     print(f"Run {made.run_id}: cluster {config.cluster}, launcher {config.launcher}, fabric {config.fabric}")
     if sweeping:
         print(describe_plan(config))
@@ -69,12 +70,12 @@ def plan(
 
 def preflight(plan: Path, record_out: Path) -> None:
     with interrupted_by_sigterm():
-        steps.preflight(plan, record_out, on_progress=_phase_printer(), deadline=_read(plan).stop_at)
+        steps.preflight(plan, record_out, on_progress=_phase_printer(), deadline=_stop_at(plan))
 
 
 def sweep(plan: Path, record_in: Path, record_out: Path) -> None:
     with interrupted_by_sigterm():
-        steps.sweep(plan, record_in, record_out, _phase_printer(), deadline=_read(plan).stop_at)
+        steps.sweep(plan, record_in, record_out, _phase_printer(), deadline=_stop_at(plan))
 
 
 def analyze(plan: Path, record_in: Path, record_out: Path) -> None:
@@ -102,29 +103,31 @@ def report(record_in: Path, outputs: Mapping[str, Path]) -> dict[str, float | st
 
 
 def notify(plan: Path, record_in: Path) -> None:
-    from .notify import webhook
-
     planned = _read(plan)
     pod.load_secret(pod.NOTIFY_MOUNT)
     steps.notify(plan, record_in, planned.rerun)
-    if webhook.address():
-        with tolerated("tell the exit step that the run has a verdict"):
-            pod.leave_verdict_mark(planned.config, planned.run_id)
+    _mark_verdict(plan)
 
 
 @_without_traceback
-def gate(record_in: Path, fail_on: str) -> None:
+def gate(record_in: Path, fail_on: str, plan: Path | None = None) -> None:
     from .report.headline import headline_text
 
+    _mark_verdict(plan)
     print(headline_text(read_record(record_in)))
     if status := steps.gate(record_in, checked({"fail_on": fail_on}).get("fail_on", "fail")):
         sys.exit(status)
 
 
-def completion_gate(record_in: Path, fail_on: str) -> None:
+def completion_gate(record_in: Path, fail_on: str, plan: Path | None = None) -> None:
     """Kubeflow's API shows which tasks failed but not how, so this one tells an incomplete run from a failing one."""
     if steps.gate(record_in, fail_on.strip()) == EXIT_STATUS["incomplete"]:
-        gate(record_in, fail_on)
+        gate(record_in, fail_on, plan)
+
+
+def deadline(deadline_s: int) -> None:
+    with tolerated("give the run a deadline, so a step that stays Pending will wait for ever"):
+        pod.set_workflow_deadline(deadline_s)
 
 
 def cleanup(form: Mapping[str, str], *, run_id: str, default_namespace: str) -> None:
@@ -141,10 +144,12 @@ def cleanup(form: Mapping[str, str], *, run_id: str, default_namespace: str) -> 
     if webhook.address():
         has_verdict = False
         with tolerated("find out whether the run has a verdict"):
-            has_verdict = pod.take_verdict_mark(config, run_id)
+            has_verdict = pod.has_verdict_mark(config, run_id)
         if not has_verdict:
             announce.announce_death(config, run_id)
     steps.cleanup(config, run_id)
+    with tolerated("remove the mark of the run's verdict"):
+        pod.remove_verdict_mark(config, run_id)
 
 
 @_without_traceback
@@ -171,6 +176,21 @@ def _resolved(placeholder: str) -> str | None:
 
 def _read(plan: Path) -> _PipelinePlan:
     return _PipelinePlan.model_validate_json(plan.read_bytes())
+
+
+def _stop_at(plan: Path) -> datetime:
+    """A step that starts after the run's deadline is being retried by hand, and the engine counts afresh too."""
+    planned, now = _read(plan), datetime.now(UTC)
+    late = now - planned.started_at
+    return planned.stop_at + late if late.total_seconds() > planned.deadline_s else planned.stop_at
+
+
+def _mark_verdict(plan: Path | None) -> None:
+    """The gates do so too, since a retry starts at the gate that failed, after the exit task has removed the mark."""
+    if plan:
+        planned = _read(plan)
+        with tolerated("tell the exit step that the run has a verdict"):
+            pod.leave_verdict_mark(planned.config, planned.run_id)
 
 
 def _phase_printer() -> steps.OnProgress:

@@ -10,6 +10,7 @@ from hera.workflows import models as m
 from nccl_sweep.components import pod
 from nccl_sweep.components.form import FAIL_ON, FIELDS, FORMS
 from nccl_sweep.components.launch.kinds import Object
+from nccl_sweep.components.launch.template import DO_NOT_EVICT
 from nccl_sweep.components.model.judging import CLAIM_MOUNT
 
 from . import installation as fixed
@@ -29,7 +30,7 @@ _READS = {
     "analyze": _BOTH,
     "report": {"record": RECORD},
     "notify": _BOTH,
-    "gate": {"record": RECORD},
+    "gate": _BOTH,
 }
 _WRITES = {
     "plan": {"plan": PLAN},
@@ -66,7 +67,7 @@ def workflow_template(site: Installation, name: str) -> Object:
         active_deadline_seconds=site.deadline_s,
         # Two sweeps at once share the fabric. Unlike a schedule's own policy, this covers runs started by hand.
         synchronization=m.Synchronization(mutexes=[m.Mutex(name=fixed.NAMES[name])]) if name == "sweep" else None,
-        pod_metadata=m.Metadata(labels={"sidecar.istio.io/inject": "false"}),
+        pod_metadata=m.Metadata(labels={"sidecar.istio.io/inject": "false"}, annotations=DO_NOT_EVICT),
         security_context=m.PodSecurityContext(
             run_as_non_root=True,
             run_as_user=fixed.USER_ID,
@@ -127,6 +128,8 @@ def _dag(order: tuple[str, ...]) -> DAG:
 
 
 def _container(site: Installation, pipeline: str, task: str) -> Container:
+    # By default only the executor's user may read an input, and that need not be the step's.
+    inputs = [Artifact(name=name, path=str(INPUTS / file), mode=0o644) for name, file in _READS.get(task, {}).items()]
     outputs: list[Any] = [
         # The viewer shows only what is not archived.
         Artifact(
@@ -143,10 +146,10 @@ def _container(site: Installation, pipeline: str, task: str) -> Container:
         )
     return Container(
         name=task,
-        image=site.image,
+        image="{{workflow.parameters.steps_image}}" if site.image_in_form else site.image,
         command=["python3", "-m", "nccl_sweep.pipelines.argo_task", task],
         args=[f"{name}={value}" for name, value in _arguments(site, pipeline, task).items()] or None,
-        inputs=[Artifact(name=name, path=str(INPUTS / file)) for name, file in _READS.get(task, {}).items()] or None,
+        inputs=[*inputs] or None,
         outputs=outputs or None,
         volume_mounts=[m.VolumeMount(name=volume.name, mount_path=path) for volume, path in _mounts(site, task)],
         active_deadline_seconds=site.task_deadline_s(task),
@@ -166,7 +169,7 @@ def _arguments(site: Installation, pipeline: str, task: str) -> dict[str, object
 
     run = {"run_id": "{{workflow.name}}", "default_namespace": site.worker_namespaces[0]}
     return {
-        "plan": {**form(*FORMS[pipeline]), **run, "pipeline": pipeline, "deadline_s": site.deadline_s},
+        "plan": {**form(*site.defaults(pipeline)), **run, "pipeline": pipeline, "deadline_s": site.deadline_s},
         "gate": form("fail_on"),
         "cleanup": {**form("config", "cluster", "namespace"), **run},
         "compare": form(*FORMS[pipeline]),
@@ -175,7 +178,8 @@ def _arguments(site: Installation, pipeline: str, task: str) -> dict[str, object
 
 def _mounts(site: Installation, task: str) -> list[tuple[m.Volume, str]]:
     history = site.config.history
-    mounts = [(m.Volume(name="out", empty_dir=m.EmptyDirVolumeSource()), str(OUTPUTS))]
+    writable = {"out": str(OUTPUTS), "tmp": "/tmp"}  # the root may be read-only
+    mounts = [(m.Volume(name=name, empty_dir=m.EmptyDirVolumeSource()), path) for name, path in writable.items()]
     if task in fixed.USES_NOTIFY_SECRET:
         secret = m.SecretVolumeSource(secret_name=site.config.notify.secret, optional=True)
         mounts.append((m.Volume(name="notify", secret=secret), pod.NOTIFY_MOUNT))

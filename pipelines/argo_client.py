@@ -10,12 +10,12 @@ from nccl_sweep.components.launch.api import Api, ApiError, load_credentials
 from nccl_sweep.components.launch.kinds import Kind, Object
 from nccl_sweep.components.model.errors import CannotComplete, InputError
 from nccl_sweep.components.model.kubernetes import Kubernetes
+from nccl_sweep.components.pod import WORKFLOW
 
 from . import argo
 from .installation import NAMES
 from .launching import Connection, Launch, Outcome
 
-_WORKFLOW = Kind("argoproj.io/v1alpha1", "Workflow", "workflows")
 _TEMPLATE = Kind("argoproj.io/v1alpha1", "WorkflowTemplate", "workflowtemplates")
 _CRON_WORKFLOW = Kind("argoproj.io/v1alpha1", "CronWorkflow", "cronworkflows")
 
@@ -43,11 +43,11 @@ class Argo:
 
     def submit(self, launch: Launch) -> str:
         self._ensure_template(launch)
-        created = self._create(_WORKFLOW, argo.workflow(launch.pipeline, self._api.namespace, launch.form))
+        created = self._create(WORKFLOW, argo.workflow(launch.pipeline, self._api.namespace, launch.form))
         return str(created["metadata"]["name"])
 
     def outcome(self, run: str) -> Outcome | None:
-        workflow = self._get(_WORKFLOW, run)
+        workflow = self._get(WORKFLOW, run)
         if not workflow:
             return Outcome(3, "was deleted before it ended")
         status = workflow.get("status", {})
@@ -76,11 +76,14 @@ class Argo:
             namespace = self._named_namespace or template["metadata"].get("namespace") or self._api.namespace
             self._api.namespace = template["metadata"]["namespace"] = namespace
             self._apply(_TEMPLATE, template)
-        elif not self._get(_TEMPLATE, NAMES[launch.pipeline]):
+        if not (installed_template := self._get(_TEMPLATE, NAMES[launch.pipeline])):
             raise InputError(
                 f"there is no WorkflowTemplate {NAMES[launch.pipeline]} in the namespace {self._api.namespace}; "
                 "give --namespace, or --compiled with the folder that `compile` wrote"
             )
+        declared = {parameter["name"] for parameter in installed_template["spec"]["arguments"]["parameters"]}
+        if unknown := sorted(launch.form.keys() - declared):  # which Argo would ignore
+            raise InputError(f"--param {unknown[0]}: is fixed in this pipeline; give it to `nccl-sweep compile`")
 
     def _get(self, kind: Kind, name: str) -> Object | None:
         try:

@@ -36,7 +36,7 @@ def main(task: str, *arguments: str) -> None:
         "analyze": lambda: tasks.analyze(INPUTS / PLAN, INPUTS / RECORD, OUTPUTS / RECORD),
         "report": lambda: tasks.report(INPUTS / RECORD, _outputs("verdict", *REPORT_FILES.values())),
         "notify": lambda: tasks.notify(INPUTS / PLAN, INPUTS / RECORD),
-        "gate": lambda: tasks.gate(INPUTS / RECORD, form["fail_on"]),
+        "gate": lambda: tasks.gate(INPUTS / RECORD, form["fail_on"], INPUTS / PLAN),
         "cleanup": lambda: tasks.cleanup(form, **run),
         "compare": lambda: tasks.compare(form, _outputs(*COMPARISON_FILES.values())),
     }

@@ -53,6 +53,7 @@ def installation(
         config=config,
         config_name=_config_name(source, overrides),
         image=checked_option("--image", image or f"localhost/nccl-sweep:{version('nccl-sweep')}", Image),
+        image_in_form=not image,
         pull_secret=pull_secret and checked_option("--pull-secret", pull_secret, Name),
         namespace=checked_option("--namespace", namespace, Namespace),
         service_account=None if service_account is None else checked_option("--service-account", service_account, Name),

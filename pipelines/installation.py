@@ -34,6 +34,7 @@ class Installation:
     config: Config
     config_name: str  # the form's default: a preset, or the ConfigMap that holds `config`
     image: str
+    image_in_form: bool  # whoever can start a run can then choose what runs with its account and Secrets
     pull_secret: str | None
     namespace: str  # of the pipeline's own pods
     service_account: str | None  # the user's own, which exists already
@@ -48,7 +49,8 @@ class Installation:
         return self.named_worker_namespaces or (WORKER_NAMESPACE,)
 
     def defaults(self, pipeline: str) -> dict[str, str]:
-        return {name: FIELDS[name].default for name in FORMS[pipeline]} | {"config": self.config_name}
+        image = {"steps_image": self.image} if self.image_in_form else {}
+        return {name: FIELDS[name].default for name in FORMS[pipeline]} | {"config": self.config_name} | image
 
     def task_deadline_s(self, task: str) -> int:
         return self.deadline_s if task in ("preflight", "sweep") else _SHORT_TASK_S

@@ -9,8 +9,9 @@ from typing import Any
 from kfp import compiler, dsl, kubernetes
 
 from nccl_sweep.components import pod
-from nccl_sweep.components.form import FIELDS
+from nccl_sweep.components.form import FIELDS, FORMS
 from nccl_sweep.components.kubeflow import components
+from nccl_sweep.components.launch.template import DO_NOT_EVICT
 from nccl_sweep.components.model.judging import CLAIM_MOUNT
 
 from . import installation as fixed
@@ -21,21 +22,25 @@ Start = Callable[..., Any]  # a component's name and its inputs, to its task
 # The first backends that know these settings. An earlier one does not just pass over them: 2.14 and 2.15 refuse a run
 # with a security context, and before 2.17 a deadline for the whole run makes all the pods' settings unreadable.
 _SECURITY_CONTEXT_SINCE, _RUN_DEADLINE_SINCE = (2, 16), (2, 17)
+_LEAST_REQUESTS = ("10m", "64Mi")  # no more than Kubeflow's own driver pods ask for
 
 
 def pipeline(site: Installation, name: str) -> Any:
     """`name` is sweep, preflight or compare."""
     by_name = components(site.image)
 
-    def start(component: str, **inputs: Any) -> Any:
-        return _configured(by_name[component](**inputs), component, site)
-
     defaults = site.defaults(name)
 
     def body(*values: Any) -> None:
         form = dict(zip(defaults, values, strict=True))
+
+        def start(component: str, **inputs: Any) -> Any:
+            task = _configured(by_name[component](**inputs), component, site)
+            return task.set_container_image(form["steps_image"]) if site.image_in_form else task
+
         if name == "compare":
-            start("compare", **form)
+            _set_deadline(site, start)
+            start("compare", **{field: form[field] for field in FORMS[name]})
         else:
             _checks(site, name, form, start)
 
@@ -55,6 +60,7 @@ def _checks(site: Installation, name: str, form: Form, start: Start) -> None:
     run = {"run_id": dsl.PIPELINE_JOB_ID_PLACEHOLDER, "default_namespace": site.worker_namespaces[0]}
     cleanup = start("cleanup", config=form["config"], cluster=form["cluster"], namespace=form["namespace"], **run)
     with dsl.ExitHandler(cleanup, name="steps"):
+        _set_deadline(site, start)
         plan = start("plan", pipeline=name, deadline_s=site.deadline_s, **form, **run).outputs["plan"]
         record = start("preflight", plan=plan).outputs["record"]
         if name == "sweep":
@@ -63,15 +69,26 @@ def _checks(site: Installation, name: str, form: Form, start: Start) -> None:
         record = start("report", record_in=record).outputs["record"]
         last = start("notify", plan=plan, record_in=record)
         for gate in ("completion_gate", "gate"):
-            last = start(gate, record_in=record, fail_on=form["fail_on"]).after(last)
+            last = start(gate, plan=plan, record_in=record, fail_on=form["fail_on"]).after(last)
+
+
+def _set_deadline(site: Installation, start: Start) -> None:
+    """Nothing waits for this task, and it waits for nothing: any other may be the one that stays Pending."""
+    if site.kfp_version < _RUN_DEADLINE_SINCE:
+        task = start("deadline", deadline_s=site.deadline_s)
+        label = "metadata.labels['workflows.argoproj.io/workflow']"
+        kubernetes.use_field_path_as_env(task, pod.WORKFLOW_VARIABLE, label)
 
 
 def _configured(task: Any, component: str, site: Installation) -> Any:
     # The switch at submission misses tasks inside an exit handler, and a cached check would be no check.
     task.set_caching_options(False)
-    task.set_cpu_request(fixed.CPU_REQUEST).set_memory_request(fixed.MEMORY_REQUEST)
+    cpu, memory = _LEAST_REQUESTS if component == "deadline" else (fixed.CPU_REQUEST, fixed.MEMORY_REQUEST)
+    task.set_cpu_request(cpu).set_memory_request(memory)
     task.set_memory_limit(fixed.MEMORY_LIMIT)
     kubernetes.set_timeout(task, site.task_deadline_s(component))
+    for key, value in DO_NOT_EVICT.items():
+        kubernetes.add_pod_annotation(task, key, value)
     if site.kfp_version >= _SECURITY_CONTEXT_SINCE:  # otherwise the image's USER, which is the same, decides
         user = fixed.USER_ID
         kubernetes.set_security_context(task, run_as_user=user, run_as_group=user, run_as_non_root=True)

@@ -76,10 +76,11 @@ class Engine(Protocol):
 def to_form(pipeline: str, config: str | None, params: Sequence[str]) -> dict[str, str]:
     """Refuses here whatever can be judged without the cluster."""
     form = {"config": config} if config else {}
+    names = (*FORMS[pipeline], "steps_image")
     for param in params:
         name, equals, value = param.partition("=")
-        if not equals or name not in FORMS[pipeline]:
-            raise InputError(f'--param "{param}": write NAME=VALUE, with a name from {", ".join(FORMS[pipeline])}')
+        if not equals or name not in names:
+            raise InputError(f'--param "{param}": write NAME=VALUE, with a name from {", ".join(names)}')
         form[name] = value
     form, overrides = checked(form), to_overrides(form)
     name = form.get("config", "")

@@ -1,7 +1,8 @@
 """The steps on Kubernetes."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 
 from ..core.findings import Finding
@@ -9,6 +10,7 @@ from ..core.software import Software
 from ..core.updates import Update
 from ..model.config import Config
 from ..model.plan import Plan
+from ..model.record import Record
 from ..model.recorder import Recorder, new_record
 from ..preflight.judge import judge_nodes
 from .api import Api, ApiError, connect
@@ -23,6 +25,7 @@ from .rights import created_kinds
 from .spec import Launch
 from .template import image
 from .troubles import is_trouble, refusal
+from .turns import turn
 
 _NO_NODES = Finding(
     code="no-nodes",
@@ -39,10 +42,10 @@ def check(plan: Plan, sweeping: bool = True) -> None:
 
 def preflight(plan: Plan, recorder: Recorder) -> None:
     """Select the nodes, check them all at once, and judge them in groups."""
-    try:
-        _preflight(connect(plan.config.kubernetes, patient=True), plan, recorder)
-    except ApiError as error:
-        recorder.apply(Update(findings=[refusal(str(error))], complete=False))
+    with _noting_refusal(recorder):
+        api = connect(plan.config.kubernetes, patient=True)
+        _remove_earlier_try(api, plan)
+        _preflight(api, plan, recorder)
 
 
 def sweep(plan: Plan, recorder: Recorder) -> None:
@@ -51,13 +54,30 @@ def sweep(plan: Plan, recorder: Recorder) -> None:
     for group in recorder.record.groups():
         group.complete, group.engine = False, plan.config.sweep.engine
     reasons = [f for f in recorder.record.findings if is_trouble(f) or f.code == "step-failed"]
-    for group in recorder.record.groups():
-        if not group.facts and (reasons or any(map(is_trouble, group.findings))):
-            continue  # preflight could not run, and has said why
-        try:
-            sweep_group(api, plan, group, partial(recorder.apply, group=group))
-        except ApiError as error:
-            recorder.apply(Update(findings=[refusal(str(error))], complete=False), group)
+    # Where preflight could not run, it has said why.
+    groups = [g for g in recorder.record.groups() if g.facts or not (reasons or any(map(is_trouble, g.findings)))]
+    if not groups:
+        return
+    launch = Launch(config=plan.config, run_id=plan.run_id, name=launch_name(), namespace=api.namespace)
+    with _noting_refusal(recorder):
+        _remove_earlier_try(api, plan)
+        with turn(api, launch, [node for group in groups for node in group.selected_nodes], recorder.apply) as ours:
+            for group in groups if ours else ():
+                with _noting_refusal(recorder, group):
+                    sweep_group(api, plan, group, partial(recorder.apply, group=group))
+
+
+@contextmanager
+def _noting_refusal(recorder: Recorder, group: Record | None = None) -> Iterator[None]:
+    try:
+        yield
+    except ApiError as error:
+        recorder.apply(Update(findings=[refusal(str(error))], complete=False), group)
+
+
+def _remove_earlier_try(api: Api, plan: Plan) -> None:
+    """An engine may retry a step that was killed, whose pods still hold the GPUs."""
+    remove(api, created_kinds(plan.config), f"{RUN_LABEL}={run_label(plan.run_id)}")
 
 
 def cleanup(config: Config, run_id: str | None, dry_run: bool = False) -> list[str]:

@@ -8,7 +8,7 @@ from ..model.kubernetes import LABEL_VALUE, OWN_LABEL_PREFIX
 
 RUN_LABEL = f"{OWN_LABEL_PREFIX}run"
 LAUNCH_LABEL = f"{OWN_LABEL_PREFIX}launch"  # a run has one launch for preflight, and one for each gang
-ROLE_LABEL = f"{OWN_LABEL_PREFIX}role"  # preflight, worker or launcher
+ROLE_LABEL = f"{OWN_LABEL_PREFIX}role"  # preflight, worker, launcher, deadline or turn
 
 
 def run_label(run_id: str) -> str:

@@ -6,7 +6,7 @@ from ..node.membership import SECRET_VARIABLE
 from .fabrics import FABRICS
 from .fragments import CONTAINER, env_entries, host_path, in_container, literal, requesting
 from .kinds import Object
-from .naming import LAUNCH_LABEL, ROLE_LABEL
+from .naming import ROLE_LABEL
 from .patching import patched
 from .queues import scheduler_patch
 from .spec import Launch
@@ -14,6 +14,8 @@ from .spec import Launch
 CODE_FOLDER = "/opt/nccl-sweep"
 AGENT_PORT = 29500
 HOSTNAME_LABEL = "kubernetes.io/hostname"
+# Karpenter and the cluster autoscaler would otherwise evict a pod in order to remove its node.
+DO_NOT_EVICT = {"karpenter.sh/do-not-disrupt": "true", "cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}
 # A mesh's proxy would carry the traffic under test, and keep finished pods alive.
 _NO_MESH = {
     "labels": {"sidecar.istio.io/inject": "false", "istio.io/dataplane-mode": "none"},
@@ -40,8 +42,9 @@ def worker_template(launch: Launch, command: Sequence[str], *patches: Object) ->
     settings, fabric = launch.settings, FABRICS[launch.config.fabric]
     gpus = {settings.gpu_resource: launch.hardware.gpus} if launch.hardware.gpus else {}
     memory = {"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": settings.shm_size}}
-    one_on_each_node = {
-        "labelSelector": {"matchLabels": {LAUNCH_LABEL: launch.name, ROLE_LABEL: "worker"}},
+    one_on_each_node = {  # of any run, in any namespace
+        "labelSelector": {"matchLabels": {ROLE_LABEL: "worker"}},
+        "namespaceSelector": {},
         "topologyKey": HOSTNAME_LABEL,
     }
     apart = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [one_on_each_node]}}
@@ -137,7 +140,7 @@ def _from_secret(variable: str, secret: str, key: str) -> Object:
 def _finished(launch: Launch, role: str, *patches: Object) -> Object:
     """No patch can take away the labels that cleanup goes by."""
     labels = {"metadata": {"labels": launch.own_labels | {ROLE_LABEL: role}}}
-    template = patched({"metadata": _NO_MESH}, *patches, labels)
+    template = patched({"metadata": _NO_MESH}, {"metadata": {"annotations": DO_NOT_EVICT}}, *patches, labels)
     for part in (template["spec"], template["spec"]["containers"][0]):
         for key in [key for key, value in part.items() if value in ([], {})]:
             del part[key]

@@ -83,7 +83,7 @@ def _with_target(command: Callable[..., None]) -> Callable[..., None]:
 @commands.command("compile")
 def compile_pipelines(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the files.")],
-    config: ConfigArgument = "local",
+    config: ConfigArgument = "tcp-job",
     overrides: SetOption = None,
     image: Annotated[str | None, typer.Option(help="The steps' image, built from containers/.")] = None,
     pull_secret: Annotated[str | None, typer.Option(help="The Secret with which to pull that image.")] = None,
@@ -126,7 +126,7 @@ def compile_pipelines(
         level = ", and its Pod Security level must be `privileged`" if needs_host_access(site) else ""
         print(f"The namespace {name} must exist already{level}. rbac.yaml does not create or change it.")
     if not image:
-        print(f"The steps' image is {site.image}; --image names the one in your registry.")
+        print("Without --image, each run names the steps' image in its `steps_image` parameter.")
     if site.config.launcher == "local":
         print("With `launcher: local`, a run on a cluster needs another `config` in its form, such as tcp-job.")
 

@@ -18,8 +18,14 @@ spec:
     - description: 'Where runs are kept, such as s3://bucket/nccl. Empty: as the configuration says.'
       name: history
       value: ''
+    - description: The image of the pipeline's own steps, built from containers/steps.Containerfile.
+      name: steps_image
+      value: localhost/nccl-sweep:0.1.0
   entrypoint: main
   podMetadata:
+    annotations:
+      karpenter.sh/do-not-disrupt: 'true'
+      cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
     labels:
       sidecar.istio.io/inject: 'false'
   securityContext:
@@ -47,7 +53,7 @@ spec:
       - -m
       - nccl_sweep.pipelines.argo_task
       - compare
-      image: localhost/nccl-sweep:0.1.0
+      image: '{{workflow.parameters.steps_image}}'
       resources:
         limits:
           memory: 4Gi
@@ -62,6 +68,8 @@ spec:
       volumeMounts:
       - mountPath: /task/out
         name: out
+      - mountPath: /tmp
+        name: tmp
     name: compare
     outputs:
       artifacts:
@@ -80,3 +88,5 @@ spec:
   volumes:
   - emptyDir: {}
     name: out
+  - emptyDir: {}
+    name: tmp

@@ -31,9 +31,15 @@ spec:
       - never
       name: fail_on
       value: fail
+    - description: The image of the pipeline's own steps, built from containers/steps.Containerfile.
+      name: steps_image
+      value: localhost/nccl-sweep:0.1.0
   entrypoint: main
   onExit: cleanup
   podMetadata:
+    annotations:
+      karpenter.sh/do-not-disrupt: 'true'
+      cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
     labels:
       sidecar.istio.io/inject: 'false'
   securityContext:
@@ -74,6 +80,8 @@ spec:
         template: notify
       - arguments:
           artifacts:
+          - from: '{{tasks.plan.outputs.artifacts.plan}}'
+            name: plan
           - from: '{{tasks.report.outputs.artifacts.record}}'
             name: record
         depends: notify
@@ -89,6 +97,7 @@ spec:
       - node_selector={{workflow.parameters.node_selector}}
       - worker_image={{workflow.parameters.worker_image}}
       - fail_on={{workflow.parameters.fail_on}}
+      - steps_image={{workflow.parameters.steps_image}}
       - run_id={{workflow.name}}
       - default_namespace=nccl-sweep
       - pipeline=preflight
@@ -98,7 +107,7 @@ spec:
       - -m
       - nccl_sweep.pipelines.argo_task
       - plan
-      image: localhost/nccl-sweep:0.1.0
+      image: '{{workflow.parameters.steps_image}}'
       resources:
         limits:
           memory: 4Gi
@@ -113,6 +122,8 @@ spec:
       volumeMounts:
       - mountPath: /task/out
         name: out
+      - mountPath: /tmp
+        name: tmp
     name: plan
     outputs:
       artifacts:
@@ -127,7 +138,7 @@ spec:
       - -m
       - nccl_sweep.pipelines.argo_task
       - preflight
-      image: localhost/nccl-sweep:0.1.0
+      image: '{{workflow.parameters.steps_image}}'
       resources:
         limits:
           memory: 4Gi
@@ -142,9 +153,12 @@ spec:
       volumeMounts:
       - mountPath: /task/out
         name: out
+      - mountPath: /tmp
+        name: tmp
     inputs:
       artifacts:
-      - name: plan
+      - mode: 420
+        name: plan
         path: /task/in/plan.json
     name: preflight
     outputs:
@@ -160,7 +174,7 @@ spec:
       - -m
       - nccl_sweep.pipelines.argo_task
       - report
-      image: localhost/nccl-sweep:0.1.0
+      image: '{{workflow.parameters.steps_image}}'
       resources:
         limits:
           memory: 4Gi
@@ -175,9 +189,12 @@ spec:
       volumeMounts:
       - mountPath: /task/out
         name: out
+      - mountPath: /tmp
+        name: tmp
     inputs:
       artifacts:
-      - name: record
+      - mode: 420
+        name: record
         path: /task/in/run.json
     name: report
     outputs:
@@ -233,7 +250,7 @@ spec:
       - -m
       - nccl_sweep.pipelines.argo_task
       - notify
-      image: localhost/nccl-sweep:0.1.0
+      image: '{{workflow.parameters.steps_image}}'
       resources:
         limits:
           memory: 4Gi
@@ -248,13 +265,17 @@ spec:
       volumeMounts:
       - mountPath: /task/out
         name: out
+      - mountPath: /tmp
+        name: tmp
       - mountPath: /etc/nccl-sweep/notify
         name: notify
     inputs:
       artifacts:
-      - name: plan
+      - mode: 420
+        name: plan
         path: /task/in/plan.json
-      - name: record
+      - mode: 420
+        name: record
         path: /task/in/run.json
     name: notify
   - activeDeadlineSeconds: 900
@@ -266,7 +287,7 @@ spec:
       - -m
       - nccl_sweep.pipelines.argo_task
       - gate
-      image: localhost/nccl-sweep:0.1.0
+      image: '{{workflow.parameters.steps_image}}'
       resources:
         limits:
           memory: 4Gi
@@ -281,9 +302,15 @@ spec:
       volumeMounts:
       - mountPath: /task/out
         name: out
+      - mountPath: /tmp
+        name: tmp
     inputs:
       artifacts:
-      - name: record
+      - mode: 420
+        name: plan
+        path: /task/in/plan.json
+      - mode: 420
+        name: record
         path: /task/in/run.json
     name: gate
   - activeDeadlineSeconds: 900
@@ -299,7 +326,7 @@ spec:
       - -m
       - nccl_sweep.pipelines.argo_task
       - cleanup
-      image: localhost/nccl-sweep:0.1.0
+      image: '{{workflow.parameters.steps_image}}'
       resources:
         limits:
           memory: 4Gi
@@ -314,12 +341,16 @@ spec:
       volumeMounts:
       - mountPath: /task/out
         name: out
+      - mountPath: /tmp
+        name: tmp
       - mountPath: /etc/nccl-sweep/notify
         name: notify
     name: cleanup
   volumes:
   - emptyDir: {}
     name: out
+  - emptyDir: {}
+    name: tmp
   - name: notify
     secret:
       optional: true

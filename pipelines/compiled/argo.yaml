@@ -52,9 +52,15 @@ spec:
       - never
       name: fail_on
       value: fail
+    - description: The image of the pipeline's own steps, built from containers/steps.Containerfile.
+      name: steps_image
+      value: localhost/nccl-sweep:0.1.0
   entrypoint: main
   onExit: cleanup
   podMetadata:
+    annotations:
+      karpenter.sh/do-not-disrupt: 'true'
+      cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
     labels:
       sidecar.istio.io/inject: 'false'
   securityContext:
@@ -116,6 +122,8 @@ spec:
         template: notify
       - arguments:
           artifacts:
+          - from: '{{tasks.plan.outputs.artifacts.plan}}'
+            name: plan
           - from: '{{tasks.report.outputs.artifacts.record}}'
             name: record
         depends: notify
@@ -138,6 +146,7 @@ spec:
       - max_bytes={{workflow.parameters.max_bytes}}
       - history={{workflow.parameters.history}}
       - fail_on={{workflow.parameters.fail_on}}
+      - steps_image={{workflow.parameters.steps_image}}
       - run_id={{workflow.name}}
       - default_namespace=nccl-sweep
       - pipeline=sweep
@@ -147,7 +156,7 @@ spec:
       - -m
       - nccl_sweep.pipelines.argo_task
       - plan
-      image: localhost/nccl-sweep:0.1.0
+      image: '{{workflow.parameters.steps_image}}'
       resources:
         limits:
           memory: 4Gi
@@ -162,6 +171,8 @@ spec:
       volumeMounts:
       - mountPath: /task/out
         name: out
+      - mountPath: /tmp
+        name: tmp
     name: plan
     outputs:
       artifacts:
@@ -176,7 +187,7 @@ spec:
       - -m
       - nccl_sweep.pipelines.argo_task
       - preflight
-      image: localhost/nccl-sweep:0.1.0
+      image: '{{workflow.parameters.steps_image}}'
       resources:
         limits:
           memory: 4Gi
@@ -191,9 +202,12 @@ spec:
       volumeMounts:
       - mountPath: /task/out
         name: out
+      - mountPath: /tmp
+        name: tmp
     inputs:
       artifacts:
-      - name: plan
+      - mode: 420
+        name: plan
         path: /task/in/plan.json
     name: preflight
     outputs:
@@ -209,7 +223,7 @@ spec:
       - -m
       - nccl_sweep.pipelines.argo_task
       - sweep
-      image: localhost/nccl-sweep:0.1.0
+      image: '{{workflow.parameters.steps_image}}'
       resources:
         limits:
           memory: 4Gi
@@ -224,11 +238,15 @@ spec:
       volumeMounts:
       - mountPath: /task/out
         name: out
+      - mountPath: /tmp
+        name: tmp
     inputs:
       artifacts:
-      - name: plan
+      - mode: 420
+        name: plan
         path: /task/in/plan.json
-      - name: record
+      - mode: 420
+        name: record
         path: /task/in/run.json
     name: sweep
     outputs:
@@ -244,7 +262,7 @@ spec:
       - -m
       - nccl_sweep.pipelines.argo_task
       - analyze
-      image: localhost/nccl-sweep:0.1.0
+      image: '{{workflow.parameters.steps_image}}'
       resources:
         limits:
           memory: 4Gi
@@ -259,11 +277,15 @@ spec:
       volumeMounts:
       - mountPath: /task/out
         name: out
+      - mountPath: /tmp
+        name: tmp
     inputs:
       artifacts:
-      - name: plan
+      - mode: 420
+        name: plan
         path: /task/in/plan.json
-      - name: record
+      - mode: 420
+        name: record
         path: /task/in/run.json
     name: analyze
     outputs:
@@ -279,7 +301,7 @@ spec:
       - -m
       - nccl_sweep.pipelines.argo_task
       - report
-      image: localhost/nccl-sweep:0.1.0
+      image: '{{workflow.parameters.steps_image}}'
       resources:
         limits:
           memory: 4Gi
@@ -294,9 +316,12 @@ spec:
       volumeMounts:
       - mountPath: /task/out
         name: out
+      - mountPath: /tmp
+        name: tmp
     inputs:
       artifacts:
-      - name: record
+      - mode: 420
+        name: record
         path: /task/in/run.json
     name: report
     outputs:
@@ -352,7 +377,7 @@ spec:
       - -m
       - nccl_sweep.pipelines.argo_task
       - notify
-      image: localhost/nccl-sweep:0.1.0
+      image: '{{workflow.parameters.steps_image}}'
       resources:
         limits:
           memory: 4Gi
@@ -367,13 +392,17 @@ spec:
       volumeMounts:
       - mountPath: /task/out
         name: out
+      - mountPath: /tmp
+        name: tmp
       - mountPath: /etc/nccl-sweep/notify
         name: notify
     inputs:
       artifacts:
-      - name: plan
+      - mode: 420
+        name: plan
         path: /task/in/plan.json
-      - name: record
+      - mode: 420
+        name: record
         path: /task/in/run.json
     name: notify
   - activeDeadlineSeconds: 900
@@ -385,7 +414,7 @@ spec:
       - -m
       - nccl_sweep.pipelines.argo_task
       - gate
-      image: localhost/nccl-sweep:0.1.0
+      image: '{{workflow.parameters.steps_image}}'
       resources:
         limits:
           memory: 4Gi
@@ -400,9 +429,15 @@ spec:
       volumeMounts:
       - mountPath: /task/out
         name: out
+      - mountPath: /tmp
+        name: tmp
     inputs:
       artifacts:
-      - name: record
+      - mode: 420
+        name: plan
+        path: /task/in/plan.json
+      - mode: 420
+        name: record
         path: /task/in/run.json
     name: gate
   - activeDeadlineSeconds: 900
@@ -418,7 +453,7 @@ spec:
       - -m
       - nccl_sweep.pipelines.argo_task
       - cleanup
-      image: localhost/nccl-sweep:0.1.0
+      image: '{{workflow.parameters.steps_image}}'
       resources:
         limits:
           memory: 4Gi
@@ -433,12 +468,16 @@ spec:
       volumeMounts:
       - mountPath: /task/out
         name: out
+      - mountPath: /tmp
+        name: tmp
       - mountPath: /etc/nccl-sweep/notify
         name: notify
     name: cleanup
   volumes:
   - emptyDir: {}
     name: out
+  - emptyDir: {}
+    name: tmp
   - name: notify
     secret:
       optional: true

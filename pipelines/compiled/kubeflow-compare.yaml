@@ -5,6 +5,7 @@
 #    clusters: str [Default: '']
 #    config: str [Default: 'tcp-job']
 #    history: str [Default: '']
+#    steps_image: str [Default: 'localhost/nccl-sweep:0.1.0']
 components:
   comp-compare:
     executorLabel: exec-compare
@@ -34,6 +35,12 @@ components:
           artifactType:
             schemaTitle: system.Markdown
             schemaVersion: 0.0.1
+  comp-deadline:
+    executorLabel: exec-deadline
+    inputDefinitions:
+      parameters:
+        deadline_s:
+          parameterType: NUMBER_INTEGER
 deploymentSpec:
   executors:
     exec-compare:
@@ -75,7 +82,7 @@ deploymentSpec:
               form = {"config": config, "clusters": clusters, "history": history}
               tasks.compare(form, {name: Path(artifact.path) for name, artifact in artifacts.items()})
 
-        image: localhost/nccl-sweep:0.1.0
+        image: '{{$.inputs.parameters[''pipelinechannel--steps_image'']}}'
         resources:
           cpuRequest: 0.25
           memoryLimit: 4.294967296
@@ -83,6 +90,42 @@ deploymentSpec:
           resourceCpuRequest: 250m
           resourceMemoryLimit: 4Gi
           resourceMemoryRequest: 512Mi
+    exec-deadline:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - deadline
+        command:
+        - sh
+        - -ec
+        - |
+          program_path=$(mktemp -d)
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+        - |2+
+
+          import kfp
+          from kfp import dsl
+          from kfp.dsl import *
+          from typing import *
+
+          def deadline(deadline_s: int) -> None:
+              """Give the whole run a deadline, which Kubeflow before 2.17 cannot do itself."""
+              from nccl_sweep.components import tasks
+
+              tasks.deadline(deadline_s)
+
+        image: '{{$.inputs.parameters[''pipelinechannel--steps_image'']}}'
+        resources:
+          cpuRequest: 0.01
+          memoryLimit: 4.294967296
+          memoryRequest: 0.067108864
+          resourceCpuRequest: 10m
+          resourceMemoryLimit: 4Gi
+          resourceMemoryRequest: 64Mi
 pipelineInfo:
   description: Compare the latest runs of several clusters.
   name: nccl-sweep-compare
@@ -95,14 +138,35 @@ root:
           name: comp-compare
         inputs:
           parameters:
+            base_image:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--steps_image'']}}'
             clusters:
               componentInputParameter: clusters
             config:
               componentInputParameter: config
             history:
               componentInputParameter: history
+            pipelinechannel--steps_image:
+              componentInputParameter: steps_image
         taskInfo:
           name: compare
+      deadline:
+        cachingOptions: {}
+        componentRef:
+          name: comp-deadline
+        inputs:
+          parameters:
+            base_image:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--steps_image'']}}'
+            deadline_s:
+              runtimeValue:
+                constant: 21600.0
+            pipelinechannel--steps_image:
+              componentInputParameter: steps_image
+        taskInfo:
+          name: deadline
   inputDefinitions:
     parameters:
       clusters:
@@ -123,6 +187,11 @@ root:
           configuration says.'
         isOptional: true
         parameterType: STRING
+      steps_image:
+        defaultValue: localhost/nccl-sweep:0.1.0
+        description: The image of the pipeline's own steps, built from containers/steps.Containerfile.
+        isOptional: true
+        parameterType: STRING
 schemaVersion: 2.1.0
 sdkVersion: kfp-2.18.2
 ---
@@ -132,3 +201,16 @@ platforms:
       executors:
         exec-compare:
           activeDeadlineSeconds: '900'
+          podMetadata:
+            annotations:
+              cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+              karpenter.sh/do-not-disrupt: 'true'
+        exec-deadline:
+          activeDeadlineSeconds: '900'
+          fieldPathAsEnv:
+          - fieldPath: metadata.labels['workflows.argoproj.io/workflow']
+            name: NCCL_SWEEP_WORKFLOW
+          podMetadata:
+            annotations:
+              cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+              karpenter.sh/do-not-disrupt: 'true'

@@ -7,6 +7,7 @@
 #    fail_on: str [Default: 'fail']
 #    namespace: str [Default: '']
 #    node_selector: str [Default: '']
+#    steps_image: str [Default: 'localhost/nccl-sweep:0.1.0']
 #    worker_image: str [Default: '']
 components:
   comp-cleanup:
@@ -33,6 +34,11 @@ components:
     executorLabel: exec-completion-gate
     inputDefinitions:
       artifacts:
+        plan:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+          isOptional: true
         record_in:
           artifactType:
             schemaTitle: system.Artifact
@@ -42,6 +48,12 @@ components:
           defaultValue: fail
           isOptional: true
           parameterType: STRING
+  comp-deadline:
+    executorLabel: exec-deadline
+    inputDefinitions:
+      parameters:
+        deadline_s:
+          parameterType: NUMBER_INTEGER
   comp-exit-handler-1:
     dag:
       tasks:
@@ -51,34 +63,70 @@ components:
             name: comp-completion-gate
           dependentTasks:
           - notify
+          - plan
           - report
           inputs:
             artifacts:
+              plan:
+                taskOutputArtifact:
+                  outputArtifactKey: plan
+                  producerTask: plan
               record_in:
                 taskOutputArtifact:
                   outputArtifactKey: record
                   producerTask: report
             parameters:
+              base_image:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--steps_image'']}}'
               fail_on:
                 componentInputParameter: pipelinechannel--fail_on
+              pipelinechannel--steps_image:
+                componentInputParameter: pipelinechannel--steps_image
           taskInfo:
             name: completion-gate
+        deadline:
+          cachingOptions: {}
+          componentRef:
+            name: comp-deadline
+          inputs:
+            parameters:
+              base_image:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--steps_image'']}}'
+              deadline_s:
+                runtimeValue:
+                  constant: 21600.0
+              pipelinechannel--steps_image:
+                componentInputParameter: pipelinechannel--steps_image
+          taskInfo:
+            name: deadline
         gate:
           cachingOptions: {}
           componentRef:
             name: comp-gate
           dependentTasks:
           - completion-gate
+          - plan
           - report
           inputs:
             artifacts:
+              plan:
+                taskOutputArtifact:
+                  outputArtifactKey: plan
+                  producerTask: plan
               record_in:
                 taskOutputArtifact:
                   outputArtifactKey: record
                   producerTask: report
             parameters:
+              base_image:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--steps_image'']}}'
               fail_on:
                 componentInputParameter: pipelinechannel--fail_on
+              pipelinechannel--steps_image:
+                componentInputParameter: pipelinechannel--steps_image
           taskInfo:
             name: gate
         notify:
@@ -98,6 +146,12 @@ components:
                 taskOutputArtifact:
                   outputArtifactKey: record
                   producerTask: report
+            parameters:
+              base_image:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--steps_image'']}}'
+              pipelinechannel--steps_image:
+                componentInputParameter: pipelinechannel--steps_image
           taskInfo:
             name: notify
         plan:
@@ -106,6 +160,9 @@ components:
             name: comp-plan
           inputs:
             parameters:
+              base_image:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--steps_image'']}}'
               cluster:
                 componentInputParameter: pipelinechannel--cluster
               config:
@@ -125,9 +182,13 @@ components:
               pipeline:
                 runtimeValue:
                   constant: preflight
+              pipelinechannel--steps_image:
+                componentInputParameter: pipelinechannel--steps_image
               run_id:
                 runtimeValue:
                   constant: '{{$.pipeline_job_uuid}}'
+              steps_image:
+                componentInputParameter: pipelinechannel--steps_image
               worker_image:
                 componentInputParameter: pipelinechannel--worker_image
           taskInfo:
@@ -144,6 +205,12 @@ components:
                 taskOutputArtifact:
                   outputArtifactKey: plan
                   producerTask: plan
+            parameters:
+              base_image:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--steps_image'']}}'
+              pipelinechannel--steps_image:
+                componentInputParameter: pipelinechannel--steps_image
           taskInfo:
             name: preflight
         report:
@@ -158,6 +225,12 @@ components:
                 taskOutputArtifact:
                   outputArtifactKey: record
                   producerTask: preflight
+            parameters:
+              base_image:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--steps_image'']}}'
+              pipelinechannel--steps_image:
+                componentInputParameter: pipelinechannel--steps_image
           taskInfo:
             name: report
     inputDefinitions:
@@ -172,12 +245,19 @@ components:
           parameterType: STRING
         pipelinechannel--node_selector:
           parameterType: STRING
+        pipelinechannel--steps_image:
+          parameterType: STRING
         pipelinechannel--worker_image:
           parameterType: STRING
   comp-gate:
     executorLabel: exec-gate
     inputDefinitions:
       artifacts:
+        plan:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+          isOptional: true
         record_in:
           artifactType:
             schemaTitle: system.Artifact
@@ -262,6 +342,10 @@ components:
           isOptional: true
           parameterType: STRING
         run_id:
+          defaultValue: ''
+          isOptional: true
+          parameterType: STRING
+        steps_image:
           defaultValue: ''
           isOptional: true
           parameterType: STRING
@@ -365,7 +449,7 @@ deploymentSpec:
               form = {"config": config, "cluster": cluster, "namespace": namespace}
               tasks.cleanup(form, run_id=run_id, default_namespace=default_namespace)
 
-        image: localhost/nccl-sweep:0.1.0
+        image: '{{$.inputs.parameters[''pipelinechannel--steps_image'']}}'
         resources:
           cpuRequest: 0.25
           memoryLimit: 4.294967296
@@ -395,15 +479,15 @@ deploymentSpec:
           from kfp.dsl import *
           from typing import *
 
-          def completion_gate(record_in: Input[Artifact], fail_on: str = "fail") -> None:
+          def completion_gate(record_in: Input[Artifact], fail_on: str = "fail", plan: Input[Artifact] = None) -> None:
               """Fail only if the run is incomplete, which says nothing against the hardware."""
               from pathlib import Path
 
               from nccl_sweep.components import tasks
 
-              tasks.completion_gate(Path(record_in.path), fail_on)
+              tasks.completion_gate(Path(record_in.path), fail_on, plan and Path(plan.path))
 
-        image: localhost/nccl-sweep:0.1.0
+        image: '{{$.inputs.parameters[''pipelinechannel--steps_image'']}}'
         resources:
           cpuRequest: 0.25
           memoryLimit: 4.294967296
@@ -411,6 +495,42 @@ deploymentSpec:
           resourceCpuRequest: 250m
           resourceMemoryLimit: 4Gi
           resourceMemoryRequest: 512Mi
+    exec-deadline:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - deadline
+        command:
+        - sh
+        - -ec
+        - |
+          program_path=$(mktemp -d)
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+        - |2+
+
+          import kfp
+          from kfp import dsl
+          from kfp.dsl import *
+          from typing import *
+
+          def deadline(deadline_s: int) -> None:
+              """Give the whole run a deadline, which Kubeflow before 2.17 cannot do itself."""
+              from nccl_sweep.components import tasks
+
+              tasks.deadline(deadline_s)
+
+        image: '{{$.inputs.parameters[''pipelinechannel--steps_image'']}}'
+        resources:
+          cpuRequest: 0.01
+          memoryLimit: 4.294967296
+          memoryRequest: 0.067108864
+          resourceCpuRequest: 10m
+          resourceMemoryLimit: 4Gi
+          resourceMemoryRequest: 64Mi
     exec-gate:
       container:
         args:
@@ -433,15 +553,15 @@ deploymentSpec:
           from kfp.dsl import *
           from typing import *
 
-          def gate(record_in: Input[Artifact], fail_on: str = "fail") -> None:
+          def gate(record_in: Input[Artifact], fail_on: str = "fail", plan: Input[Artifact] = None) -> None:
               """Fail the run if the verdict is bad."""
               from pathlib import Path
 
               from nccl_sweep.components import tasks
 
-              tasks.gate(Path(record_in.path), fail_on)
+              tasks.gate(Path(record_in.path), fail_on, plan and Path(plan.path))
 
-        image: localhost/nccl-sweep:0.1.0
+        image: '{{$.inputs.parameters[''pipelinechannel--steps_image'']}}'
         resources:
           cpuRequest: 0.25
           memoryLimit: 4.294967296
@@ -479,7 +599,7 @@ deploymentSpec:
 
               tasks.notify(Path(plan.path), Path(record_in.path))
 
-        image: localhost/nccl-sweep:0.1.0
+        image: '{{$.inputs.parameters[''pipelinechannel--steps_image'']}}'
         resources:
           cpuRequest: 0.25
           memoryLimit: 4.294967296
@@ -524,6 +644,7 @@ deploymentSpec:
               max_bytes: str = "",
               history: str = "",
               fail_on: str = "fail",
+              steps_image: str = "",
               pipeline: str = "sweep",
               run_id: str = "",
               default_namespace: str = "",
@@ -538,6 +659,7 @@ deploymentSpec:
                   "config": config, "cluster": cluster, "namespace": namespace, "nodes": nodes, "node_selector": node_selector,
                   "worker_image": worker_image, "collectives": collectives, "algorithms": algorithms, "protocols": protocols,
                   "min_bytes": min_bytes, "max_bytes": max_bytes, "history": history, "fail_on": fail_on,
+                  "steps_image": steps_image,
               }  # fmt: skip
               tasks.plan(
                   form,
@@ -549,7 +671,7 @@ deploymentSpec:
                   deadline_s=deadline_s,
               )
 
-        image: localhost/nccl-sweep:0.1.0
+        image: '{{$.inputs.parameters[''pipelinechannel--steps_image'']}}'
         resources:
           cpuRequest: 0.25
           memoryLimit: 4.294967296
@@ -587,7 +709,7 @@ deploymentSpec:
 
               tasks.preflight(Path(plan.path), Path(record.path))
 
-        image: localhost/nccl-sweep:0.1.0
+        image: '{{$.inputs.parameters[''pipelinechannel--steps_image'']}}'
         resources:
           cpuRequest: 0.25
           memoryLimit: 4.294967296
@@ -643,7 +765,7 @@ deploymentSpec:
                   headline.log_metric(name, value)
               return str(figures["verdict"])
 
-        image: localhost/nccl-sweep:0.1.0
+        image: '{{$.inputs.parameters[''pipelinechannel--steps_image'']}}'
         resources:
           cpuRequest: 0.25
           memoryLimit: 4.294967296
@@ -665,6 +787,9 @@ root:
         - exit-handler-1
         inputs:
           parameters:
+            base_image:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--steps_image'']}}'
             cluster:
               componentInputParameter: cluster
             config:
@@ -674,6 +799,8 @@ root:
                 constant: nccl-sweep
             namespace:
               componentInputParameter: namespace
+            pipelinechannel--steps_image:
+              componentInputParameter: steps_image
             run_id:
               runtimeValue:
                 constant: '{{$.pipeline_job_uuid}}'
@@ -696,6 +823,8 @@ root:
               componentInputParameter: namespace
             pipelinechannel--node_selector:
               componentInputParameter: node_selector
+            pipelinechannel--steps_image:
+              componentInputParameter: steps_image
             pipelinechannel--worker_image:
               componentInputParameter: worker_image
         taskInfo:
@@ -731,6 +860,11 @@ root:
           says.'
         isOptional: true
         parameterType: STRING
+      steps_image:
+        defaultValue: localhost/nccl-sweep:0.1.0
+        description: The image of the pipeline's own steps, built from containers/steps.Containerfile.
+        isOptional: true
+        parameterType: STRING
       worker_image:
         defaultValue: ''
         description: 'The image under test, with Python and PyTorch. Empty: as the
@@ -746,6 +880,10 @@ platforms:
       executors:
         exec-cleanup:
           activeDeadlineSeconds: '900'
+          podMetadata:
+            annotations:
+              cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+              karpenter.sh/do-not-disrupt: 'true'
           secretAsVolume:
           - mountPath: /etc/nccl-sweep/notify
             optional: true
@@ -755,10 +893,31 @@ platforms:
                 constant: nccl-sweep-notify
         exec-completion-gate:
           activeDeadlineSeconds: '900'
+          podMetadata:
+            annotations:
+              cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+              karpenter.sh/do-not-disrupt: 'true'
+        exec-deadline:
+          activeDeadlineSeconds: '900'
+          fieldPathAsEnv:
+          - fieldPath: metadata.labels['workflows.argoproj.io/workflow']
+            name: NCCL_SWEEP_WORKFLOW
+          podMetadata:
+            annotations:
+              cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+              karpenter.sh/do-not-disrupt: 'true'
         exec-gate:
           activeDeadlineSeconds: '900'
+          podMetadata:
+            annotations:
+              cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+              karpenter.sh/do-not-disrupt: 'true'
         exec-notify:
           activeDeadlineSeconds: '900'
+          podMetadata:
+            annotations:
+              cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+              karpenter.sh/do-not-disrupt: 'true'
           secretAsVolume:
           - mountPath: /etc/nccl-sweep/notify
             optional: true
@@ -768,7 +927,19 @@ platforms:
                 constant: nccl-sweep-notify
         exec-plan:
           activeDeadlineSeconds: '900'
+          podMetadata:
+            annotations:
+              cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+              karpenter.sh/do-not-disrupt: 'true'
         exec-preflight:
           activeDeadlineSeconds: '21600'
+          podMetadata:
+            annotations:
+              cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+              karpenter.sh/do-not-disrupt: 'true'
         exec-report:
           activeDeadlineSeconds: '900'
+          podMetadata:
+            annotations:
+              cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+              karpenter.sh/do-not-disrupt: 'true'

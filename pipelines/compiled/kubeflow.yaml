@@ -14,6 +14,7 @@
 #    node_selector: str [Default: '']
 #    nodes: str [Default: '']
 #    protocols: str [Default: '']
+#    steps_image: str [Default: 'localhost/nccl-sweep:0.1.0']
 #    worker_image: str [Default: '']
 components:
   comp-analyze:
@@ -58,6 +59,11 @@ components:
     executorLabel: exec-completion-gate
     inputDefinitions:
       artifacts:
+        plan:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+          isOptional: true
         record_in:
           artifactType:
             schemaTitle: system.Artifact
@@ -67,6 +73,12 @@ components:
           defaultValue: fail
           isOptional: true
           parameterType: STRING
+  comp-deadline:
+    executorLabel: exec-deadline
+    inputDefinitions:
+      parameters:
+        deadline_s:
+          parameterType: NUMBER_INTEGER
   comp-exit-handler-1:
     dag:
       tasks:
@@ -87,6 +99,12 @@ components:
                 taskOutputArtifact:
                   outputArtifactKey: record
                   producerTask: sweep
+            parameters:
+              base_image:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--steps_image'']}}'
+              pipelinechannel--steps_image:
+                componentInputParameter: pipelinechannel--steps_image
           taskInfo:
             name: analyze
         completion-gate:
@@ -95,34 +113,70 @@ components:
             name: comp-completion-gate
           dependentTasks:
           - notify
+          - plan
           - report
           inputs:
             artifacts:
+              plan:
+                taskOutputArtifact:
+                  outputArtifactKey: plan
+                  producerTask: plan
               record_in:
                 taskOutputArtifact:
                   outputArtifactKey: record
                   producerTask: report
             parameters:
+              base_image:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--steps_image'']}}'
               fail_on:
                 componentInputParameter: pipelinechannel--fail_on
+              pipelinechannel--steps_image:
+                componentInputParameter: pipelinechannel--steps_image
           taskInfo:
             name: completion-gate
+        deadline:
+          cachingOptions: {}
+          componentRef:
+            name: comp-deadline
+          inputs:
+            parameters:
+              base_image:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--steps_image'']}}'
+              deadline_s:
+                runtimeValue:
+                  constant: 21600.0
+              pipelinechannel--steps_image:
+                componentInputParameter: pipelinechannel--steps_image
+          taskInfo:
+            name: deadline
         gate:
           cachingOptions: {}
           componentRef:
             name: comp-gate
           dependentTasks:
           - completion-gate
+          - plan
           - report
           inputs:
             artifacts:
+              plan:
+                taskOutputArtifact:
+                  outputArtifactKey: plan
+                  producerTask: plan
               record_in:
                 taskOutputArtifact:
                   outputArtifactKey: record
                   producerTask: report
             parameters:
+              base_image:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--steps_image'']}}'
               fail_on:
                 componentInputParameter: pipelinechannel--fail_on
+              pipelinechannel--steps_image:
+                componentInputParameter: pipelinechannel--steps_image
           taskInfo:
             name: gate
         notify:
@@ -142,6 +196,12 @@ components:
                 taskOutputArtifact:
                   outputArtifactKey: record
                   producerTask: report
+            parameters:
+              base_image:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--steps_image'']}}'
+              pipelinechannel--steps_image:
+                componentInputParameter: pipelinechannel--steps_image
           taskInfo:
             name: notify
         plan:
@@ -152,6 +212,9 @@ components:
             parameters:
               algorithms:
                 componentInputParameter: pipelinechannel--algorithms
+              base_image:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--steps_image'']}}'
               cluster:
                 componentInputParameter: pipelinechannel--cluster
               collectives:
@@ -181,11 +244,15 @@ components:
               pipeline:
                 runtimeValue:
                   constant: sweep
+              pipelinechannel--steps_image:
+                componentInputParameter: pipelinechannel--steps_image
               protocols:
                 componentInputParameter: pipelinechannel--protocols
               run_id:
                 runtimeValue:
                   constant: '{{$.pipeline_job_uuid}}'
+              steps_image:
+                componentInputParameter: pipelinechannel--steps_image
               worker_image:
                 componentInputParameter: pipelinechannel--worker_image
           taskInfo:
@@ -202,6 +269,12 @@ components:
                 taskOutputArtifact:
                   outputArtifactKey: plan
                   producerTask: plan
+            parameters:
+              base_image:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--steps_image'']}}'
+              pipelinechannel--steps_image:
+                componentInputParameter: pipelinechannel--steps_image
           taskInfo:
             name: preflight
         report:
@@ -216,6 +289,12 @@ components:
                 taskOutputArtifact:
                   outputArtifactKey: record
                   producerTask: analyze
+            parameters:
+              base_image:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--steps_image'']}}'
+              pipelinechannel--steps_image:
+                componentInputParameter: pipelinechannel--steps_image
           taskInfo:
             name: report
         sweep:
@@ -235,6 +314,12 @@ components:
                 taskOutputArtifact:
                   outputArtifactKey: record
                   producerTask: preflight
+            parameters:
+              base_image:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--steps_image'']}}'
+              pipelinechannel--steps_image:
+                componentInputParameter: pipelinechannel--steps_image
           taskInfo:
             name: sweep
     inputDefinitions:
@@ -263,12 +348,19 @@ components:
           parameterType: STRING
         pipelinechannel--protocols:
           parameterType: STRING
+        pipelinechannel--steps_image:
+          parameterType: STRING
         pipelinechannel--worker_image:
           parameterType: STRING
   comp-gate:
     executorLabel: exec-gate
     inputDefinitions:
       artifacts:
+        plan:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+          isOptional: true
         record_in:
           artifactType:
             schemaTitle: system.Artifact
@@ -353,6 +445,10 @@ components:
           isOptional: true
           parameterType: STRING
         run_id:
+          defaultValue: ''
+          isOptional: true
+          parameterType: STRING
+        steps_image:
           defaultValue: ''
           isOptional: true
           parameterType: STRING
@@ -475,7 +571,7 @@ deploymentSpec:
 
               tasks.analyze(Path(plan.path), Path(record_in.path), Path(record.path))
 
-        image: localhost/nccl-sweep:0.1.0
+        image: '{{$.inputs.parameters[''pipelinechannel--steps_image'']}}'
         resources:
           cpuRequest: 0.25
           memoryLimit: 4.294967296
@@ -512,7 +608,7 @@ deploymentSpec:
               form = {"config": config, "cluster": cluster, "namespace": namespace}
               tasks.cleanup(form, run_id=run_id, default_namespace=default_namespace)
 
-        image: localhost/nccl-sweep:0.1.0
+        image: '{{$.inputs.parameters[''pipelinechannel--steps_image'']}}'
         resources:
           cpuRequest: 0.25
           memoryLimit: 4.294967296
@@ -542,15 +638,15 @@ deploymentSpec:
           from kfp.dsl import *
           from typing import *
 
-          def completion_gate(record_in: Input[Artifact], fail_on: str = "fail") -> None:
+          def completion_gate(record_in: Input[Artifact], fail_on: str = "fail", plan: Input[Artifact] = None) -> None:
               """Fail only if the run is incomplete, which says nothing against the hardware."""
               from pathlib import Path
 
               from nccl_sweep.components import tasks
 
-              tasks.completion_gate(Path(record_in.path), fail_on)
+              tasks.completion_gate(Path(record_in.path), fail_on, plan and Path(plan.path))
 
-        image: localhost/nccl-sweep:0.1.0
+        image: '{{$.inputs.parameters[''pipelinechannel--steps_image'']}}'
         resources:
           cpuRequest: 0.25
           memoryLimit: 4.294967296
@@ -558,6 +654,42 @@ deploymentSpec:
           resourceCpuRequest: 250m
           resourceMemoryLimit: 4Gi
           resourceMemoryRequest: 512Mi
+    exec-deadline:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - deadline
+        command:
+        - sh
+        - -ec
+        - |
+          program_path=$(mktemp -d)
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+        - |2+
+
+          import kfp
+          from kfp import dsl
+          from kfp.dsl import *
+          from typing import *
+
+          def deadline(deadline_s: int) -> None:
+              """Give the whole run a deadline, which Kubeflow before 2.17 cannot do itself."""
+              from nccl_sweep.components import tasks
+
+              tasks.deadline(deadline_s)
+
+        image: '{{$.inputs.parameters[''pipelinechannel--steps_image'']}}'
+        resources:
+          cpuRequest: 0.01
+          memoryLimit: 4.294967296
+          memoryRequest: 0.067108864
+          resourceCpuRequest: 10m
+          resourceMemoryLimit: 4Gi
+          resourceMemoryRequest: 64Mi
     exec-gate:
       container:
         args:
@@ -580,15 +712,15 @@ deploymentSpec:
           from kfp.dsl import *
           from typing import *
 
-          def gate(record_in: Input[Artifact], fail_on: str = "fail") -> None:
+          def gate(record_in: Input[Artifact], fail_on: str = "fail", plan: Input[Artifact] = None) -> None:
               """Fail the run if the verdict is bad."""
               from pathlib import Path
 
               from nccl_sweep.components import tasks
 
-              tasks.gate(Path(record_in.path), fail_on)
+              tasks.gate(Path(record_in.path), fail_on, plan and Path(plan.path))
 
-        image: localhost/nccl-sweep:0.1.0
+        image: '{{$.inputs.parameters[''pipelinechannel--steps_image'']}}'
         resources:
           cpuRequest: 0.25
           memoryLimit: 4.294967296
@@ -626,7 +758,7 @@ deploymentSpec:
 
               tasks.notify(Path(plan.path), Path(record_in.path))
 
-        image: localhost/nccl-sweep:0.1.0
+        image: '{{$.inputs.parameters[''pipelinechannel--steps_image'']}}'
         resources:
           cpuRequest: 0.25
           memoryLimit: 4.294967296
@@ -671,6 +803,7 @@ deploymentSpec:
               max_bytes: str = "",
               history: str = "",
               fail_on: str = "fail",
+              steps_image: str = "",
               pipeline: str = "sweep",
               run_id: str = "",
               default_namespace: str = "",
@@ -685,6 +818,7 @@ deploymentSpec:
                   "config": config, "cluster": cluster, "namespace": namespace, "nodes": nodes, "node_selector": node_selector,
                   "worker_image": worker_image, "collectives": collectives, "algorithms": algorithms, "protocols": protocols,
                   "min_bytes": min_bytes, "max_bytes": max_bytes, "history": history, "fail_on": fail_on,
+                  "steps_image": steps_image,
               }  # fmt: skip
               tasks.plan(
                   form,
@@ -696,7 +830,7 @@ deploymentSpec:
                   deadline_s=deadline_s,
               )
 
-        image: localhost/nccl-sweep:0.1.0
+        image: '{{$.inputs.parameters[''pipelinechannel--steps_image'']}}'
         resources:
           cpuRequest: 0.25
           memoryLimit: 4.294967296
@@ -734,7 +868,7 @@ deploymentSpec:
 
               tasks.preflight(Path(plan.path), Path(record.path))
 
-        image: localhost/nccl-sweep:0.1.0
+        image: '{{$.inputs.parameters[''pipelinechannel--steps_image'']}}'
         resources:
           cpuRequest: 0.25
           memoryLimit: 4.294967296
@@ -790,7 +924,7 @@ deploymentSpec:
                   headline.log_metric(name, value)
               return str(figures["verdict"])
 
-        image: localhost/nccl-sweep:0.1.0
+        image: '{{$.inputs.parameters[''pipelinechannel--steps_image'']}}'
         resources:
           cpuRequest: 0.25
           memoryLimit: 4.294967296
@@ -828,7 +962,7 @@ deploymentSpec:
 
               tasks.sweep(Path(plan.path), Path(record_in.path), Path(record.path))
 
-        image: localhost/nccl-sweep:0.1.0
+        image: '{{$.inputs.parameters[''pipelinechannel--steps_image'']}}'
         resources:
           cpuRequest: 0.25
           memoryLimit: 4.294967296
@@ -851,6 +985,9 @@ root:
         - exit-handler-1
         inputs:
           parameters:
+            base_image:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--steps_image'']}}'
             cluster:
               componentInputParameter: cluster
             config:
@@ -860,6 +997,8 @@ root:
                 constant: nccl-sweep
             namespace:
               componentInputParameter: namespace
+            pipelinechannel--steps_image:
+              componentInputParameter: steps_image
             run_id:
               runtimeValue:
                 constant: '{{$.pipeline_job_uuid}}'
@@ -896,6 +1035,8 @@ root:
               componentInputParameter: nodes
             pipelinechannel--protocols:
               componentInputParameter: protocols
+            pipelinechannel--steps_image:
+              componentInputParameter: steps_image
             pipelinechannel--worker_image:
               componentInputParameter: worker_image
         taskInfo:
@@ -971,6 +1112,11 @@ root:
         description: 'Such as default,ll,simple. Empty: as the configuration says.'
         isOptional: true
         parameterType: STRING
+      steps_image:
+        defaultValue: localhost/nccl-sweep:0.1.0
+        description: The image of the pipeline's own steps, built from containers/steps.Containerfile.
+        isOptional: true
+        parameterType: STRING
       worker_image:
         defaultValue: ''
         description: 'The image under test, with Python and PyTorch. Empty: as the
@@ -986,8 +1132,16 @@ platforms:
       executors:
         exec-analyze:
           activeDeadlineSeconds: '900'
+          podMetadata:
+            annotations:
+              cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+              karpenter.sh/do-not-disrupt: 'true'
         exec-cleanup:
           activeDeadlineSeconds: '900'
+          podMetadata:
+            annotations:
+              cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+              karpenter.sh/do-not-disrupt: 'true'
           secretAsVolume:
           - mountPath: /etc/nccl-sweep/notify
             optional: true
@@ -997,10 +1151,31 @@ platforms:
                 constant: nccl-sweep-notify
         exec-completion-gate:
           activeDeadlineSeconds: '900'
+          podMetadata:
+            annotations:
+              cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+              karpenter.sh/do-not-disrupt: 'true'
+        exec-deadline:
+          activeDeadlineSeconds: '900'
+          fieldPathAsEnv:
+          - fieldPath: metadata.labels['workflows.argoproj.io/workflow']
+            name: NCCL_SWEEP_WORKFLOW
+          podMetadata:
+            annotations:
+              cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+              karpenter.sh/do-not-disrupt: 'true'
         exec-gate:
           activeDeadlineSeconds: '900'
+          podMetadata:
+            annotations:
+              cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+              karpenter.sh/do-not-disrupt: 'true'
         exec-notify:
           activeDeadlineSeconds: '900'
+          podMetadata:
+            annotations:
+              cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+              karpenter.sh/do-not-disrupt: 'true'
           secretAsVolume:
           - mountPath: /etc/nccl-sweep/notify
             optional: true
@@ -1010,9 +1185,25 @@ platforms:
                 constant: nccl-sweep-notify
         exec-plan:
           activeDeadlineSeconds: '900'
+          podMetadata:
+            annotations:
+              cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+              karpenter.sh/do-not-disrupt: 'true'
         exec-preflight:
           activeDeadlineSeconds: '21600'
+          podMetadata:
+            annotations:
+              cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+              karpenter.sh/do-not-disrupt: 'true'
         exec-report:
           activeDeadlineSeconds: '900'
+          podMetadata:
+            annotations:
+              cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+              karpenter.sh/do-not-disrupt: 'true'
         exec-sweep:
           activeDeadlineSeconds: '21600'
+          podMetadata:
+            annotations:
+              cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+              karpenter.sh/do-not-disrupt: 'true'

@@ -73,9 +73,9 @@ class Cluster:
         return "\n".join(parts)
 
     @contextlib.contextmanager
-    def namespace(self, enforce=None):
+    def namespace(self, enforce=None, name=None):
         """A fresh namespace, under the Pod Security level `enforce` if one is given."""
-        name = f"test-{uuid.uuid4().hex[:8]}"
+        name = name or f"test-{uuid.uuid4().hex[:8]}"
         labels = {CREATOR: str(os.getpid())}
         if enforce:
             labels["pod-security.kubernetes.io/enforce"] = enforce

@@ -1,11 +1,8 @@
 """The history in a real S3 server, SeaweedFS, on loopback."""
 
 import json
-import shutil
 import socket
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
 from uuid import uuid4
 
 import pytest
@@ -13,52 +10,9 @@ import pytest
 from nccl_sweep.components.analysis.analyze import analyze_and_save, compare_clusters, prepare
 from nccl_sweep.components.model.config import Config
 from nccl_sweep.components.model.errors import InputError
-from tests.cluster.waiting import wait_until
-from tests.conftest import ROOT
+from tests.cluster.programs import free_ports
+from tests.cluster.seaweedfs import client, seaweedfs
 from tests.judging.runs import found, run, sweep
-
-s3fs = pytest.importorskip("s3fs")
-KEYS = {"writer": ["Admin", "Read", "List", "Write"], "reader": ["Read", "List"]}
-
-
-def free_ports(count):
-    with ExitStack() as stack:
-        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
-
-
-def client(endpoint):
-    return s3fs.S3FileSystem(key="writer", secret="writer-secret", endpoint_url=endpoint, skip_instance_cache=True)
-
-
-@contextmanager
-def seaweedfs(folder):
-    weed = shutil.which("weed") or shutil.which("weed", path=ROOT / ".cache/cluster/env/bin")
-    if not weed:
-        pytest.skip("seaweedfs is not installed; `make test-cluster` installs it")
-    identities = [
-        {"name": name, "credentials": [{"accessKey": name, "secretKey": f"{name}-secret"}], "actions": actions}
-        for name, actions in KEYS.items()
-    ]
-    (folder / "s3.json").write_text(json.dumps({"identities": identities}))
-    names = [f"{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]
-    ports = dict(zip(names, free_ports(len(names)), strict=True))
-    options = [f"-{name}={port}" for name, port in ports.items()]
-    options += ["-s3.port.iceberg=0", "-master.telemetry=false", "-master.volumeSizeLimitMB=64", "-volume.max=100"]
-    command = [weed, "server", "-s3", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", f"-dir={folder}", *options]
-    with (folder / "log").open("w") as log:
-        server = subprocess.Popen([*command, "-s3.config=s3.json"], cwd=folder, stdout=log, stderr=log)
-
-    def listens():
-        assert server.poll() is None, (folder / "log").read_text()
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", ports["s3.port"])) == 0
-
-    try:
-        wait_until(listens, "the S3 server to listen")
-        yield f"http://127.0.0.1:{ports['s3.port']}"
-    finally:
-        server.kill()
-        server.wait()
 
 
 @pytest.fixture(scope="module")

@@ -63,7 +63,7 @@ def test_both_engines_show_the_same_described_form(files, pipeline):
     assert {name: (field["defaultValue"], field["description"]) for name, field in on_kubeflow.items()} == {
         field["name"]: (field["value"], field["description"]) for field in on_argo
     }
-    assert on_kubeflow.keys() == set(FORMS[pipeline])
+    assert on_kubeflow.keys() == {*FORMS[pipeline], "steps_image"}
     assert on_kubeflow["config"]["defaultValue"] == "tcp-job"
 
 
@@ -78,7 +78,18 @@ def test_no_kubeflow_task_is_cached_or_installs_anything(site_files, pipeline):
         settings = platform["platforms"]["kubernetes"]["deploymentSpec"]["executors"][label]
         assert executor["container"]["image"] == "registry.example/steps:1"
         assert {"resourceCpuRequest", "resourceMemoryRequest"} <= executor["container"]["resources"].keys()
-        assert settings.keys() <= {"activeDeadlineSeconds", "imagePullSecret", "secretAsVolume"}  # all known to 2.5
+        # All known to 2.5.
+        assert settings.keys() <= {
+            "activeDeadlineSeconds",
+            "imagePullSecret",
+            "secretAsVolume",
+            "podMetadata",
+            "fieldPathAsEnv",
+        }
+        assert settings["podMetadata"]["annotations"] == {
+            "karpenter.sh/do-not-disrupt": "true",
+            "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+        }
         assert int(settings["activeDeadlineSeconds"]) > 0
         assert settings["imagePullSecret"][0]["secretName"] == "pull"
         assert ("store-keys" in str(settings)) == (label in ("exec-plan", "exec-analyze", "exec-compare"))
@@ -94,8 +105,18 @@ def test_a_backend_gets_the_settings_that_it_knows_and_no_others(version, non_ro
     site = installation("tcp-job", kfp_version=version, deadline_s=7200)
     settings = _documents(kubeflow.to_yaml(kubeflow.pipeline(site, "compare")))[1]["platforms"]["kubernetes"]
     assert settings.get("pipelineConfig", {}).get("activeDeadlineSeconds") == deadline_s
-    (task,) = settings["deploymentSpec"]["executors"].values()
+    tasks = settings["deploymentSpec"]["executors"]
+    assert ("exec-deadline" in tasks) == (deadline_s is None)
+    task = tasks["exec-compare"]
     assert task.get("securityContext", {}).get("runAsNonRoot") == non_root
+
+
+def test_without_arguments_compile_writes_the_committed_files_whose_only_image_is_a_parameter(invoke, files, tmp_path):
+    assert invoke("compile", "--out", tmp_path).returncode == 0
+    for name in (file_name(engine, pipeline) for engine in ("kubeflow", "argo") for pipeline in FORMS):
+        assert (tmp_path / name).read_text() == files[name]
+        images = re.findall(r"^ +image: (.*)", files[name], re.MULTILINE)
+        assert images and all("steps_image" in image for image in images)
 
 
 def test_the_steps_image_runs_as_the_user_that_the_specs_name():

@@ -3,12 +3,18 @@
 # Description: Fail only if the run is incomplete, which says nothing against the hardware.
 # Inputs:
 #    fail_on: str [Default: 'fail']
+#    plan: system.Artifact
 #    record_in: system.Artifact
 components:
   comp-completion-gate:
     executorLabel: exec-completion-gate
     inputDefinitions:
       artifacts:
+        plan:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+          isOptional: true
         record_in:
           artifactType:
             schemaTitle: system.Artifact
@@ -42,13 +48,13 @@ deploymentSpec:
           from kfp.dsl import *
           from typing import *
 
-          def completion_gate(record_in: Input[Artifact], fail_on: str = "fail") -> None:
+          def completion_gate(record_in: Input[Artifact], fail_on: str = "fail", plan: Input[Artifact] = None) -> None:
               """Fail only if the run is incomplete, which says nothing against the hardware."""
               from pathlib import Path
 
               from nccl_sweep.components import tasks
 
-              tasks.completion_gate(Path(record_in.path), fail_on)
+              tasks.completion_gate(Path(record_in.path), fail_on, plan and Path(plan.path))
 
         image: localhost/nccl-sweep:0.1.0
 pipelineInfo:
@@ -63,6 +69,8 @@ root:
           name: comp-completion-gate
         inputs:
           artifacts:
+            plan:
+              componentInputArtifact: plan
             record_in:
               componentInputArtifact: record_in
           parameters:
@@ -72,6 +80,11 @@ root:
           name: completion-gate
   inputDefinitions:
     artifacts:
+      plan:
+        artifactType:
+          schemaTitle: system.Artifact
+          schemaVersion: 0.0.1
+        isOptional: true
       record_in:
         artifactType:
           schemaTitle: system.Artifact

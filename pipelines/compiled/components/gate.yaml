@@ -3,12 +3,18 @@
 # Description: Fail the run if the verdict is bad.
 # Inputs:
 #    fail_on: str [Default: 'fail']
+#    plan: system.Artifact
 #    record_in: system.Artifact
 components:
   comp-gate:
     executorLabel: exec-gate
     inputDefinitions:
       artifacts:
+        plan:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+          isOptional: true
         record_in:
           artifactType:
             schemaTitle: system.Artifact
@@ -42,13 +48,13 @@ deploymentSpec:
           from kfp.dsl import *
           from typing import *
 
-          def gate(record_in: Input[Artifact], fail_on: str = "fail") -> None:
+          def gate(record_in: Input[Artifact], fail_on: str = "fail", plan: Input[Artifact] = None) -> None:
               """Fail the run if the verdict is bad."""
               from pathlib import Path
 
               from nccl_sweep.components import tasks
 
-              tasks.gate(Path(record_in.path), fail_on)
+              tasks.gate(Path(record_in.path), fail_on, plan and Path(plan.path))
 
         image: localhost/nccl-sweep:0.1.0
 pipelineInfo:
@@ -63,6 +69,8 @@ root:
           name: comp-gate
         inputs:
           artifacts:
+            plan:
+              componentInputArtifact: plan
             record_in:
               componentInputArtifact: record_in
           parameters:
@@ -72,6 +80,11 @@ root:
           name: gate
   inputDefinitions:
     artifacts:
+      plan:
+        artifactType:
+          schemaTitle: system.Artifact
+          schemaVersion: 0.0.1
+        isOptional: true
       record_in:
         artifactType:
           schemaTitle: system.Artifact

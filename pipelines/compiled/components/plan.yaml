@@ -18,6 +18,7 @@
 #    pipeline: str [Default: 'sweep']
 #    protocols: str [Default: '']
 #    run_id: str [Default: '']
+#    steps_image: str [Default: '']
 #    worker_image: str [Default: '']
 # Outputs:
 #    plan: system.Artifact
@@ -88,6 +89,10 @@ components:
           defaultValue: ''
           isOptional: true
           parameterType: STRING
+        steps_image:
+          defaultValue: ''
+          isOptional: true
+          parameterType: STRING
         worker_image:
           defaultValue: ''
           isOptional: true
@@ -137,6 +142,7 @@ deploymentSpec:
               max_bytes: str = "",
               history: str = "",
               fail_on: str = "fail",
+              steps_image: str = "",
               pipeline: str = "sweep",
               run_id: str = "",
               default_namespace: str = "",
@@ -151,6 +157,7 @@ deploymentSpec:
                   "config": config, "cluster": cluster, "namespace": namespace, "nodes": nodes, "node_selector": node_selector,
                   "worker_image": worker_image, "collectives": collectives, "algorithms": algorithms, "protocols": protocols,
                   "min_bytes": min_bytes, "max_bytes": max_bytes, "history": history, "fail_on": fail_on,
+                  "steps_image": steps_image,
               }  # fmt: skip
               tasks.plan(
                   form,
@@ -213,6 +220,8 @@ root:
               componentInputParameter: protocols
             run_id:
               componentInputParameter: run_id
+            steps_image:
+              componentInputParameter: steps_image
             worker_image:
               componentInputParameter: worker_image
         taskInfo:
@@ -278,6 +287,10 @@ root:
         isOptional: true
         parameterType: STRING
       run_id:
+        defaultValue: ''
+        isOptional: true
+        parameterType: STRING
+      steps_image:
         defaultValue: ''
         isOptional: true
         parameterType: STRING

@@ -75,6 +75,8 @@ spec:
           annotations:
             sidecar.istio.io/inject: 'false'
             linkerd.io/inject: disabled
+            karpenter.sh/do-not-disrupt: 'true'
+            cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
         spec:
           restartPolicy: Never
           terminationGracePeriodSeconds: 10
@@ -149,6 +151,8 @@ spec:
           annotations:
             sidecar.istio.io/inject: 'false'
             linkerd.io/inject: disabled
+            karpenter.sh/do-not-disrupt: 'true'
+            cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
         spec:
           restartPolicy: Never
           terminationGracePeriodSeconds: 10
@@ -205,6 +209,6 @@ spec:
               requiredDuringSchedulingIgnoredDuringExecution:
               - labelSelector:
                   matchLabels:
-                    nccl-sweep/launch: nccl-sweep
                     nccl-sweep/role: worker
+                namespaceSelector: {}
                 topologyKey: kubernetes.io/hostname

@@ -54,6 +54,8 @@ spec:
           annotations:
             sidecar.istio.io/inject: 'false'
             linkerd.io/inject: disabled
+            karpenter.sh/do-not-disrupt: 'true'
+            cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
             k8s.v1.cni.cncf.io/networks: hostdevice-net,hostdevice-net,hostdevice-net,hostdevice-net,hostdevice-net,hostdevice-net,hostdevice-net,hostdevice-net
         spec:
           restartPolicy: Never
@@ -126,8 +128,8 @@ spec:
               requiredDuringSchedulingIgnoredDuringExecution:
               - labelSelector:
                   matchLabels:
-                    nccl-sweep/launch: nccl-sweep
                     nccl-sweep/role: worker
+                namespaceSelector: {}
                 topologyKey: kubernetes.io/hostname
     Worker:
       replicas: 1
@@ -144,6 +146,8 @@ spec:
           annotations:
             sidecar.istio.io/inject: 'false'
             linkerd.io/inject: disabled
+            karpenter.sh/do-not-disrupt: 'true'
+            cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
             k8s.v1.cni.cncf.io/networks: hostdevice-net,hostdevice-net,hostdevice-net,hostdevice-net,hostdevice-net,hostdevice-net,hostdevice-net,hostdevice-net
         spec:
           restartPolicy: Never
@@ -216,6 +220,6 @@ spec:
               requiredDuringSchedulingIgnoredDuringExecution:
               - labelSelector:
                   matchLabels:
-                    nccl-sweep/launch: nccl-sweep
                     nccl-sweep/role: worker
+                namespaceSelector: {}
                 topologyKey: kubernetes.io/hostname

@@ -66,6 +66,8 @@ spec:
       annotations:
         sidecar.istio.io/inject: 'false'
         linkerd.io/inject: disabled
+        karpenter.sh/do-not-disrupt: 'true'
+        cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
         k8s.v1.cni.cncf.io/networks: hostdevice-net,hostdevice-net,hostdevice-net,hostdevice-net,hostdevice-net,hostdevice-net,hostdevice-net,hostdevice-net
     spec:
       restartPolicy: Always
@@ -140,6 +142,6 @@ spec:
           requiredDuringSchedulingIgnoredDuringExecution:
           - labelSelector:
               matchLabels:
-                nccl-sweep/launch: nccl-sweep
                 nccl-sweep/role: worker
+            namespaceSelector: {}
             topologyKey: kubernetes.io/hostname

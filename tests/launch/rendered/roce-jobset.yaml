@@ -62,6 +62,8 @@ spec:
             annotations:
               sidecar.istio.io/inject: 'false'
               linkerd.io/inject: disabled
+              karpenter.sh/do-not-disrupt: 'true'
+              cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
               k8s.v1.cni.cncf.io/networks: roce-net
           spec:
             restartPolicy: Never
@@ -129,6 +131,6 @@ spec:
                 requiredDuringSchedulingIgnoredDuringExecution:
                 - labelSelector:
                     matchLabels:
-                      nccl-sweep/launch: nccl-sweep
                       nccl-sweep/role: worker
+                  namespaceSelector: {}
                   topologyKey: kubernetes.io/hostname

@@ -65,6 +65,8 @@ spec:
       annotations:
         sidecar.istio.io/inject: 'false'
         linkerd.io/inject: disabled
+        karpenter.sh/do-not-disrupt: 'true'
+        cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
     spec:
       restartPolicy: Never
       terminationGracePeriodSeconds: 10
@@ -123,7 +125,7 @@ spec:
           requiredDuringSchedulingIgnoredDuringExecution:
           - labelSelector:
               matchLabels:
-                nccl-sweep/launch: nccl-sweep
                 nccl-sweep/role: worker
+            namespaceSelector: {}
             topologyKey: kubernetes.io/hostname
       subdomain: nccl-sweep

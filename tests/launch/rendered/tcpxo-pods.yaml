@@ -53,6 +53,8 @@ metadata:
   annotations:
     sidecar.istio.io/inject: 'false'
     linkerd.io/inject: disabled
+    karpenter.sh/do-not-disrupt: 'true'
+    cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
     devices.gke.io/container.tcpxo-daemon: |
       - path: /dev/nvidia0
       - path: /dev/nvidia1
@@ -155,8 +157,8 @@ spec:
       requiredDuringSchedulingIgnoredDuringExecution:
       - labelSelector:
           matchLabels:
-            nccl-sweep/launch: nccl-sweep
             nccl-sweep/role: worker
+        namespaceSelector: {}
         topologyKey: kubernetes.io/hostname
   initContainers:
   - name: tcpxo-daemon
@@ -210,6 +212,8 @@ metadata:
   annotations:
     sidecar.istio.io/inject: 'false'
     linkerd.io/inject: disabled
+    karpenter.sh/do-not-disrupt: 'true'
+    cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
     devices.gke.io/container.tcpxo-daemon: |
       - path: /dev/nvidia0
       - path: /dev/nvidia1
@@ -312,8 +316,8 @@ spec:
       requiredDuringSchedulingIgnoredDuringExecution:
       - labelSelector:
           matchLabels:
-            nccl-sweep/launch: nccl-sweep
             nccl-sweep/role: worker
+        namespaceSelector: {}
         topologyKey: kubernetes.io/hostname
   initContainers:
   - name: tcpxo-daemon

@@ -67,6 +67,8 @@ spec:
                 annotations:
                   sidecar.istio.io/inject: 'false'
                   linkerd.io/inject: disabled
+                  karpenter.sh/do-not-disrupt: 'true'
+                  cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
               spec:
                 restartPolicy: Never
                 terminationGracePeriodSeconds: 10
@@ -125,8 +127,8 @@ spec:
                     requiredDuringSchedulingIgnoredDuringExecution:
                     - labelSelector:
                         matchLabels:
-                          nccl-sweep/launch: nccl-sweep
                           nccl-sweep/role: worker
+                      namespaceSelector: {}
                       topologyKey: kubernetes.io/hostname
 ---
 apiVersion: trainer.kubeflow.org/v1alpha1
