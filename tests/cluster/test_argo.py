@@ -1,21 +1,19 @@
-"""Argo's objects against `argo lint` and a real API server with Argo's definitions. No controller runs them."""
+"""What `compile`, `submit` and `schedule` give Argo, against `argo lint` and Argo's definitions."""
 
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import yaml
 
-from tests.cluster.waiting import wait_until
+from tests.cluster.argo import ARGO, install_definitions
 from tests.conftest import ROOT
 
 COMPILED = ROOT / "pipelines" / "compiled"
-ARGO = "argoproj.io/v1alpha1"
 
 
-@pytest.fixture
-def argo(crds):
-    crds.install("workflow", "workflowtemplate", "cronworkflow")
+@pytest.fixture(scope="module")
+def argo(cluster, lab):
+    install_definitions(cluster)
 
 
 @pytest.fixture
@@ -69,27 +67,11 @@ def test_submit_needs_the_template_and_can_install_it(lab, command, cluster, nam
     assert len(cluster.api.list(ARGO, "Workflow", namespace)) == 2
 
 
-@pytest.mark.parametrize(
-    ("phase", "verdict", "task", "code", "status", "words"),
-    [
-        ("Succeeded", "warn", "gate", "0", 0, "has the verdict warn"),
-        ("Failed", "fail", "gate", "1", 1, "has the verdict fail"),
-        ("Failed", None, "sweep", "137", 3, "broke off"),
-    ],
-)
-def test_waiting_exits_by_the_verdict(command, cluster, namespace, phase, verdict, task, code, status, words):
-    def end_as_the_controller_would():
-        wait_until(lambda: cluster.api.list(ARGO, "Workflow", namespace), "the workflow")
-        node = {"id": "n", "name": "n", "type": "Pod", "templateName": task, "outputs": {"exitCode": code}}
-        outputs = {"parameters": [{"name": "verdict", "value": verdict}]} if verdict else {}
-        (workflow,) = cluster.api.list(ARGO, "Workflow", namespace)
-        cluster.api.patch(workflow, {"status": {"phase": phase, "nodes": {"n": node}, "outputs": outputs}})
-
-    with ThreadPoolExecutor() as pool:
-        ending = pool.submit(end_as_the_controller_would)
-        done = command("submit", "--compiled", COMPILED, "--wait")
-    ending.result()
-    assert (done.returncode, words in done.stderr) == (status, True), done.stderr
+def test_a_parameter_that_compile_fixed_is_refused(command, invoke, cluster, namespace, tmp_path):
+    assert invoke("compile", "--image", "registry.example/steps:1", "--out", tmp_path).returncode == 0
+    done = command("submit", "--compiled", tmp_path, "--param", "steps_image=registry.example/steps:2")
+    assert (done.returncode, "steps_image: is fixed" in done.stderr) == (2, True), done.stderr
+    assert cluster.api.list(ARGO, "Workflow", namespace) == []
 
 
 def test_schedule_makes_and_then_updates_one_cron_workflow(command, cluster, namespace):

@@ -3,7 +3,7 @@
 set -euo pipefail
 . "$(dirname "$0")/common.sh"
 
-DEBIAN_PACKAGES="buildah busybox catatonit containerd containernetworking-plugins iproute2 iptables
+DEBIAN_PACKAGES="buildah catatonit containerd containernetworking-plugins iproute2 iptables
   openmpi-bin openssh-client openssh-server openssl procps runc"
 KUBERNETES=1.34.3
 
