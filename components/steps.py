@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from .core.findings import Finding
-from .core.updates import Progress
+from .core.updates import Progress, Update
 from .interrupts import interrupted_at
 from .launch import local
 from .model.config import Config
@@ -57,9 +57,11 @@ def preflight(
         if planned.config.launcher == "local":
             local.preflight(planned, recorder, root)
         else:
+            from .analysis.coverage import unchecked_findings
             from .launch import cluster
 
             cluster.preflight(planned, recorder)
+            recorder.apply(Update(findings=list(unchecked_findings(recorder.record))))
 
 
 def sweep(

@@ -13,6 +13,15 @@ SAMPLE_ONLY = "sample-only"
 _WEEK = timedelta(days=7)
 
 
+def unchecked_findings(record: Record) -> Iterator[Finding]:
+    """Of a finished preflight. If a sweep follows, its own coverage replaces this."""
+    groups = record.groups()
+    checked, selected = sum(len(g.facts) for g in groups), sum(len(g.selected_nodes) for g in groups)
+    if 0 < 2 * checked < selected:
+        fix = "See the other findings for what kept them out, or leave them out of the selection."
+        yield Finding(code=LOW_COVERAGE, status="warn", message="Most of the selected nodes were not checked.", fix=fix)
+
+
 def coverage_findings(record: Record) -> Iterator[Finding]:
     """Of a finished sweep, all groups together. A node that was swept alone has not used its network."""
     groups = record.groups()

@@ -15,6 +15,7 @@ _Text = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
 _MPIRUN_OWNED = {
     r"--?(n|np|N|c|npernode|rank-by|map-by[ =]node.*)": "sweep.ranks_per_node",
     r"--?(H|host|hostfile|machinefile|rankfile|app)|:|plm_(rsh|ssh)_agent": "nodes",
+    r"-x NCCL_(ALGO|PROTO)(?==)": "sweep.algorithms and sweep.protocols",
 }
 _PROGRAM_OWNED = {
     r"-b.*|--minbytes": "sweep.min_bytes",

@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
+from nccl_sweep.components import steps
 from nccl_sweep.components.model.plan import read_plan, write_plan
 from tests.cluster.cluster import GPU
 from tests.cluster.runs import ALONE, Runs, assert_swept, explain, only
@@ -29,6 +30,18 @@ def test_a_mixed_selection_is_swept_in_groups(runs, cluster, nodes, leftovers):
     assert first.selected_nodes == [one, two, four, "ghost"]
     assert (only(first, "node-skipped").node, only(first, "node-missing").node) == (four, "ghost")
     assert leftovers(runs.namespace) == []
+
+
+def test_a_run_that_most_nodes_are_kept_from_is_no_pass(runs, cluster, nodes):
+    for node in cluster.nodes[1:3]:
+        nodes.cordon(node)
+    checked = runs.preflight(ALONE, nodes=3)
+    runs.sweep()
+    steps.analyze(runs.folder / "plan.json", runs.record_path, runs.record_path)
+
+    assert (checked.verdict, runs.record().verdict) == ("incomplete", "incomplete"), explain(runs.record())
+    assert "not checked" in only(checked, "low-coverage").message
+    assert "no pair of nodes" in only(runs.record(), "low-coverage").message
 
 
 def test_the_node_swept_longest_ago_is_preferred_and_one_short_of_gpus_is_left_out(runs, cluster, nodes):
