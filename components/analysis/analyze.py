@@ -172,6 +172,8 @@ def _judge(record: Record, precedent: Precedent | None, rules: Rules, notes: lis
     for group in record.groups():
         standards, earlier = standards_of(group), group.assessment
         group.findings = [finding for finding in group.findings if finding.code not in replaced]
+        if group.source:
+            group.findings = [finding for finding in group.findings if finding.code != "socket-fallback"]
         group.findings += _wrong_values(group)
         group.assessment, found = rate_group(group, standards, rules.must_confirm)
         losses = judge_losses(group, group.assessment, precedent or Precedent(), rules)

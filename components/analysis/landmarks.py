@@ -1,7 +1,7 @@
 """Describing each curve of a run: its landmarks, its ceiling, and a published figure beside it."""
 
 from ..core import curves
-from ..core.ceiling import BEYOND_SHARE, Wire, algorithm_that_ran, ceiling_gb_per_s, wire_rate_gb_per_s
+from ..core.ceiling import BEYOND_SHARE, Wire, algorithm_that_ran, ceiling_gb_per_s, describe_limit, wire_rate_gb_per_s
 from ..core.cells import UNKNOWN
 from ..core.collectives import NCCL_NAMES
 from ..core.losses import SCALING
@@ -38,7 +38,7 @@ def describe_curve(series: Series, points: Points, standards: Standards, among: 
         half_size_bytes=curves.half_size_bytes(points, plateau) if plateau else None,
         dips=[Dip(size_bytes=s, busbw_gb_per_s=busbw[s], depth=depth) for s, depth in curves.dips(points).items()],
         ceiling=_ceiling(standards.wire, series, points, best) if standards.wire and best else None,
-        published=find_published(standards.machine, series, points) if standards.machine else None,
+        published=find_published(standards, series, points),
     )
 
 
@@ -60,4 +60,4 @@ def _ceiling(wire: Wire, series: Series, points: Points, busbw: float) -> Ceilin
         )
     elif series.collective == "sendrecv":
         note = "NCCL gives one pair of ranks few channels, so sendrecv often stays far below the wire rate."
-    return Ceiling(busbw_gb_per_s=ceiling, source=str(wire), share=busbw / ceiling, note=note)
+    return Ceiling(busbw_gb_per_s=ceiling, source=describe_limit(wire, series), share=busbw / ceiling, note=note)

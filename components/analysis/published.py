@@ -12,6 +12,7 @@ from ..core.series import Points, Series
 from ..model.assessment import Published
 from ..model.section import Size
 from ..preflight.policy import Machine
+from .standards import Standards
 
 
 class _Row(BaseModel):
@@ -34,8 +35,18 @@ def published_table() -> dict[str, list[_Row]]:
     return TypeAdapter(dict[str, list[_Row]]).validate_python(yaml.safe_load(text))
 
 
-def find_published(machine: Machine, series: Series, points: Points) -> Published | None:
+def _has_its_fabric(machine: Machine, standards: Standards) -> bool:
+    """A site may have chosen TCP, or have said that its machines have fewer or slower ports."""
+    own, usual = standards.policy.expected, machine.expected
+    ports = ((own.rdma_ports, usual.rdma_ports), (own.rdma_rate_gbit_per_s, usual.rdma_rate_gbit_per_s))
+    return standards.policy.fabric in ("", *machine.fabrics) and not any(a and b and a < b for a, b in ports)
+
+
+def find_published(standards: Standards, series: Series, points: Points) -> Published | None:
     """Only where the collective, the algorithm, the node count, the ranks and the size all match."""
+    machine = standards.machine
+    if not machine or (series.node_count != 1 and not _has_its_fabric(machine, standards)):
+        return None
     if series.protocol != "default" or series.ranks != (series.node_count or 0) * (machine.expected.gpus or 0):
         return None
     rows = [row for row in published_table().get(machine.name, []) if row.covers(series)]

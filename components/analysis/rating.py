@@ -1,9 +1,10 @@
 """Is this number good? By the hardware's ceiling, a published figure and the site's floors, with no earlier run."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from ..core.ceiling import GOOD_SHARE, FabricReading, read_fabric
+from ..core.ceiling import FAIL_SHARE, GOOD_SHARE, FabricReading, describe_limit, read_fabric
+from ..core.curves import alarming_dips, dips
 from ..core.findings import Finding, FindingStatus
 from ..core.floors import Reading, applies, read_again, read_floor
 from ..core.losses import best_repeats_us
@@ -18,6 +19,7 @@ from .standards import Standards, machine_name
 from .wording import figure, label, rate, scale, unknown_choices
 
 _NEAR_PUBLISHED = 0.8  # published figures are from good days, and leave out many conditions
+_CEILING_STATUS: dict[str, FindingStatus] = {"good": "pass", "slow": "warn", "broken": "fail"}
 _SEARCH = "`locate: always` searches for a slow node or link."
 
 
@@ -40,12 +42,13 @@ def rate_group(group: Record, standards: Standards, must_confirm: bool) -> tuple
         return Assessment(summary="Nothing was measured, so there is no number to judge.", curves=curves), []
     opinions = [
         *_by_floors(group, standards, curves, every, must_confirm),
-        *_by_ceiling(standards, main),
+        *_by_ceiling(group, standards, main),
         *_by_published(curves[: len(main)]),
     ]
+    opinions.sort(key=lambda opinion: not (opinion.finding and opinion.finding.status == "fail"))
     findings = [opinion.finding for opinion in opinions if opinion.finding]
     if group.backend != "gloo" and not group.site.shared_gpu:
-        findings += _dips(curves[: len(main)])
+        findings += [*_dips(curves[: len(main)], main), *_imported_on_sockets(group, standards)]
     rating, words = _overall(opinions, group, standards, curves[0])
     return Assessment(rating=rating, summary=f"{_result(curves[0], main)} {words}", curves=curves), findings
 
@@ -91,19 +94,24 @@ def _result(curve: Curve, main: Mapping[Series, Points]) -> str:
     return f"{subject} takes {figure(largest.time_us or 0)} µs at {format_size(largest.size_bytes)}."
 
 
-def _by_ceiling(standards: Standards, main: Mapping[Series, Points]) -> Iterator[_Opinion]:
-    reading = read_fabric(standards.wire, main) if standards.wire else None
-    if reading is None:
+def _by_ceiling(group: Record, standards: Standards, main: Mapping[Series, Points]) -> Iterator[_Opinion]:
+    if not standards.wire or not (reading := read_fabric(standards.wire, main)):
         return
-    sentence = _fabric_sentence(reading, str(standards.wire))
-    status: FindingStatus = "pass" if reading.outcome == "good" else "warn" if reading.outcome == "slow" else "unknown"
+    sentence = _fabric_sentence(reading, describe_limit(standards.wire, reading.series))
+    status = _CEILING_STATUS.get(reading.outcome, "unknown")
+    again_us = best_repeats_us(reading.series, group.repeat_measurements, group.nodes).get(reading.size_bytes)
+    if status == "fail" and again_us and not reading.stays_broken(main[reading.series], again_us):
+        status, sentence = "warn", f"{sentence} It was faster when measured again."
+    check = f"Check that NCCL used the fabric, with GPUDirect and every NIC. {_SEARCH}"
     fix = {
-        "slow": f"Check that NCCL used the fabric, with GPUDirect and every NIC. {_SEARCH}",
+        "slow": check,
+        "broken": check,
         "rising": "Raise sweep.max_bytes until the curve levels off.",
         "not-ring": "Add ring to sweep.algorithms, or run nccl-tests with NCCL_ALGO=Ring.",
+        "pcie": "Compare it with one node alone. `floors` or a history can hold it to what these nodes usually do.",
     }.get(reading.outcome)
     finding = Finding(code="below-ceiling", status=status, message=sentence, fix=fix)
-    yield _Opinion("good" if status == "pass" else "slow" if status == "warn" else "unknown", sentence, finding)
+    yield _Opinion("good" if status == "pass" else "unknown" if status == "unknown" else "slow", sentence, finding)
 
 
 def _fabric_sentence(reading: FabricReading, source: str) -> str:
@@ -113,25 +121,44 @@ def _fabric_sentence(reading: FabricReading, source: str) -> str:
     return {
         "good": f"{seen}.",
         "slow": f"{seen}; a healthy fabric gives {GOOD_SHARE:.0%} or more.",
+        "broken": f"{seen}; under {reading.fail_share:.0%} fails.",
         "rising": f"{seen}, but had not levelled off, and may gain with larger sizes.",
         "not-ring": f"{seen}, but Tree and NVLS can pass the wire rate, so only a Ring sweep can vouch for the fabric.",
+        "pcie": f"{seen}, but these GPUs talk through PCIe and the CPUs, which may be what limits it.",
         "beyond": f"{seen}, so its traffic takes another way, such as NVLink between nodes, or there are more NICs.",
     }[reading.outcome]
+
+
+def _imported_on_sockets(group: Record, standards: Standards) -> Iterator[Finding]:
+    """A sweep of our own reads its logs itself."""
+    fabric = standards.policy.fabric
+    if not group.source or group.software.transport != "socket" or len(group.nodes) < 2 or fabric == "tcp":
+        return
+    known = fabric or standards.machine or standards.wire
+    expected = "the nodes have a faster fabric" if known else "RDMA is many times faster, if the cluster has it"
+    yield Finding(
+        code="socket-fallback",
+        status="fail" if known else "warn",
+        message=f"NCCL uses TCP sockets between nodes; {expected}.",
+        fix="`nccl-sweep diagnose` on this file may say why. If sockets are meant, add --set fabric=tcp.",
+    )
 
 
 def _by_published(curves: list[Curve]) -> Iterator[_Opinion]:
     matches = [(curve, curve.published) for curve in curves if curve.published]
     if not matches:
         return
-    low = [match for match in matches if match[1].share < _NEAR_PUBLISHED]
+    low = sorted((match for match in matches if match[1].share < _NEAR_PUBLISHED), key=lambda match: match[1].share)
     curve, published = (low or matches)[0]
+    # Where there is a ceiling, that says whether the run fails.
+    broken = all(other.share < FAIL_SHARE and not own.ceiling for own, other in matches)
     sentence = (
         f"{curve.series.name} at {format_size(published.size_bytes)} is {published.share:.0%} of the "
         f"{rate(published.busbw_gb_per_s)} published for this machine ({published.conditions})."
     )
     finding = Finding(
         code="below-published",
-        status="warn" if low else "pass",
+        status="fail" if broken else "warn" if low else "pass",
         message=sentence,
         fix=f"Compare versions and settings with the source's. {_SEARCH}" if low else None,
         evidence=[published.source],
@@ -201,15 +228,22 @@ def _floor_opinion(first: Reading, group: Record, points: Mapping[Series, Points
     return _Opinion("good" if status == "pass" else "slow", sentence, finding)
 
 
-def _dips(curves: list[Curve]) -> Iterator[Finding]:
+def _dips(curves: list[Curve], points: Mapping[Series, Points]) -> Iterator[Finding]:
     """Only in what jobs get: a forced algorithm is expected to be poor at some sizes."""
-    dipping = [curve for curve in curves if curve.dips and not curve.series.forced]
+    dipping = [(curve, found) for curve in curves if not curve.series.forced and (found := _real_dips(curve, points))]
     if dipping:
-        curve = max(dipping, key=lambda curve: max(dip.depth for dip in curve.dips))
-        sizes = listed((f"{dip.depth:.0%} at {format_size(dip.size_bytes)}" for dip in curve.dips), 4)
+        curve, found = max(dipping, key=lambda pair: max(pair[1].values()))
+        sizes = listed((f"{depth:.0%} at {format_size(size)}" for size, depth in found.items()), 4)
         yield Finding(
             code="bandwidth-dip",
             status="warn",
             message=f"{curve.label} falls below its bandwidth at smaller sizes: by {sizes}.",
             fix="If it repeats, NCCL changes algorithm or protocol too early; sweep both, and see `nccl-sweep tune`.",
         )
+
+
+def _real_dips(curve: Curve, points: Mapping[Series, Points]) -> dict[int, float]:
+    """In place and out of place are two measurements of one size. A dip that only one of them has is noise."""
+    twin = points.get(replace(curve.series, in_place=not curve.series.in_place), {})
+    found = alarming_dips(points[curve.series], curve.series.ranks)
+    return {size: depth for size, depth in found.items() if size not in twin or size in dips(twin)}

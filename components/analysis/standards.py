@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pydantic import BaseModel, ValidationError
 
 from ..core.ceiling import Wire, find_wire
+from ..core.fabric_detection import AUTO, detect_fabric
 from ..core.reference import Limit
 from ..model.config import Config
 from ..model.errors import InputError
@@ -58,12 +59,22 @@ def standards_of(group: Record) -> Standards:
         raise InputError(f"run {group.run_id}: config.{place}: {error['msg']}; give a run.json as written") from None
     # Ranks that share a GPU, or that run on CPUs, use none of the hardware that the figures are for.
     real = group.backend != "gloo" and not group.site.shared_gpu
-    policy = to_policy(group.site.fabric or recorded.fabric, recorded.machine, recorded.expect, recorded.checks)
+    policy = to_policy(_fabric(group, recorded.fabric), recorded.machine, recorded.expect, recorded.checks)
+    policy = replace(policy, fabric=detect_fabric(group.facts, policy))
     swept = set(group.nodes)
     facts = [node for node in group.facts if node.node in swept]
     return Standards(
         policy=policy,
         floors=to_limits(recorded.floors),
         machine=machine_row(recorded.machine or group.site.machine_type) if real else None,
-        wire=find_wire(policy, group.site.machine_type, facts) if real else None,
+        wire=find_wire(policy, group.site.machine_type, facts, group.software.gpu) if real else None,
     )
+
+
+def _fabric(group: Record, configured: str) -> str:
+    """What is written goes before what the run found. Where there are no nodes to look at, it is not known."""
+    if configured and configured != AUTO:
+        return configured
+    if group.site.fabric not in (None, "tcp", AUTO) or (group.site.fabric == "tcp" and not configured):
+        return group.site.fabric or ""
+    return AUTO if group.facts else ""

@@ -11,6 +11,10 @@ _FLAT_GAIN = 0.07  # for each doubling of the size; by latency plus size over ba
 _PAST_PAUSES_US, _PAST_PAUSES_BYTES = 5000, 1 << 30
 _DIP = 0.25
 _DIP_FROM_BYTES = 64 << 10
+# Healthy clusters dip where NCCL changes protocol or algorithm: in published runs by up to 43% at sizes under
+# 2 MiB for each rank, and by 31% above. Under 4 MiB, one late operation makes a dip of any depth.
+_ALARM_FROM_BYTES, _PAST_CHANGES_BYTES_PER_RANK = 4 << 20, 2 << 20
+_DEEP_AMID_CHANGES, _DEEP, _WIDE_SIZES = 0.75, 0.45, 3
 
 
 def bandwidths(points: Points) -> dict[int, float]:
@@ -58,3 +62,14 @@ def dips(points: Points) -> dict[int, float]:
             found[size] = 1 - value / best
         best = max(best, value)
     return found
+
+
+def alarming_dips(points: Points, ranks: int | None) -> dict[int, float]:
+    """Those that are deeper or wider than healthy clusters show."""
+    found = {size: depth for size, depth in dips(points).items() if size >= _ALARM_FROM_BYTES}
+    sizes = [size for size in bandwidths(points) if size >= 0.99 * _PAST_CHANGES_BYTES_PER_RANK * (ranks or 8)]
+    runs = (sizes[start : start + _WIDE_SIZES] for start in range(len(sizes) - _WIDE_SIZES + 1))
+    wide = {size for run in runs if all(size in found for size in run) for size in run}
+    return {
+        s: depth for s, depth in found.items() if s in wide or depth > (_DEEP if s in sizes else _DEEP_AMID_CHANGES)
+    }

@@ -26,6 +26,7 @@ def fabric_ports(
     named = [port for port in ports if selection.selects(port.device, port.port)]
     if len(named) >= (count or 1):
         ports = named
+    ports = _beside_gpus(ports, facts, count)
     # Where there are no more than expected, InfiniBand ports have no other job. Ethernet ones always may.
     if count and (len(ports) == count or (fabric == "infiniband" and len(ports) < count)):
         return ports
@@ -38,13 +39,70 @@ def fabric_ports(
     gpus = facts.gpu_count or _USUAL_GPU_COUNT
     short = -len(good) % gpus  # of as many ports for each GPU
     cabled = [port for port in suspects if not _spare_socket(port, good)]
+    needed = _last_on_their_switch(cabled, sound, facts, count)
     if count:
-        chosen = (good + _take(suspects, count - len(good), main, good) + other_models)[:count]
+        others = [port for port in suspects if port not in needed]
+        stand_ins = _take(others, count - len(needed) - len(good), main, good)
+        chosen = (needed + _one_switch_after_another(good, facts) + stand_ins + other_models)[:count]
     elif good and gpus > 1 and (not short or short < min(len(good), len(cabled))):
-        chosen = good + _take(cabled, short, main, good)
+        chosen = good + (needed or _take(cabled, short, main, good))
+    elif len(good) > gpus > 1 and short > len(cabled):  # some of the good ones serve storage, and so may these
+        chosen = good + needed
     else:
         chosen = good + cabled + other_models
     return [port for port in ports if port in chosen]
+
+
+def doubtful_ports(facts: NodeFacts, chosen: list[Port]) -> list[Port]:
+    """Ports that are down or slow where like ones work beyond the fabric's, so that either may be the fabric's.
+
+    Only the PCI topology or NCCL_IB_HCA can tell them apart.
+    """
+    models = {(port.kind, adapter_model(port)) for port in chosen}
+    alike = [port for port in _without_spare_functions(facts.ports or []) if (port.kind, adapter_model(port)) in models]
+    selection = parse_selection("NCCL_IB_HCA", facts.settings.get("NCCL_IB_HCA", ""))
+    alike = _beside_gpus([port for port in alike if selection.selects(port.device, port.port)], facts, None)
+    full_rate = _best_rate(chosen)
+    good = [port for port in alike if port.active and (port.rate_gbit_per_s or full_rate) >= full_rate]
+    poor = [port for port in alike if port not in good and port not in chosen and not _spare_socket(port, good)]
+    gpus = facts.gpu_count or _USUAL_GPU_COUNT
+    return poor if len(good) > len(chosen) or (len(good) > gpus and len(good) % gpus) else []
+
+
+def gpu_switch(port: Port, facts: NodeFacts) -> str | None:
+    """The root port of the PCIe switch that the port shares with a GPU, if it shares one."""
+    bus = (port.pci_address or "").rpartition(":")[0]  # an SR-IOV function is on its adapter's bus
+    own = next((d.root_port for d in facts.pci or [] if d.kind != "gpu" and d.address.rpartition(":")[0] == bus), None)
+    return own if own in _gpu_switches(facts) else None
+
+
+def _gpu_switches(facts: NodeFacts) -> list[str]:
+    return [gpu.root_port for gpu in facts.pci_devices("gpu") if gpu.root_port]
+
+
+def _beside_gpus(ports: list[Port], facts: NodeFacts, count: int | None) -> list[Port]:
+    """NCCL gives each GPU its nearest ports. Where most GPUs have some on their switch, the others serve storage."""
+    switches = [gpu_switch(port, facts) for port in ports]
+    near = [port for port, switch in zip(ports, switches, strict=True) if switch]
+    gpus = _gpu_switches(facts)
+    served = sum(switch in switches for switch in gpus)
+    if 2 * served <= len(gpus) or (len(near) < (count or 0) and len(near) % len(gpus) == 0):
+        return ports
+    return near
+
+
+def _last_on_their_switch(suspects: list[Port], good: list[Port], facts: NodeFacts, count: int | None) -> list[Port]:
+    """A GPU whose switch has no working port needs the one that is there, however many work elsewhere."""
+    switches = set(_gpu_switches(facts))
+    if count and count < len(switches):  # then not every GPU is meant to have one
+        return []
+    bare = switches - {gpu_switch(port, facts) for port in good} if suspects else set()
+    return list({switch: port for port in reversed(suspects) if (switch := gpu_switch(port, facts)) in bare}.values())
+
+
+def _one_switch_after_another(ports: list[Port], facts: NodeFacts) -> list[Port]:
+    switches = [gpu_switch(port, facts) for port in ports]
+    return [ports[i] for i in sorted(range(len(ports)), key=lambda i: switches[:i].count(switches[i]))]
 
 
 def adapter_model(port: Port) -> tuple[str | None, str, bool]:
@@ -103,9 +161,9 @@ def _take(suspects: list[Port], count: int, ports: list[Port], good: list[Port])
 
 def _spare_socket(port: Port, good: list[Port]) -> bool:
     """The second port of a card often has no cable. Where both are cabled, the good ones show it."""
-    cards = Counter(_card(other) for other in good)
-    return port.state == "DOWN" and _card(port) in cards and max(cards.values()) == 1
+    cards = Counter(card(other) for other in good)
+    return port.state == "DOWN" and card(port) in cards and max(cards.values()) == 1
 
 
-def _card(port: Port) -> str:
+def card(port: Port) -> str:
     return port.pci_address.partition(".")[0] if port.pci_address else port.device

@@ -26,6 +26,7 @@ _MAX_EXCERPTS = 8
 class Circumstances:
     fabric: str
     swept: list[str]  # the nodes that were not left out
+    fabric_in_doubt: bool = False  # it is `tcp` for want of any other, though the nodes may have RDMA adapters
     shared_gpu: bool = False
     broke: bool = False  # a cell hung or failed, a node was left out, or the launch was cut short
     lost_a_rank: bool = False  # one crashed or hung, or its node was lost, which explains its peers' network errors
@@ -49,6 +50,9 @@ def diagnose_sweep(summary: LogSummary, run: Circumstances) -> Update:
     ]
     if run.expects_rdma and swept.several_nodes:
         findings += _fabric_findings(swept, run)
+    elif run.fabric_in_doubt and swept.several_nodes and not run.shared_gpu and (nodes := on_sockets(swept)):
+        expected = "no RDMA fabric was recognised on the nodes, so write `fabric` to say whether they have one"
+        findings.append(replace(socket_finding(swept, nodes, "unknown", expected), node=None))
     if swept.transport and (seen := transport_finding(swept)).status == "pass" and not findings:
         findings.append(seen)
     # The settings in a log are a mixture of every cell's.
@@ -98,7 +102,10 @@ def _symptom_findings(symptom: Symptom, cause: Symptom | None, logs: LogSummary,
 
 def _fabric_findings(swept: LogSummary, run: Circumstances) -> list[Finding]:
     expected = f"the fabric is {run.fabric}, so these figures do not measure it"
-    findings = [socket_finding(swept, [node], "fail", expected) for node in on_sockets(swept)]
+    nodes = on_sockets(swept)
+    # Where every node fell back, the pods or the settings are at fault, and no node is blamed.
+    blamed = [nodes] if len(nodes) == len(run.swept) else [[node] for node in nodes]
+    findings = [socket_finding(swept, hosts, "fail", expected) for hosts in blamed]
     return findings + [gpudirect_finding(swept, [node]) for node in without_gpudirect(swept)]
 
 

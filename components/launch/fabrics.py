@@ -1,9 +1,11 @@
 """What each fabric adds to a worker's pod template."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+from ..core.fabric_detection import AUTO
+from ..model.expect import machine_row
 from .fragments import env_entries, host_path, in_container, requesting
 from .kinds import Object
 from .spec import Launch
@@ -61,6 +63,10 @@ def _rdma_resource(launch: Launch) -> str | None:
         return rdma.resource
     if allocatable is None:
         return _USUAL_SHARED_DEVICE
+    return _offered_rdma(allocatable)
+
+
+def _offered_rdma(allocatable: Mapping[str, int]) -> str | None:
     offered = (name for name in sorted(allocatable) if allocatable[name])
     return next((name for name in offered if name == _HOST_DEVICE or name.startswith(_SHARED_DEVICE_PREFIX)), None)
 
@@ -146,10 +152,26 @@ _NCCL_PROFILE = (
     'source "$NCCL_LIB_DIR/nccl-env-profile.sh" && exec "$@"'
 )
 
-FABRICS = {
+FABRICS: dict[str, Fabric] = {
+    AUTO: Fabric(_NVIDIA_IMAGE, lambda launch: fabric_of(launch).patches(launch)),
     "tcp": Fabric(_NVIDIA_IMAGE, lambda launch: []),
     "infiniband": Fabric(_NVIDIA_IMAGE, _rdma),
     "roce": Fabric(_NVIDIA_IMAGE, _rdma),
     "efa": Fabric(_AWS_IMAGE, _efa),
     "tcpxo": Fabric(_NVIDIA_IMAGE, _tcpxo, ("bash", "-c", _NCCL_PROFILE, "nccl-sweep")),
 }
+
+
+def fabric_of(launch: Launch) -> Fabric:
+    """Where preflight has not told what `auto` is, the nodes' resources do, or else the configuration."""
+    config, allocatable, rdma = launch.config, launch.hardware.allocatable or {}, launch.settings.rdma
+    if config.fabric != AUTO:
+        return FABRICS[config.fabric]
+    if config.sweep.backend == "gloo" or launch.settings.gpus_per_node == 0:
+        return FABRICS["tcp"]
+    if allocatable.get(_EFA):
+        return FABRICS["efa"]
+    if rdma.resource or rdma.networks or rdma.host_devices or _offered_rdma(allocatable):
+        return FABRICS["infiniband"]  # RoCE needs the same
+    machine = machine_row(config.machine or launch.hardware.instance_type)
+    return FABRICS[machine.fabrics[0] if machine else "tcp"]

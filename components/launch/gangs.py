@@ -3,8 +3,10 @@
 import dataclasses
 from collections.abc import Callable, Sequence
 
+from ..core.fabric_detection import AUTO
 from ..core.findings import Finding
 from ..core.orders import Orders
+from ..core.software import Software
 from ..core.updates import Update
 from ..model.config import Config
 from ..model.plan import Plan
@@ -32,13 +34,14 @@ from .nodes import (
 from .placement import among, hardware_of, on_new_nodes, priority_class
 from .render import sweep_objects
 from .spec import Launch
-from .template import worker_template
+from .template import image, worker_template
 from .troubles import trouble
 
 Tell = Callable[[Update], None]
 
 
 def sweep_group(api: Api, plan: Plan, group: Record, tell: Tell) -> None:
+    plan = _with_fabric(plan, group.site.fabric)
     config = plan.config
     present = {node.name: node for node in select_nodes(api, config)}
     members = [present[name] for name in group.selected_nodes if name in present]
@@ -54,6 +57,7 @@ def sweep_group(api: Api, plan: Plan, group: Record, tell: Tell) -> None:
         tolerations=tolerations(config, members),
         priority_class=priority_class(api, config),
     )
+    tell(Update(software=Software(image=image(launch))))  # the default one goes with the fabric
     candidates = _candidates(launch, alike, group, tell)
     if len(candidates) >= launch.minimum:
         launch = among(launch, candidates, plan.last_swept)
@@ -64,6 +68,15 @@ def sweep_group(api: Api, plan: Plan, group: Record, tell: Tell) -> None:
         tell(Update(findings=[trouble("no-capacity", f"{counts}, and nodes.min is {launch.minimum}")]))
         return
     _sweep(api, plan, launch, candidates, group, tell)
+
+
+def _with_fabric(plan: Plan, found: str | None) -> Plan:
+    """The workers get the fabric that preflight found. If it found none, they look for themselves."""
+    config = plan.config
+    on_cpus = config.sweep.backend == "gloo" or config.kubernetes.gpus_per_node == 0
+    if config.fabric != AUTO or (found in (None, "tcp") and not on_cpus):
+        return plan
+    return plan.model_copy(update={"config": config.model_copy(update={"fabric": "tcp" if on_cpus else found})})
 
 
 def _candidates(launch: Launch, members: Sequence[Node], group: Record, tell: Tell) -> list[Node]:

@@ -17,7 +17,7 @@ from .workloads import Command, Training
 LauncherName = Literal[
     "local", "job", "pods", "statefulset", "pytorchjob", "mpijob", "mpijob-v1alpha2", "jobset", "trainjob"
 ]
-FabricName = Literal["tcp", "infiniband", "roce", "efa", "tcpxo"]
+FabricName = Literal["auto", "tcp", "infiniband", "roce", "efa", "tcpxo"]
 Seconds = Annotated[float, Field(gt=0, le=30 * 86400)]
 
 
@@ -58,8 +58,8 @@ class Config(Section):
     """The name in reports and history."""
     launcher: LauncherName = "local"
     """What starts the agents: this machine, or a kind of Kubernetes workload."""
-    fabric: FabricName = "tcp"
-    """The network between the nodes."""
+    fabric: FabricName = "auto"
+    """The network between the nodes. `auto` is the one that they have."""
     nodes: Annotated[NodeRange, BeforeValidator(_node_range)] = NodeRange()
     """A number, `all`, or a range."""
     machine: MachineName | None = None

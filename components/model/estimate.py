@@ -9,7 +9,9 @@ from ..core.pacing import DEPTHS, cell_cost_s
 from .config import Config
 
 # Round figures for algorithm bandwidth, good for an estimate of time and nothing else.
-_ASSUMED_GB_PER_S = {"local": 100.0, "infiniband": 100.0, "roce": 100.0, "efa": 50.0, "tcpxo": 80.0, "tcp": 2.0}
+_ASSUMED_GB_PER_S = {
+    "local": 100.0, "auto": 100.0, "infiniband": 100.0, "roce": 100.0, "efa": 50.0, "tcpxo": 80.0, "tcp": 2.0,
+}  # fmt: skip
 _ASSUMED_GLOO_GB_PER_S = 0.5
 _ASSUMED_GPUS = 8
 _START_S = 10.0

@@ -185,7 +185,10 @@ class Kubernetes(Section):
     volume_mounts: list[Named] = []
     """As in a container."""
     privileged: bool = False
-    """Run privileged containers. It also lets preflight read the kernel's log."""
+    """Run privileged workers."""
+    preflight_privileged: bool | None = None
+    """Privileged preflight pods can read Xids and ACS. By default wherever that is allowed, unless the pipeline
+    parameter `worker_image` names the image."""
     host_network: bool = False
     """Run the workers in the node's network."""
     host_mounts: bool | None = None

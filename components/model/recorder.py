@@ -8,9 +8,11 @@ from importlib.metadata import version
 from pathlib import Path
 
 from ..core.codec import encode
+from ..core.fabric_detection import AUTO, detect_fabric
 from ..core.findings import Finding
 from ..core.software import Software, communication_settings
 from ..core.updates import Progress, Update
+from .expect import Expect, to_policy
 from .plan import Plan
 from .record import Record, Site, write_record
 from .verdict import settle
@@ -30,7 +32,11 @@ def new_record(plan: Plan) -> Record:
         started_at=plan.started_at,
         cluster=config.cluster,
         complete=False,
-        site=Site(launcher=config.launcher, fabric=config.fabric, machine_type=config.machine),
+        site=Site(
+            launcher=config.launcher,
+            fabric=None if config.fabric == AUTO else config.fabric,
+            machine_type=config.machine,
+        ),
         software=Software(nccl_sweep=version("nccl-sweep"), settings=communication_settings(config.env)),
         config=config.model_dump(mode="json", include=_RECORDED_SECTIONS) | {"tuning": config.tuning.recorded()},
     )
@@ -81,6 +87,8 @@ def _add(record: Record, update: Update) -> None:
         record.facts = list({facts.node: facts for facts in record.facts + update.facts}.values())
         record.selected_nodes = list(dict.fromkeys(record.selected_nodes + [facts.node for facts in update.facts]))
         record.site.machine_type = record.site.machine_type or update.facts[0].machine_type
+        if record.config.get("fabric") == AUTO:
+            record.site.fabric = _found_fabric(record)
     if update.findings or update.withdrawn:
         kept = {_identity(finding): finding for finding in record.findings}
         for finding in update.withdrawn:
@@ -93,6 +101,13 @@ def _add(record: Record, update: Update) -> None:
     record.training = update.training or record.training
     if update.complete is not None:
         record.complete = update.complete
+
+
+def _found_fabric(record: Record) -> str:
+    """A pod that was given no adapter may not see those that preflight did."""
+    policy = to_policy(AUTO, record.config.get("machine"), Expect(**record.config.get("expect", {})), {})
+    found = detect_fabric(record.facts, policy)
+    return (record.site.fabric or found) if found == "tcp" and record.site.launcher != "local" else found
 
 
 def _identity(finding: Finding) -> tuple[str | None, ...]:

@@ -34,7 +34,7 @@ def check_kernel_log(subject: Subject) -> Iterator[Finding]:
     facts = subject.facts
     if facts.kernel_events is None:
         if facts.gpu_count != 0:
-            fix = "Make /dev/kmsg readable: as root, with CAP_SYSLOG, or in a pod with kubernetes.privileged."
+            fix = "Make /dev/kmsg readable: as root, with CAP_SYSLOG, or in a namespace that admits privileged pods."
             yield found("gpu-xid", "unknown", "The kernel log could not be read for Xid and SXid errors.", fix=fix)
         return
     findings = [finding for event in facts.kernel_events if (finding := _JUDGES[event.kind](event, subject))]

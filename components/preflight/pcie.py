@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ..core.fabric_detection import held_elsewhere
 from ..core.facts import PciDevice, PciLink, Port
 from ..core.findings import Finding, FindingStatus
 from .catalog import found, or_pass
-from .subject import Subject, held_elsewhere
+from .subject import Subject
 
 
 class _Measure(NamedTuple):
@@ -26,7 +27,8 @@ def check_pcie(subject: Subject) -> Iterator[Finding]:
         yield from _links(gpus + nics, _WIDTH, subject)
     elif subject.facts.pci is None and (subject.facts.gpus or subject.ports):
         message = "The PCI devices could not be read, so links, ACS and distances were not checked."
-        yield found("pcie-width", "unknown", message, fix="Mount the host's /sys.")
+        for code in ("pcie-width", "pcie-acs"):
+            yield found(code, "unknown", message, fix="Mount the host's /sys.")
     if nics:
         yield from _links(nics, _SPEED, subject)
     if len(gpus + nics) > 1:
@@ -109,7 +111,7 @@ def _acs(devices: list[PciDevice], subject: Subject) -> Iterator[Finding]:
         if device.acs_bridges
     ]
     if not alarms and any(device.acs_bridges is None for device in devices):
-        fix = "Run with CAP_SYS_ADMIN, as root or in a privileged container."
+        fix = "Run as root or with CAP_SYS_ADMIN; on Kubernetes, in a namespace that admits privileged pods."
         yield found("pcie-acs", "unknown", "The bridges' configuration space could not be read.", fix=fix)
     else:
         yield from or_pass("pcie-acs", alarms, "No bridge above a GPU or an adapter redirects traffic.")

@@ -5,9 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
+from ..core.fabric_detection import held_elsewhere
 from ..core.findings import Finding
 from .catalog import found
-from .subject import Subject, held_elsewhere, majority
+from .subject import Subject, majority
 
 Trait = Callable[[Subject], str | None]
 

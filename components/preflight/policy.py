@@ -26,6 +26,10 @@ class Expected:
     rdma_firmware: str | None = None
     rdma_mtu_bytes: int | None = None
 
+    @property
+    def names_rdma(self) -> bool:
+        return bool(self.rdma_ports or self.rdma_rate_gbit_per_s or self.rdma_firmware or self.rdma_mtu_bytes)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Machine:

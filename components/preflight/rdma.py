@@ -5,23 +5,30 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..core.fabric import RDMA_FABRICS, adapter_model
+from ..core.fabric import RDMA_FABRICS, adapter_model, doubtful_ports
+from ..core.fabric_detection import held_elsewhere
 from ..core.facts import Port
 from ..core.findings import Finding
 from ..core.selection import nccl_integer
 from .catalog import found, or_pass
 from .counters import saturation
-from .subject import Subject, held_elsewhere
+from .subject import Subject
 
-_NAMES: dict[str | None, str] = {"infiniband": "InfiniBand", "roce": "Ethernet (RoCE)", "efa": "EFA"}
+_NAMES: dict[str | None, str] = {"infiniband": "InfiniBand", "roce": "Ethernet (RoCE)", "efa": "EFA", "tcpxo": "TCPXO"}
 _MOUNT_SYS = "Mount the host's /sys, or point --root at a tree that has it."
 _NO_MANAGER = "The cable is live, but no subnet manager has configured the port. Check that one runs and reaches it."
 _DISABLED = "The port is disabled. Enable it on the adapter and on the switch, and check the cable."
 _STATE_FIXES: dict[str | None, str] = {"INIT": _NO_MANAGER, "ARMED": _NO_MANAGER, "Disabled": _DISABLED}
+_GIVE_DEVICES = (
+    "Give the pods the devices, with a device plugin or kubernetes.rdma; on a host, load ib_uverbs. "
+    "To measure sockets on purpose, write `fabric: tcp`."
+)
 _FULL_ROCE_MTU_BYTES = 4200  # 4096 bytes of payload and their headers
 
 
 def check_rdma(subject: Subject) -> Iterator[Finding]:
+    if subject.unconnected:
+        yield _unconnected(subject)
     if subject.fabric not in RDMA_FABRICS:
         return
     active = [port for port in subject.ports if port.active]
@@ -32,6 +39,7 @@ def check_rdma(subject: Subject) -> Iterator[Finding]:
         return
     yield from _count(subject)
     yield from plain
+    yield from _doubtful(subject)
     yield from _device_nodes(subject, active)
     yield from _firmware(subject)
     if subject.fabric == "infiniband":
@@ -39,6 +47,22 @@ def check_rdma(subject: Subject) -> Iterator[Finding]:
     if subject.fabric == "roce":
         yield from _gids(subject, [port for port in active if port.accessible is not False])
         yield from _mtus(subject, [port for port in active if port.mtu_bytes])
+
+
+def _unconnected(subject: Subject) -> Finding:
+    if subject.facts.ports is None:
+        return found("rdma-port-count", "unknown", "/sys/class/infiniband could not be read.", fix=_MOUNT_SYS)
+    message = f"It is built for {_NAMES[subject.unconnected]}, but no such port has a link; expected some."
+    fix = f"If it stands alone, write `fabric: tcp`. With `fabric: {subject.unconnected}`, or other nodes, this fails."
+    return found("rdma-port-state", "warn", message, fix=fix)
+
+
+def _doubtful(subject: Subject) -> Iterator[Finding]:
+    fix = "Check its cable. To tell the fabric's ports from those for storage, list them in NCCL_IB_HCA."
+    for port in doubtful_ports(subject.facts, subject.ports):
+        code, state = ("rdma-port-rate", "is slower") if port.active else ("rdma-port-state", f"is {port.state}")
+        message = f"The port {state}, unlike the others of its model. It may serve the fabric or storage."
+        yield found(code, "warn", message, port.label, fix=fix)
 
 
 def _with_doubt(findings: list[Finding], subject: Subject) -> list[Finding]:
@@ -169,9 +193,13 @@ def _device_nodes(subject: Subject, active: list[Port]) -> Iterator[Finding]:
     if not subject.facts.in_sweep or not active:
         return
     closed, expected = [port for port in active if port.accessible is False], subject.expected.rdma_ports
+    if closed == active:
+        message = "No device node in /dev/infiniband can be opened, so NCCL cannot use the fabric."
+        yield found("rdma-device-node", "fail", message, fix=_GIVE_DEVICES)
+        return
     for port in closed:
         message = "Its device node in /dev/infiniband cannot be opened, so NCCL cannot use it."
-        yield found("rdma-device-node", "fail" if expected or closed == active else "warn", message, port.label)
+        yield found("rdma-device-node", "fail" if expected else "warn", message, port.label)
     if all(port.accessible for port in active):
         yield found("rdma-device-node", "pass", "Every fabric port's device node opens.")
     elif not closed:

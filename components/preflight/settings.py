@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ..core.fabric_detection import held_elsewhere
 from ..core.facts import NodeFacts
 from ..core.findings import Finding
 from ..core.selection import parse_selection
 from ..core.software import communication_settings
 from .catalog import found
-from .subject import Subject, held_elsewhere
+from .subject import Subject
 from .variables import judge_variables
 
 _HCA, _IFNAME = "NCCL_IB_HCA", "NCCL_SOCKET_IFNAME"

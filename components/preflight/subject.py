@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from ..core.codec import encode
 from ..core.fabric import RDMA_FABRICS, fabric_ports
+from ..core.fabric_detection import AUTO, cabled, detect_fabric, fitted_fabric, held_elsewhere
 from ..core.facts import NodeFacts, Port
 from .policy import Expected, Policy, find_machine
 
@@ -25,6 +26,8 @@ class Subject:
     origins: dict[str, str]  # of each expectation
     ports: list[Port]  # the fabric's
     usual_ports: frozenset[str] = frozenset()  # the labels that the fabric's have on most nodes
+    alone: bool = False  # the fabric was detected on a machine by itself, which can run without it
+    unconnected: str | None = None  # the fabric that such a machine is built for, if no port of it has a link
 
     @property
     def on_rdma(self) -> bool:
@@ -47,24 +50,22 @@ def majority(values: Iterable[T | None]) -> T | None:
     return next((value for value, n in known.most_common(1) if known.total() >= 3 and 2 * n > known.total()), None)
 
 
-def held_elsewhere(facts: NodeFacts) -> int:
-    """Adapters that a preflight pod finds on the bus alone: in exclusive mode, only the pod that holds one lists it."""
-    seen = {port.pci_address for port in facts.ports or []}
-    return 0 if facts.in_sweep else sum(nic.address not in seen and not nic.lost for nic in facts.pci_devices("nic"))
-
-
 def subjects(nodes: list[NodeFacts], policy: Policy) -> list[Subject]:
-    alone = [_subject(facts, policy, Expected()) for facts in nodes]
+    detected, policy = policy.fabric == AUTO, replace(policy, fabric=detect_fabric(nodes, policy))
+    each = [_subject(facts, policy, Expected(), detected) for facts in nodes]
+    if detected and len(nodes) == 1:
+        unconnected = fitted_fabric(nodes[0], policy) if policy.fabric == "tcp" else None
+        return [replace(each[0], alone=True, unconnected=unconnected)]
     kinds = defaultdict(list)
-    for subject in alone:
+    for subject in each:
         kinds[_kind(subject.facts)].append(subject)
     usual = {kind: _usual(peers) for kind, peers in kinds.items() if len(peers) >= 3}
     labels = {kind: _usual_labels(kinds[kind]) for kind in usual}
     return [
-        replace(_subject(s.facts, policy, usual[kind]), usual_ports=labels[kind])
+        replace(_subject(s.facts, policy, usual[kind], detected), usual_ports=labels[kind])
         if (kind := _kind(s.facts)) in usual
         else s
-        for s in alone
+        for s in each
     ]
 
 
@@ -89,8 +90,8 @@ def _usual_labels(peers: list[Subject]) -> frozenset[str]:
     return frozenset(label for label, count in counts.items() if 2 * count > len(peers))
 
 
-def _subject(facts: NodeFacts, policy: Policy, usual: Expected) -> Subject:
-    fabric, bystander = _fabric(facts, policy)
+def _subject(facts: NodeFacts, policy: Policy, usual: Expected, detected: bool) -> Subject:
+    fabric, bystander = (policy.fabric, False) if detected else _fabric(facts, policy)
     layers = {_BY_MAJORITY: usual}
     if machine := find_machine(policy.machines, policy.machine or facts.machine_type):
         applies = fabric in machine.fabrics and not bystander
@@ -114,11 +115,10 @@ def _subject(facts: NodeFacts, policy: Policy, usual: Expected) -> Subject:
 
 
 def _fabric(facts: NodeFacts, policy: Policy) -> tuple[str, bool]:
-    """`tcp` is the default, so it may only mean that nobody has named the fabric."""
+    """A site that has chosen TCP may still expect RDMA ports, or have InfiniBand for other work."""
     if policy.fabric != "tcp":
         return policy.fabric, False
-    expected = policy.expected
-    if expected.rdma_ports or expected.rdma_rate_gbit_per_s or expected.rdma_firmware or expected.rdma_mtu_bytes:
+    if policy.expected.names_rdma:
         return max(RDMA_FABRICS, key=lambda kind: sum(port.kind == kind for port in facts.ports or [])), False
-    cabled = any(p.kind == "infiniband" and (p.active or p.physical_state == "LinkUp") for p in facts.ports or [])
-    return ("infiniband", True) if cabled else ("tcp", False)
+    has_infiniband = any(port.kind == "infiniband" and cabled(port) for port in facts.ports or [])
+    return ("infiniband", True) if has_infiniband else ("tcp", False)

@@ -14,6 +14,7 @@ from ..model.verdict import INCONCLUSIVE
 from .curves import leading_curves
 from .document import Note
 from .folding import Folded, fold_findings
+from .unchecked import unchecked_sentence
 from .words import bandwidth, collective_name, first_sentence, moment, one_line, shorten
 
 SHARED_GPU = (
@@ -69,6 +70,8 @@ def _limits(record: Record) -> Iterator[str]:
     if covered.swept and "gpu-unused" not in codes and any(group.backend == "gloo" for group in record.groups()):
         one_machine = not on_cluster and covered.swept == 1
         yield f"It ran on CPUs, so it tested {'the software and no cluster' if one_machine else 'no GPU'}."
+    if unchecked := unchecked_sentence(record):
+        yield unchecked
 
 
 def _reason(record: Record) -> str:

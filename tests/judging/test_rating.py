@@ -57,9 +57,9 @@ def test_the_ceiling_is_that_of_the_slowest_swept_node():
 
 def test_a_fast_two_node_tree_does_not_hide_a_slow_ring():
     default = sweep(480, nodes=2, observed_algorithm="nvlstree")
-    record = analyze(on_infiniband(default + sweep(200, nodes=2, algorithm="ring")))
+    record = analyze(on_infiniband(default + sweep(240, nodes=2, algorithm="ring")))
     assert (record.verdict, record.assessment.rating) == ("warn", "slow")
-    assert "(Ring) gets 50% of the wire rate" in record.assessment.summary
+    assert "(Ring) gets 60% of the wire rate" in record.assessment.summary
     assert "can pass the wire rate" in record.assessment.curves[0].ceiling.note
     assert analyze(on_infiniband(default)).assessment.rating == "unknown"
 
@@ -146,7 +146,7 @@ def test_every_group_is_judged():
     record = on_infiniband(sweep(380))
     record.other_groups = [on_infiniband(sweep(100))]
     assert [group.assessment.rating for group in analyze(record).groups()] == ["good", "slow"]
-    assert record.verdict == "warn"
+    assert record.verdict == "fail"
 
 
 def test_a_real_sweep_is_judged_by_the_machine_that_the_user_names(shared, invoke, tmp_path):

@@ -55,6 +55,14 @@ def test_sockets_on_an_rdma_fabric_fail_the_node_that_fell_back():
     assert alarms(hung_before_any_communicator_of_two_nodes, broke=True) == [("socket-fallback", "fail", "a")]
 
 
+def test_sockets_on_every_node_fail_the_run_and_blame_no_node():
+    assert alarms(SOCKETS) == [("socket-fallback", "fail", None)]
+
+
+def test_sockets_are_mentioned_where_the_nodes_may_have_a_fabric():
+    assert alarms(SOCKETS, fabric="tcp", fabric_in_doubt=True) == [("socket-fallback", "unknown", None)]
+
+
 @pytest.mark.parametrize("circumstances", [{"fabric": "tcp"}, {"swept": ["a"]}, {"shared_gpu": True}])
 def test_sockets_are_no_fault_where_no_fabric_is_expected(circumstances):
     assert alarms(SOCKETS + said("a", "efa-provider-missing"), **circumstances) == []
@@ -131,7 +139,7 @@ def test_two_real_agents_check_their_nodes_and_read_their_ranks_logs(tmp_path):
             agent.wait()
     record = json.loads((tmp_path / "run.json").read_text())
     fell_back = [(f["node"], f["status"]) for f in record["findings"] if f["code"] == "socket-fallback"]
-    assert fell_back == [("a", "warn"), ("b", "warn")]
+    assert fell_back == [(None, "warn")]
     assert record["software"]["transport"] == "socket"
     assert [facts["settings"]["NCCL_IB_TIMOUT"] for facts in record["facts"]] == ["22", "22"]
     assert [f["device"] for f in record["findings"] if f["code"] == "setting-misspelt"] == ["NCCL_IB_TIMOUT"]

@@ -70,8 +70,9 @@ def down(*devices):
 def test_a_tree_is_judged_as_described_with_or_without_expectations(samples, tmp_path, name, fabric, expect, wanted):
     facts = unpack(samples / name, tmp_path).facts()
     assert alarms(judge(facts, fabric, **expect)) == alarms(judge(facts, fabric)) == wanted
-    by_default = {(code, "warn", device) for code, _, device in wanted if fabric == "infiniband"}
-    assert alarms(judge(facts)) == by_default
+    assert alarms(judge(facts)) == wanted
+    over_tcp = {(code, "warn", device) for code, _, device in wanted if fabric == "infiniband"}
+    assert alarms(judge(facts, "tcp")) == over_tcp
 
 
 def test_every_port_at_half_rate_fails_by_the_machine_table_or_by_the_other_nodes(samples, tmp_path):

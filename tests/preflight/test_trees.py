@@ -273,11 +273,11 @@ def test_a_short_read_of_configuration_space_is_not_taken_for_acs_off(tmp_path):
 def test_a_run_over_tcp_only_warns_of_a_faulty_infiniband_port(tmp_path):
     tree = healthy(tmp_path)
     tree.port("mlx5_2", state="2: INIT")
-    assert alarms(judge(tree.facts())) == {("rdma-port-state", "warn", "mlx5_2")}
-    assert alarms(judge(tree.facts(), rdma_ports=4)) == {("rdma-port-state", "fail", "mlx5_2")}
+    assert alarms(judge(tree.facts(), "tcp")) == {("rdma-port-state", "warn", "mlx5_2")}
+    assert alarms(judge(tree.facts(), "tcp", rdma_ports=4)) == {("rdma-port-state", "fail", "mlx5_2")}
 
 
-@pytest.mark.parametrize("fabric", ["tcp", "infiniband", "roce", "efa", "tcpxo"])
+@pytest.mark.parametrize("fabric", ["auto", "tcp", "infiniband", "roce", "efa", "tcpxo"])
 @pytest.mark.parametrize("in_sweep", [True, False])
 def test_an_empty_root_is_unknown_and_never_a_failure(tmp_path, fabric, in_sweep):
     findings = judge(Tree(tmp_path).facts(in_sweep=in_sweep), fabric, machine="dgx-h100")

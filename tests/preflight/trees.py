@@ -122,11 +122,11 @@ def healthy(root, fabric="infiniband"):
     return tree
 
 
-def policy(fabric="tcp", machine=None, checks=None, **expect):
+def policy(fabric="auto", machine=None, checks=None, **expect):
     return to_policy(fabric, machine, Expect(**expect), checks or {})
 
 
-def judge(facts, fabric="tcp", **options):
+def judge(facts, fabric="auto", **options):
     return judge_nodes(facts if isinstance(facts, list) else [facts], policy(fabric, **options))
 
 

@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ...core.fabric_detection import AUTO, detect_fabric
 from ...core.log_scanner import scan_lines
 from ...core.log_summary import LogSummary
 from ...core.signatures import signature_code
@@ -51,8 +52,12 @@ def _circumstances(gang: Gang) -> Circumstances:
     failed = [m for m in cells if m.status in ("timeout", "error")]
     faults = {finding.code for finding in gang.findings if finding.status == "fail"}
     starved = any(finding.code == "rank-out-of-memory" for finding in gang.findings)
+    facts = [node.facts for node in gang.everyone if node.facts]
+    fabric = detect_fabric(facts, gang.orders.policy)
+    may_have_rdma = any(node.ports is None or any(port.active for port in node.ports) for node in facts)
     return Circumstances(
-        fabric=gang.orders.fabric,
+        fabric=fabric,
+        fabric_in_doubt=fabric == "tcp" and gang.orders.fabric == AUTO and may_have_rdma,
         swept=[node.name for node in gang.nodes],
         shared_gpu=gang.orders.grid.share_gpu,
         broke=bool(failed) or not gang.complete or len(gang.nodes) < len(gang.everyone),
