@@ -23,8 +23,10 @@ from .coverage import SAMPLE_ONLY, coverage_findings, last_swept, stale_findings
 from .history import Archive, clusters_in
 from .past import Past, pasts_of
 from .rating import rate_group
+from .recurring import FIX as RECURRING_FIX
 from .reference import make_reference
 from .regressions import Rules, judge_losses
+from .sensitivity import BASELINE_LOST, TOO_NOISY
 from .standards import adopt, standards_of
 from .store import Store, StoreError
 from .tuning import advise
@@ -33,7 +35,7 @@ from .tuning import advise
 _OF_ONE_RUN = ("below-floor", "below-ceiling", "below-published", "bandwidth-dip", LOW_COVERAGE, SAMPLE_ONLY)
 _CODES = (
     *_OF_ONE_RUN, "regression", "transient-loss", "stale-nodes", "history-unavailable", "history-unreadable",
-    "baseline-unused",
+    "baseline-unused", TOO_NOISY, BASELINE_LOST,
 )  # fmt: skip
 
 
@@ -172,6 +174,8 @@ def _judge(record: Record, precedent: Precedent | None, rules: Rules, notes: lis
     for group in record.groups():
         standards, earlier = standards_of(group), group.assessment
         group.findings = [finding for finding in group.findings if finding.code not in replaced]
+        if precedent:  # the launch makes findings of this code too, which stay
+            group.findings = [finding for finding in group.findings if finding.fix != RECURRING_FIX]
         if group.source:
             group.findings = [finding for finding in group.findings if finding.code != "socket-fallback"]
         group.findings += _wrong_values(group)

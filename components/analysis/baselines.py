@@ -1,17 +1,30 @@
 """From earlier runs to what is normal: which runs count, and the baselines that they make."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from statistics import median
 
-from ..core.noise import ENOUGH_RUNS, Normal, correlation_of, normal_of, normals_of, spread
+from ..core.cells import Measurement
+from ..core.noise import (
+    BASELINE_RUNS,
+    ENOUGH_RUNS,
+    Normal,
+    correlation_of,
+    drifts,
+    earliest_of,
+    evenly,
+    logs_of,
+    normal_of,
+    normals_of,
+)
 from ..core.reference import Baseline, NodeBaseline, Setting
-from ..core.series import Series, series_of, times_us
+from ..core.series import Points, Series, series_of
+from ..model.assessment import Regression
 from .past import LONG_AGO, Past
 
-BASELINE_RUNS = 30
+_ByNode = dict[str, list[Measurement]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,6 +32,7 @@ class Choice:
     """What the site has said with `baseline`."""
 
     pinned: frozenset[str] = frozenset()  # run ids
+    excluded: frozenset[str] = frozenset()
     # Runs before the first of these are forgotten; those up to the second are normal whatever was found in them.
     accepted: tuple[datetime, datetime] | None = None
 
@@ -28,55 +42,83 @@ class Precedent:
     """The runs that one run may be judged against."""
 
     runs: list[Past] = field(default_factory=list)  # newest first
+    older: list[Past] = field(default_factory=list)  # a sample of those that were not read, to show a slow drift
     choice: Choice = Choice()
+    lost_pins: frozenset[str] = frozenset()
+    stored: bool = False  # they are a history, and not runs that the user named
 
     def within(self, setting: Setting) -> "Precedent":
-        return dataclasses.replace(self, runs=[run for run in self.runs if setting.admits(run.setting)])
+        runs, older = ([run for run in runs if setting.admits(run.setting)] for runs in (self.runs, self.older))
+        return dataclasses.replace(self, runs=runs, older=older)
 
     def runs_of(self, series: Series) -> list[Past]:
         """Those that set the usual times of a series."""
         having = [run for run in self.runs if series in run.curves]
         pinned = [run for run in having if run.run_id in self.choice.pinned]
-        return pinned or [run for run in having if self._counts(run)][:BASELINE_RUNS]
+        return pinned or [run for run in having if self.counts(run)][:BASELINE_RUNS]
 
     def baseline(self, series: Series, setting: Setting) -> Baseline | None:
-        having = [run for run in self.runs if series in run.curves]
-        recent = [self._normal_times(run, series) for run in having if self._counts(run)]
-        normals = normals_of(recent, BASELINE_RUNS)
+        recent = self._healthy_points(self.runs, series)
+        normals = normals_of(recent, recent + self._healthy_points(self.older, series))
         correlation = correlation_of(recent[:BASELINE_RUNS], normals)
-        if pinned := [times_us(run.curves[series]) for run in having if run.run_id in self.choice.pinned]:
-            by_size = {normal.size_bytes: normal for normal in normals}
-            normals = [_pin(normal, by_size.get(normal.size_bytes)) for normal in normals_of(pinned, len(pinned))]
+        by_size = {normal.size_bytes: normal for normal in normals}
+        if pinned := [run.curves[series] for run in self.runs_of(series) if run.run_id in self.choice.pinned]:
+            normals = [_pin(normal, by_size.get(normal.size_bytes)) for normal in normals_of(pinned)]
+        else:
+            normals = sorted([*normals, *self.remembered(series)], key=lambda normal: normal.size_bytes)
         return Baseline(series=series, setting=setting, normals=normals, correlation=correlation) if normals else None
+
+    def remembered(self, series: Series) -> list[Normal]:
+        """Where a slowdown has outlived every healthy run in the store: what its latest run was judged against."""
+        having = [run for run in self.runs if series in run.curves]
+        if not self.stored or not having or not having[0].usual or self._accepted(having[0]):
+            return []
+        if any(run.run_id in self.choice.excluded | self.choice.pinned for run in having):
+            return []
+        known = {size for points in self._healthy_points(having, series) for size in points}
+        return [normal for normal in having[0].usual.get(series, []) if normal.size_bytes not in known]
 
     def node_baselines(self, setting: Setting) -> list[NodeBaseline]:
         setting = setting.anywhere()
-        runs = self.within(setting).runs
-        recent = _times_by_node([(run, self._lost_nodes(run)) for run in runs if self._counts(run)])
-        pinned = _times_by_node([(run, set()) for run in runs if run.run_id in self.choice.pinned])
+        alike = self.within(setting)
+        recent, older = (
+            _cells_by_node(
+                (run, {n for loss in self._slow(run) for n in loss.nodes}) for run in filter(self.counts, runs)
+            )
+            for runs in (alike.runs, alike.older)
+        )
+        pinned = _cells_by_node((run, set()) for run in alike.runs if run.run_id in self.choice.pinned)
         baselines = []
-        for series, size in {**recent, **pinned}:
-            normals = dict(_node_normals(size, recent.get((series, size), {})))
-            for node, normal in _node_normals(size, pinned.get((series, size), {})):
+        for cell in {**recent, **pinned}:
+            normals = dict(_node_normals(recent.get(cell, {}), older.get(cell, {})))
+            for node, normal in _node_normals(pinned.get(cell, {}), None):
                 normals[node] = _pin(normal, normals.get(node))
-            baselines.append(NodeBaseline(series=series, setting=setting, size_bytes=size, normals=normals))
+            baselines.append(NodeBaseline(series=cell[0], setting=setting, size_bytes=cell[1], normals=normals))
         return baselines
+
+    def counts(self, run: Past) -> bool:
+        return self.current(run) and (self._accepted(run) or not run.faults)
+
+    def current(self, run: Past) -> bool:
+        """Whether the site has neither excluded it nor begun the baseline afresh after it."""
+        since = self.choice.accepted[0] if self.choice.accepted else LONG_AGO
+        return run.moment >= since and run.run_id not in self.choice.excluded
 
     def _accepted(self, run: Past) -> bool:
         return self.choice.accepted is not None and run.moment <= self.choice.accepted[1]
 
-    def _counts(self, run: Past) -> bool:
-        since = self.choice.accepted[0] if self.choice.accepted else LONG_AGO
-        return run.moment >= since and (self._accepted(run) or not run.spoiled)
+    def _slow(self, run: Past) -> list[Regression]:
+        """Left out, so that a slowdown that only warns, or that comes and goes, does not become normal either."""
+        return run.cleared if self._accepted(run) else [*run.regressions, *run.unclear, *run.cleared]
 
-    def _normal_times(self, run: Past, series: Series) -> dict[int, float]:
-        """Without the sizes at which it regressed, so that a loss that only warns does not become normal either."""
-        regressions = [] if self._accepted(run) else run.regressions
-        lost = {size for loss in regressions if loss.series == series and not loss.nodes for size in loss.sizes_bytes}
-        return {size: time_us for size, time_us in times_us(run.curves[series]).items() if size not in lost}
+    def _healthy_points(self, runs: Iterable[Past], series: Series) -> list[Points]:
+        def healthy(run: Past) -> Points:
+            slow = {s for loss in self._slow(run) if loss.series == series and not loss.nodes for s in loss.sizes_bytes}
+            return (
+                {size: m for size, m in run.curves[series].items() if size not in slow} if slow else run.curves[series]
+            )
 
-    def _lost_nodes(self, run: Past) -> set[str]:
-        return set() if self._accepted(run) else {node for loss in run.regressions for node in loss.nodes}
+        return [healthy(run) for run in runs if series in run.curves and self.counts(run)]
 
 
 def _pin(pinned: Normal, recent: Normal | None) -> Normal:
@@ -85,23 +127,27 @@ def _pin(pinned: Normal, recent: Normal | None) -> Normal:
     return dataclasses.replace(pinned, noise=noise, pinned=True)
 
 
-def _times_by_node(runs: list[tuple[Past, set[str]]]) -> dict[tuple[Series, int], dict[str, list[float]]]:
+def _cells_by_node(runs: Iterable[tuple[Past, set[str]]]) -> dict[tuple[Series, int], _ByNode]:
     """Each run comes with the nodes to leave out."""
-    cells: dict[tuple[Series, int], dict[str, list[float]]] = {}
+    cells: dict[tuple[Series, int], _ByNode] = {}
     for run, lost in runs:
         seen: set[tuple[int, str]] = set()  # of an odd number of nodes, one is in two pairs
         for m in run.shapes:
-            if m.time_us and lost.isdisjoint(m.nodes):
+            if lost.isdisjoint(m.nodes):
                 by_node = cells.setdefault((series_of(run.backend, run.engine, m), m.size_bytes), {})
                 for node in m.nodes:
-                    if (len(m.nodes), node) not in seen and len(by_node.setdefault(node, [])) < BASELINE_RUNS:
+                    if (len(m.nodes), node) not in seen:
                         seen.add((len(m.nodes), node))
-                        by_node[node].append(m.time_us)
+                        by_node.setdefault(node, []).append(m)
     return cells
 
 
-def _node_normals(size_bytes: int, times: dict[str, list[float]]) -> Iterator[tuple[str, Normal]]:
-    """A node that looks steadier than most was lucky, and takes their noise."""
-    own = {node: spread(times_us) for node, times_us in times.items()}
-    common = median(own.values()) if own else 0.0
-    return ((node, normal_of(size_bytes, times[node], max(own[node], common))) for node in times)
+def _node_normals(recent: _ByNode, older: _ByNode | None) -> Iterator[tuple[str, Normal]]:
+    """A node that looks steadier than most was lucky, and takes their noise. Without `older`, no drift is sought."""
+    normals = {}
+    for node, cells in recent.items():
+        sample = [] if older is None else evenly(cells + older.get(node, []), BASELINE_RUNS)
+        normals[node] = normal_of(cells[:BASELINE_RUNS], earliest_of(sample) if drifts(logs_of(sample)) else ())
+    alike = [normal.noise for normal in normals.values() if normal.established] or [n.noise for n in normals.values()]
+    common = median(alike) if alike else 0.0
+    return ((node, normal.at_least(common)) for node, normal in normals.items())

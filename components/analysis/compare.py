@@ -11,9 +11,8 @@ from statistics import median
 from ..core.cells import Measurement
 from ..core.collectives import COLLECTIVES
 from ..core.curves import bandwidths, latency_floor_us
-from ..core.duels import sampling_noise
-from ..core.noise import Normal, normals_of
-from ..core.series import Points, Series, times_us
+from ..core.noise import ENOUGH_RUNS, Normal, normals_of, roughness
+from ..core.series import Points, Series
 from ..core.words import listed
 from ..model.comparison import Comparison, Difference, Line, Panel, Point, Ratio, Scaling, ScalingPoint, Side
 from ..model.errors import InputError
@@ -27,7 +26,7 @@ from .wording import prominence, scale
 
 _REPEATS = 5  # of a cluster's stored runs
 _LOOK_BACK = 50
-_TWO_SIGMA = 2.0
+_ERRORS = 3.0  # standard errors on each side of a ratio: with two, one comparison in twenty would name a false winner
 
 
 @dataclass(frozen=True)
@@ -127,7 +126,7 @@ def _panel(sides: Sequence[_Side], collective: str | None) -> Panel | None:
 
 
 def _make_panel(title: str, collective: str | None, chosen: Sequence[tuple[_Side, Series]]) -> Panel:
-    normals = [_normals(side.curves[series]) for side, series in chosen]
+    normals = [normals_of(side.curves[series]) for side, series in chosen]
     lines = []
     for index, (side, series) in enumerate(chosen):
         points = _median_points(side.curves[series])
@@ -161,17 +160,6 @@ def _bare(words: str) -> str:
     return words.lower().partition("/")[0].replace(" ", "").removesuffix("s")
 
 
-def _normals(runs: Sequence[Points]) -> list[Normal]:
-    """Until there are runs enough to show their spread, each is no surer than its own samples."""
-
-    def sampled(size_bytes: int) -> float:
-        cells = [points[size_bytes] for points in runs if size_bytes in points]
-        return median((sampling_noise(m) or 0) / _TWO_SIGMA if m.samples else 0 for m in cells)
-
-    normals = normals_of([times_us(points) for points in runs], len(runs))
-    return [n if n.established else dataclasses.replace(n, noise=max(n.noise, sampled(n.size_bytes))) for n in normals]
-
-
 def _median_points(runs: Sequence[Points]) -> Points:
     def middle(repeats: list[Measurement]) -> Measurement:
         time_us, first = median(m.time_us or 0 for m in repeats), repeats[0]
@@ -192,12 +180,15 @@ def _ratios(reference: Series, theirs: list[Normal], series: Series, ours: list[
         return
     factors = _bus_factor(series), _bus_factor(reference)
     bus = factors[0] / factors[1] if factors[0] and factors[1] else 1.0
-    for own in ours:
-        other = min(theirs, key=lambda normal: abs(normal.size_bytes - own.size_bytes))
-        if abs(other.size_bytes - own.size_bytes) <= 0.01 * own.size_bytes:  # sizes are rounded to the ranks
-            ratio = bus * (own.size_bytes / own.time_us) / (other.size_bytes / other.time_us)
-            margin = math.exp(_TWO_SIGMA * math.sqrt(sum(n.noise**2 / n.runs for n in (own, other))))
-            yield Ratio(size_bytes=own.size_bytes, ratio=ratio, low=ratio / margin, high=ratio * margin)
+    nearest = ((own, min(theirs, key=lambda normal: abs(normal.size_bytes - own.size_bytes))) for own in ours)
+    # Sizes are rounded to the ranks.
+    pairs = [(own, other) for own, other in nearest if abs(other.size_bytes - own.size_bytes) <= 0.01 * own.size_bytes]
+    ratios = [bus * (own.size_bytes / own.time_us) / (other.size_bytes / other.time_us) for own, other in pairs]
+    for pair, ratio, rough in zip(pairs, ratios, roughness(list(map(math.log, ratios))), strict=True):
+        error = math.sqrt(sum(normal.noise**2 * min(1, math.pi / 2 / normal.runs) for normal in pair))  # of medians
+        few = min(normal.runs for normal in pair) < ENOUGH_RUNS
+        margin = math.exp(_ERRORS * max(error, rough if few else 0))
+        yield Ratio(size_bytes=pair[0].size_bytes, ratio=ratio, low=ratio / margin, high=ratio * margin)
 
 
 def _scalings(sides: Sequence[_Side], collective: str | None) -> Iterator[Scaling]:

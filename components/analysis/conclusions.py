@@ -13,6 +13,7 @@ from ..model.comparison import Line, Ratio
 from .wording import figure, rate, scale, size_range, unknown_choices
 
 _WORTH_SAYING = 1.1  # for sizes other than the largest
+_SMALL_BYTES = 4 << 10
 
 
 def conclude(lines: Sequence[Line]) -> str:
@@ -29,7 +30,7 @@ def conclude(lines: Sequence[Line]) -> str:
     where = f"for {series.collective or 'this collective'}{on} at {format_size(size)}"
     if len(lines) > 2:
         return " ".join(filter(None, [_ranking(lines, size, where), _latency(lines)]))
-    details = [_widest(lines, size), _reversal(lines, size), _latency(lines), _shares(lines)]
+    details = [_widest(lines, size), _reversal(lines, size), _latency(lines), _shares(lines), _caution(lines, size)]
     return " ".join(filter(None, [_duel(lines, size, where), *details]))
 
 
@@ -55,6 +56,14 @@ def _duel(lines: Sequence[Line], size: int, where: str) -> str:
     return f"{fast.label} is {_lead(ratio.ratio)} {slow.label} {where}: {figures}."
 
 
+def _caution(lines: Sequence[Line], size: int) -> str | None:
+    """Two public runs of one command on one cluster differ by 40%, and neither shows any sign of it."""
+    ratio = _ratio(lines[1], size)
+    if lines[1].uncertainty == "repeats" or ratio.low <= 1 <= ratio.high or not 0.5 < ratio.ratio < 2:
+        return None
+    return "One run cannot show how much two launches differ; repeat both sides to be sure."
+
+
 def _factor(ratio: float) -> str:
     return f"a factor of {ratio:.1f}" if ratio >= 2 else f"{ratio - 1:.0%}"
 
@@ -63,7 +72,7 @@ def _widest(lines: Sequence[Line], size: int) -> str | None:
     """Where the winner's lead is far greater than at the largest size."""
     at_largest = _ratio(lines[1], size)
     sign = 1 if at_largest.ratio > 1 else -1
-    widest = max(lines[1].ratios, key=lambda ratio: ratio.ratio**sign)
+    widest = max(lines[1].ratios, key=lambda ratio: (ratio.low if sign > 0 else ratio.high) ** sign)
     if at_largest.low <= 1 <= at_largest.high or (widest.ratio / at_largest.ratio) ** sign < 1.5:
         return None
     return f"Its lead is widest at {format_size(widest.size_bytes)}: {_factor(widest.ratio**sign)}."
@@ -111,6 +120,9 @@ def _ranking(lines: Sequence[Line], size: int, where: str) -> str:
 def _latency(lines: Sequence[Line]) -> str | None:
     floors = sorted((line.curve.latency_floor_us, line.label) for line in lines if line.curve.latency_floor_us)
     if len(floors) < len(lines) or floors[-1][0] < _WORTH_SAYING * floors[0][0]:
+        return None
+    small = [[ratio for ratio in line.ratios if ratio.size_bytes <= _SMALL_BYTES] for line in lines[1:]]
+    if not any(2 * sum(not ratio.low <= 1 <= ratio.high for ratio in ratios) > len(ratios) for ratios in small):
         return None
     (least, quickest), (most, slowest) = floors[0], floors[-1]
     return f"Small messages take at best {figure(least)} µs on {quickest} and {figure(most)} µs on {slowest}."

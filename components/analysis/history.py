@@ -4,8 +4,10 @@
 <cluster>/.baselines/<time>-<random>.json
 """
 
+import dataclasses
+import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
@@ -13,26 +15,32 @@ from typing import Literal
 from urllib.parse import quote, unquote
 from uuid import uuid4
 
+from fsspec.compression import compr
+from fsspec.utils import infer_compression
 from pydantic import BaseModel, ValidationError
 
+from ..core.noise import evenly
 from ..model.errors import InputError
 from ..model.figures import check_figures
 from ..model.record import MAX_RECORD_BYTES, Moment, Record, parse_record
 from .baselines import Choice, Precedent
-from .past import pasts_of
+from .past import Past, pasts_of
 from .store import Store
 
-_RUN = re.compile(r"(?P<cluster>[^/]+)/(?P<stamp>\d{8}T\d{6}Z)-(?P<run_id>[^/]+)\.json")
-_COMPRESSED = re.compile(r"(.*\.json)\.(?:gz|bz2|xz|zst|zip)")
+_JSON = r"\.json(?:\.(?:gz|bz2|xz|zst|zip))?"
+_RUN = re.compile(rf"(?P<cluster>[^/]+)/(?P<stamp>\d{{8}}T\d{{6}}Z)-(?P<run_id>[^/]+){_JSON}")
+_MARK = re.compile(r"(?P<cluster>[^/]+)/\.baselines/\d.*")
 _UNDATED = "00000000T000000Z"
 _BATCH_BYTES = 16 << 20
+_PACKING = 10  # about how much smaller a compressed record is
 # Judging reads the newest runs up to this much, and beyond it only until it has enough that are sound.
 _BUDGET_BYTES = 48 << 20
 _LEAST_SOUND_RUNS = 14
+_OLDER_RUNS = 12  # spread over the rest
 
 
 class Mark(BaseModel):
-    action: Literal["pin", "unpin", "accept"]
+    action: Literal["pin", "unpin", "accept", "exclude", "include"]
     run_ids: list[str] = []
     accepted: tuple[Moment, Moment] | None = None
 
@@ -44,6 +52,7 @@ class Archive:
     store: Store
     cluster: str | None
     unreadable: list[str] = field(default_factory=list)
+    _read_bytes: int = 0  # unpacked
 
     @property
     def folder(self) -> str:
@@ -59,10 +68,9 @@ class Archive:
 
     @cached_property
     def choice(self) -> Choice:
-        names = sorted(
-            name for name in self._sizes if re.fullmatch(rf"{re.escape(self.folder)}/\.baselines/\d.*", name)
-        )
-        pinned: list[str] = []
+        names = sorted(mark[0] for mark in map(_MARK.fullmatch, self._sizes) if mark and mark["cluster"] == self.folder)
+        pinned: set[str] | None = None
+        excluded: set[str] = set()
         accepted = None
         for name, data in self._contents(names):
             try:
@@ -70,8 +78,13 @@ class Archive:
             except ValidationError:
                 self.unreadable.append(f"{self.store.url}/{name}: is not as `baseline` wrote it; remove it")
                 continue
-            pinned, accepted = mark.run_ids if mark.action == "pin" else [], mark.accepted or accepted
-        return Choice(pinned=frozenset(pinned), accepted=accepted)
+            excluded = excluded.union(mark.run_ids) if mark.action == "exclude" else excluded.difference(mark.run_ids)
+            if mark.action in ("pin", "unpin", "accept"):
+                pinned, accepted = set(mark.run_ids), mark.accepted or accepted
+        if pinned is None:  # a lifecycle rule removes the note of a pin too
+            latest = next(self._quietly(list(self._stored())[:1]), None)
+            pinned = set(latest.assessment.pinned_run_ids if latest and latest.assessment else ())
+        return Choice(pinned=frozenset(pinned - excluded), excluded=frozenset(excluded), accepted=accepted)
 
     def precedent(self, until: datetime | None = None, everything: bool = False) -> Precedent:
         """Runs that started after `until` are not read, unless they are pinned."""
@@ -79,17 +92,25 @@ class Archive:
         last = f"{self.folder}/{_stamp(until)}." if until else None
         pinned = {name for name, run_id in stored.items() if run_id in self.choice.pinned}
         runs = [run for record in self._records([*_strays(self._sizes), *pinned]) for run in pasts_of(record)]
-        read_bytes = sound = 0
-        for batch in self._batches([name for name in stored if name not in pinned and name <= (last or name)]):
-            if not everything and read_bytes >= _BUDGET_BYTES and sound >= _LEAST_SOUND_RUNS:
+        unread = [name for name in stored if name not in pinned and name <= (last or name)]
+        self._read_bytes = sound = 0
+        for batch in list(self._batches(unread)):
+            if not everything and self._read_bytes >= _BUDGET_BYTES and sound >= _LEAST_SOUND_RUNS:
                 break
             for record in self._records(batch):
                 groups = pasts_of(record)
                 runs += groups
                 sound += any(group.curves for group in groups) and not any(group.troubled for group in groups)
-            read_bytes += sum(self._sizes[name] for name in batch)
-        distinct = {(run.run_id, run.moment, tuple(run.nodes)): run for run in runs}
-        return Precedent(runs=sorted(distinct.values(), key=lambda run: run.moment, reverse=True), choice=self.choice)
+            del unread[: len(batch)]
+        first = f"{self.folder}/{_stamp(self.choice.accepted[0])}" if self.choice.accepted else ""
+        older = self._quietly(evenly([name for name in unread if name >= first], _OLDER_RUNS))
+        return Precedent(
+            runs=_newest_first(runs),
+            older=_newest_first(run for record in older for run in pasts_of(record)),
+            choice=self.choice,
+            lost_pins=self.choice.pinned - {run.run_id for run in runs},
+            stored=True,
+        )
 
     def newest(self) -> Iterator[Record]:
         """Whole records, newest first, read as they are needed."""
@@ -101,14 +122,6 @@ class Archive:
                 yield record
         yield from _by_age(strays)
 
-    def compressed(self) -> list[str]:
-        """A message for each compressed record that may be this cluster's, or any cluster's if it has no name."""
-        return [
-            f"{self.store.url}/{packed[0]}: is compressed, and a history reads only plain records; unpack it"
-            for packed in map(_COMPRESSED.fullmatch, sorted(self._sizes))
-            if packed and not (self.cluster and (run := _RUN.fullmatch(packed[1])) and run["cluster"] != self.folder)
-        ]
-
     @cached_property
     def _sizes(self) -> dict[str, int]:
         return self.store.sizes()
@@ -116,14 +129,16 @@ class Archive:
     def _stored(self) -> dict[str, str]:
         """The run id of each object, newest first."""
         matches = filter(None, map(_RUN.fullmatch, sorted(self._sizes, reverse=True)))
-        return {match[0]: unquote(match["run_id"]) for match in matches if match["cluster"] == self.folder}
+        # Of a record and its compressed copy, the plain one comes last, and stays.
+        runs = {(match["stamp"], match["run_id"]): match[0] for match in matches if match["cluster"] == self.folder}
+        return {name: unquote(run_id) for (_, run_id), name in runs.items()}
 
     def _batches(self, names: list[str]) -> Iterator[list[str]]:
         batch: list[str] = []
         size_bytes = 0
         for name in names:
             batch.append(name)
-            size_bytes += self._sizes[name]
+            size_bytes += self._sizes[name] * (1 if name.endswith(".json") else _PACKING)
             if size_bytes >= _BATCH_BYTES:
                 yield batch
                 batch, size_bytes = [], 0
@@ -134,10 +149,12 @@ class Archive:
         self.unreadable += [f"{self.store.url}/{name}: is too large to be a run record" for name in huge]
         for batch in self._batches([name for name in names if name not in huge]):
             for name, data in zip(batch, self.store.read(batch), strict=True):
-                if isinstance(data, bytes):
-                    yield name, data
+                unpacked = _unpacked(name, data) if isinstance(data, bytes) else data
+                if isinstance(unpacked, bytes):
+                    self._read_bytes += len(unpacked)
+                    yield name, unpacked
                 else:
-                    self.unreadable.append(f"{self.store.url}/{name}: cannot be read: {data}")
+                    self.unreadable.append(f"{self.store.url}/{name}: cannot be read: {unpacked}")
 
     def _parsed(self, names: list[str]) -> Iterator[Record]:
         for name, data in self._contents(names):
@@ -150,16 +167,43 @@ class Archive:
     def _records(self, names: list[str]) -> Iterator[Record]:
         return (record for record in self._parsed(names) if record.cluster == self.cluster)
 
+    def _quietly(self, names: list[str]) -> Iterator[Record]:
+        """For a look that judging can do without: what cannot be read is not reported."""
+        reader = dataclasses.replace(self, unreadable=[])
+        reader._sizes = self._sizes
+        return reader._records(names)
+
 
 def clusters_in(store: Store) -> list[str | None]:
     archive = Archive(store, None)
-    stored = {unquote(match["cluster"]) for match in map(_RUN.fullmatch, archive._sizes) if match}
+    # A cluster whose records are all gone may still have a pin, which `baseline` must be able to show and end.
+    matches = (_RUN.fullmatch(name) or _MARK.fullmatch(name) for name in archive._sizes)
+    stored = {unquote(match["cluster"]) for match in matches if match}
     strays = {record.cluster for record in archive._parsed(_strays(archive._sizes))}
     return sorted(stored | strays, key=lambda cluster: cluster or "")
 
 
 def _strays(sizes: dict[str, int]) -> list[str]:
-    return [name for name in sizes if name.endswith(".json") and "/." not in f"/{name}" and not _RUN.fullmatch(name)]
+    return [
+        name for name in sizes if re.search(f"{_JSON}$", name) and "/." not in f"/{name}" and not _RUN.fullmatch(name)
+    ]
+
+
+def _unpacked(name: str, data: bytes) -> bytes | Exception:
+    if name.endswith(".json"):
+        return data
+    if not (method := infer_compression(name)):
+        return ValueError("Python lacks the package for this compression; unpack it, or use gzip")
+    try:
+        unpacked: bytes = compr[method](io.BytesIO(data), mode="rb").read(MAX_RECORD_BYTES + 1)
+    except Exception as error:  # each format has exceptions of its own
+        return error
+    return unpacked if len(unpacked) <= MAX_RECORD_BYTES else ValueError("it is too large to be a run record")
+
+
+def _newest_first(runs: Iterable[Past]) -> list[Past]:
+    distinct = {(run.run_id, run.moment, tuple(run.nodes)): run for run in runs}
+    return sorted(distinct.values(), key=lambda run: run.moment, reverse=True)
 
 
 def _stamp(moment: datetime | None) -> str:

@@ -1,12 +1,12 @@
-"""What `baseline` does: pin runs, accept a loss, and say what the next run will be judged against."""
+"""What `baseline` does: pin or exclude runs, accept a loss, and say what the next run will be judged against."""
 
 from collections.abc import Sequence
 from itertools import groupby
 
+from ..core.noise import BASELINE_RUNS
 from ..core.words import counted, listed
 from ..model.errors import InputError
 from ..model.record import Record
-from .baselines import BASELINE_RUNS
 from .history import Archive, Mark
 from .past import Past, pasts_of
 
@@ -39,6 +39,23 @@ def unpin(archive: Archive) -> str:
     return "Unpinned. Runs are judged against the latest sound ones again."
 
 
+def exclude(archive: Archive, run_ids: Sequence[str]) -> str:
+    runs = _measured(archive, required=True)
+    chosen = list(dict.fromkeys(_find(archive, runs, run_id).run_id for run_id in run_ids))
+    archive.mark(Mark(action="exclude", run_ids=chosen))
+    return f"Excluded {listed(chosen)} from the baseline. The history keeps the record; `baseline include` undoes this."
+
+
+def include(archive: Archive, run_ids: Sequence[str]) -> str:
+    excluded = archive.choice.excluded
+    if other := next((run_id for run_id in run_ids if run_id not in excluded), None):
+        raise InputError(
+            f'{archive.store.url}: "{other}" is not excluded; these are: {listed(sorted(excluded)) or "none"}'
+        )
+    archive.mark(Mark(action="include", run_ids=list(run_ids)))
+    return f"No longer excluded: {listed(run_ids)}."
+
+
 def accept_loss(archive: Archive, run_id: str | None) -> str:
     """Without a run, from the first of the latest unbroken series of runs that had a loss."""
     runs = _measured(archive, required=True)
@@ -50,11 +67,24 @@ def accept_loss(archive: Archive, run_id: str | None) -> str:
 
 def describe(archive: Archive) -> str:
     precedent = archive.precedent()
-    lines = [f"Pinned: {', '.join(sorted(precedent.choice.pinned)) or 'nothing'}."]
+    pinned, lost = sorted(precedent.choice.pinned - precedent.lost_pins), sorted(precedent.lost_pins)
+    lines = [f"Pinned: {', '.join(pinned) or 'nothing'}."] if pinned or not lost else []
+    if lost:
+        lines.append(
+            f"Lost: the pin names {', '.join(lost)}, which the history no longer holds. Restore, pin or unpin."
+        )
+    if precedent.choice.excluded:
+        lines.append(f"Excluded: {', '.join(sorted(precedent.choice.excluded))}.")
     if precedent.choice.accepted:
         lines.append(f"Accepted: the runs from {precedent.choice.accepted[0]:%Y-%m-%d %H:%M %Z} on.")
     latest = next((run for run in precedent.runs if run.curves), None)
     behind = precedent.within(latest.setting).runs_of(next(iter(latest.curves))) if latest else []
+    if faulty := [
+        run for run in precedent.runs[:BASELINE_RUNS] if precedent.current(run) and not precedent.counts(run)
+    ]:
+        lines.append(f"Left out for a fault: {listed(f'{run.run_id} ({listed(run.faults)})' for run in faulty)}.")
+    if latest and any(map(precedent.within(latest.setting).remembered, latest.curves)):
+        lines.append("Lost: the healthy runs from before the slowdown. The latest record keeps their usual times.")
     names = f": {listed((run.run_id for run in behind), BASELINE_RUNS)}" if behind else ""
     return "\n".join([*lines, f"A run like the latest is judged against {counted(len(behind), 'run')}{names}."])
 

@@ -6,16 +6,23 @@ from typing import Self
 
 from ..core.blame import CODES as BLAME_CODES
 from ..core.cells import Measurement
+from ..core.intermittent import INTERMITTENT, slow_at_times
 from ..core.losses import fixed_shapes
+from ..core.noise import ENOUGH_RUNS, Normal
 from ..core.reference import Setting, span_of
 from ..core.series import Points, Series, by_series
-from ..model.assessment import Change, Regression
+from ..model.assessment import Assessment, Change, Regression
 from ..model.record import Record, Verdict
 from .changes import Makeup, changes_between, makeup, node_changes
 
 LONG_AGO = datetime.min.replace(tzinfo=UTC)
-# A run that failed for one of these measured a fault, not the cluster's normal.
-_SPOILING = {"regression", "below-floor", "wrong-values", *BLAME_CODES}
+# A run that failed measured a fault, and not the cluster's normal. So did one that was only warned of these.
+_SLOWING = {
+    "below-floor", "below-ceiling", "below-published", "socket-fallback", "gdr-disabled", "gpu-slowdown",
+    "rdma-counters", "efa-counters", "gpu-counters", INTERMITTENT, *BLAME_CODES,
+}  # fmt: skip
+# A site may have these fail a run, but they say nothing about its speed.
+_NOT_OF_SPEED = {"stale-nodes", "history-unavailable", "history-unreadable", "baseline-lost", "too-noisy"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,12 +42,16 @@ class Past:
     shapes: list[Measurement]
     makeup: Makeup
     regressions: list[Regression]  # those that a second measurement did not clear
-    spoiled: bool
+    unclear: list[Regression]  # slowdowns that noise may explain; while the noise is being learned, they teach it
+    cleared: list[Regression]
+    slow_at_times: set[tuple[str, ...]]
+    usual: dict[Series, list[Normal]]  # what it was judged against, if it had a regression
+    faults: list[str]  # the codes for which it is no baseline
 
     @classmethod
     def of(cls, group: Record) -> Self:
-        regressions = group.assessment.regressions if group.assessment else []
-        failed = {finding.code for finding in group.findings if finding.status == "fail"}
+        assessment = group.assessment or Assessment()
+        standing = [regression for regression in assessment.regressions if regression.confirmed is not False]
         return cls(
             run_id=group.run_id,
             started_at=group.started_at,
@@ -58,8 +69,12 @@ class Past:
             curves=by_series(group.backend, group.engine, group.measurements),
             shapes=fixed_shapes(group.node_measurements) + fixed_shapes(group.pair_measurements),
             makeup=makeup(group),
-            regressions=[regression for regression in regressions if regression.confirmed is not False],
-            spoiled=bool(failed & _SPOILING),
+            regressions=standing,
+            unclear=assessment.unclear if assessment.baseline_runs >= ENOUGH_RUNS else [],
+            cleared=[regression for regression in assessment.regressions if regression.confirmed is False],
+            slow_at_times=slow_at_times(group.findings),
+            usual=_usual(assessment) if standing else {},
+            faults=_faults(group),
         )
 
     @property
@@ -68,10 +83,35 @@ class Past:
 
     @property
     def troubled(self) -> bool:
-        return self.spoiled or bool(self.regressions)
+        return bool(self.faults or self.regressions or self.unclear)
 
     def changes_since(self, earlier: "Past") -> list[Change]:
         return changes_between(earlier.makeup, self.makeup) + node_changes(earlier.nodes, self.nodes)
+
+
+def _faults(group: Record) -> list[str]:
+    """A node that was left out of the sweep did not slow it."""
+    left_out = set(group.selected_nodes) - set(group.nodes)
+    return sorted(
+        {
+            finding.code
+            for finding in group.findings
+            if finding.node not in left_out and finding.code not in _NOT_OF_SPEED
+            if finding.status == "fail" or (finding.status == "warn" and finding.code in _SLOWING)
+        }
+    )
+
+
+def _usual(assessment: Assessment) -> dict[Series, list[Normal]]:
+    return {
+        curve.series: [
+            Normal(size_bytes=usual.size_bytes, time_us=usual.time_us, noise=usual.noise, runs=curve.baseline_runs)
+            for usual in curve.usual
+            if usual.time_us > 0 and usual.noise > 0 and curve.baseline_runs > 0
+        ]
+        for curve in assessment.curves
+        if curve.main
+    }
 
 
 def pasts_of(record: Record) -> list[Past]:

@@ -1,19 +1,23 @@
 """Judging one group of a run against its precedent."""
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from ..core.cells import Measurement
 from ..core.findings import Finding, FindingStatus
-from ..core.losses import Loss, best_repeats_us, is_repeat, shape_losses, sweep_losses
+from ..core.losses import Loss, curve_tests, detectable_in_shapes, is_repeat, repeats_of, shape_losses, sweep_losses
 from ..core.noise import ENOUGH_RUNS
 from ..core.reference import Baseline
-from ..core.series import Points, Series, times_us
+from ..core.series import Points, Series
 from ..core.sizes import format_size
 from ..core.words import counted, listed
 from ..model.assessment import Assessment, Regression, Usual
 from ..model.record import Record
 from .baselines import Precedent
 from .past import Past
+from .recurring import recurring_findings
+from .sensitivity import Sensitivity, lost_findings, noise_findings, sensitivity
 from .wording import figure, label, size_range
 
 _FIX = (
@@ -33,7 +37,18 @@ class Rules:
 class _Verdict:
     loss: Loss
     confirmed: bool | None
+    clear: bool  # beyond the noise, also that inside this run
     doubt: str | None  # why it may not fail the run
+
+    def as_regression(self) -> Regression:
+        loss = self.loss
+        return Regression(
+            series=loss.series,
+            sizes_bytes=loss.sizes_bytes,
+            nodes=list(loss.nodes),
+            loss=loss.fraction,
+            confirmed=self.confirmed,
+        )
 
 
 def judge_losses(group: Record, assessment: Assessment, precedent: Precedent, rules: Rules) -> list[Finding]:
@@ -42,24 +57,28 @@ def judge_losses(group: Record, assessment: Assessment, precedent: Precedent, ru
     alike = precedent.within(run.setting)
     baselines = {series: found for series in run.curves if (found := alike.baseline(series, run.setting))}
     _describe_baselines(assessment, run, alike, baselines)
-    curves = [(baseline, times_us(run.curves[series])) for series, baseline in baselines.items()]
-    in_sweep = [_sweep_verdict(loss, group, run, rules) for loss in sweep_losses(curves, rules.min_loss)]
+    tests = curve_tests([(baseline, run.curves[series]) for series, baseline in baselines.items()])
     node_baselines = precedent.node_baselines(run.setting) if run.shapes else []
-    in_shapes = list(_shape_verdicts(shape_losses(node_baselines, run.shapes, rules.min_loss), group, rules))
-    assessment.regressions = [
-        Regression(
-            series=verdict.loss.series,
-            sizes_bytes=verdict.loss.sizes_bytes,
-            nodes=list(verdict.loss.nodes),
-            loss=verdict.loss.fraction,
-            confirmed=verdict.confirmed,
-        )
-        for verdict in in_sweep + in_shapes
+    verdicts = [
+        *(_sweep_verdict(loss, group, run, rules) for loss in sweep_losses(tests, rules.min_loss)),
+        *(_shape_verdict(loss, group, rules) for loss in shape_losses(node_baselines, run.shapes, rules.min_loss)),
     ]
+    unclear = [verdict for verdict in verdicts if not verdict.clear and verdict.confirmed is not False]
+    in_sweep, in_shapes = ([v for v in verdicts if v.clear and bool(v.loss.nodes) == shape] for shape in (False, True))
+    assessment.regressions = [verdict.as_regression() for verdict in in_sweep + in_shapes]
+    assessment.unclear = [verdict.as_regression() for verdict in unclear]
+    assessment.pinned_run_ids = sorted(precedent.choice.pinned)
     if not baselines and (latest := next((past for past in precedent.runs if not past.troubled), None)) and in_shapes:
         assessment.changes = run.changes_since(latest)
-    assessment.baseline_summary = _summary(assessment, run, precedent, bool(node_baselines), rules.min_loss)
-    return [*_sweep_findings(in_sweep, run, assessment), *_shape_findings(in_shapes, assessment)]
+    seen = sensitivity(tests, detectable_in_shapes(node_baselines, run.shapes, rules.min_loss), rules.min_loss)
+    assessment.detectable_loss = round(seen.usual, 4) if seen else None
+    findings = [*_sweep_findings(in_sweep, run, assessment), *_shape_findings(in_shapes, assessment)]
+    noisy = [] if any(finding.code == "regression" for finding in findings) else [_words(v.loss, run) for v in unclear]
+    findings += (too_noisy := list(noise_findings(seen, noisy, rules.min_loss)))
+    assessment.baseline_summary = _summary(assessment, run, precedent, seen, bool(too_noisy), rules.min_loss)
+    tonight = dataclasses.replace(run, cleared=[loss for loss in assessment.regressions if loss.confirmed is False])
+    earlier = [past for past in precedent.within(run.setting.anywhere()).runs if precedent.current(past)]
+    return [*findings, *lost_findings(run, precedent), *recurring_findings(tonight, earlier)]
 
 
 def _describe_baselines(assessment: Assessment, run: Past, alike: Precedent, baselines: dict[Series, Baseline]) -> None:
@@ -70,7 +89,7 @@ def _describe_baselines(assessment: Assessment, run: Past, alike: Precedent, bas
         curve.usual, curve.baseline_runs = usual, max(normal.runs for normal in baseline.normals)
         if curve.baseline_runs > assessment.baseline_runs:
             assessment.baseline_runs, assessment.baseline_pinned = curve.baseline_runs, baseline.normals[0].pinned
-            behind = alike.runs_of(curve.series)
+            behind = alike.runs_of(curve.series) or [past for past in alike.runs if curve.series in past.curves]
             assessment.changes = run.changes_since(next((past for past in behind if not past.troubled), behind[0]))
 
 
@@ -97,27 +116,30 @@ def _doubt(loss: Loss, confirmed: bool | None, rules: Rules) -> str | None:
 
 
 def _sweep_verdict(loss: Loss, group: Record, run: Past, rules: Rules) -> _Verdict:
-    confirmed = loss.persists(best_repeats_us(loss.series, group.repeat_measurements, group.nodes), rules.min_loss)
+    repeats = repeats_of(loss.series, group.repeat_measurements, group.nodes)
+    confirmed = loss.persists(repeats, rules.min_loss)
     doubt = _doubt(loss, confirmed, rules)
-    if not doubt and confirmed is None and len(loss.normals) == 1 < len(run.curves[loss.series]):
-        doubt = "One size, measured once, may be a hiccup, so this only warns."
-    return _Verdict(loss, confirmed, doubt)
+    clear = loss.clear(repeats if confirmed else ())
+    if confirmed is None and len(loss.sizes) == 1 < len(run.curves[loss.series]):
+        clear &= loss.established
+        doubt = doubt or "One size, measured once, may be a hiccup, so this only warns."
+    return _Verdict(loss, confirmed, clear, doubt)
 
 
-def _shape_verdicts(losses: Sequence[Loss], group: Record, rules: Rules) -> Iterator[_Verdict]:
+def _shape_verdict(loss: Loss, group: Record, rules: Rules) -> _Verdict:
     """Each node of a slow pair is measured again with another partner, which tells the two apart."""
-    for loss in losses:
-        size = loss.sizes_bytes[0]
-        suspects = set(loss.nodes)
-        repeats = [m for m in group.repeat_measurements if suspects.intersection(m.nodes) and m.size_bytes == size]
-        repeats = [m for m in repeats if is_repeat(m, loss.series)]
-        best = {node: min((m.time_us or 0 for m in repeats if node in m.nodes), default=0) for node in loss.nodes}
-        if not all(best.values()):
-            yield _Verdict(loss, None, _doubt(loss, None, rules))
-            continue
-        still = tuple(node for node in loss.nodes if loss.persists({size: best[node]}, rules.min_loss))
-        narrowed = Loss(series=loss.series, normals=loss.normals, times_us=loss.times_us, nodes=still or loss.nodes)
-        yield _Verdict(narrowed, bool(still), _doubt(loss, bool(still), rules))
+
+    def repeats_with(node: str) -> list[Measurement]:
+        return [m for m in group.repeat_measurements if node in m.nodes and is_repeat(m, loss.series)]
+
+    repeats = {node: repeats_with(node) for node in loss.nodes}
+    persists = {node: loss.persists(own, rules.min_loss) for node, own in repeats.items()}
+    if None in persists.values():
+        return _Verdict(loss, None, loss.clear(), _doubt(loss, None, rules))
+    still = tuple(node for node in loss.nodes if persists[node])
+    clear = loss.clear([m for node in still for m in repeats[node]])
+    narrowed = dataclasses.replace(loss, nodes=still or loss.nodes)
+    return _Verdict(narrowed, bool(still), clear, _doubt(loss, bool(still), rules))
 
 
 def _status(verdicts: Sequence[_Verdict]) -> FindingStatus:
@@ -132,8 +154,10 @@ def _against(assessment: Assessment) -> str:
 
 def _ending(verdict: _Verdict, assessment: Assessment) -> str:
     changed = listed(map(str, assessment.changes), 12)
+    drift = any(slow.normal.drift for slow in verdict.loss.sizes)
     sentences = [
         "It was still there when measured again." if verdict.confirmed else None,
+        "It came little by little, so it is counted from the earliest runs." if drift else None,
         verdict.doubt,
         f"Changed since: {changed}." if changed else "Nothing that the runs record has changed since.",
     ]
@@ -141,19 +165,23 @@ def _ending(verdict: _Verdict, assessment: Assessment) -> str:
 
 
 def _lines(loss: Loss, name: str) -> Iterator[str]:
-    for normal, time_us in zip(loss.normals, loss.times_us, strict=True):
+    for normal, time_us in ((slow.normal, slow.time_us) for slow in loss.sizes):
         yield (
             f"{name} at {format_size(normal.size_bytes)}: {figure(time_us)} µs, "
             f"usually {figure(normal.time_us)} µs give or take {normal.noise:.1%}"
         )
 
 
+def _words(loss: Loss, run: Past) -> str:
+    on = f" on {' with '.join(loss.nodes)}" if loss.nodes else ""
+    return f"{label(loss.series, run.curves)}{on} lost {loss.fraction:.0%} {size_range(loss.sizes_bytes)}"
+
+
 def _sweep_findings(verdicts: Sequence[_Verdict], run: Past, assessment: Assessment) -> Iterator[Finding]:
     """One for the whole sweep, since one cause slows many curves."""
 
     def words(verdict: _Verdict) -> str:
-        loss = verdict.loss
-        return f"{label(loss.series, run.curves)} lost {loss.fraction:.0%} {size_range(loss.sizes_bytes)}"
+        return _words(verdict.loss, run)
 
     standing = sorted((v for v in verdicts if v.confirmed is not False), key=lambda verdict: bool(verdict.doubt))
     if standing:
@@ -228,23 +256,40 @@ def _known(value: object) -> str:
     return "unknown" if value is None else str(value)
 
 
-def _summary(assessment: Assessment, run: Past, precedent: Precedent, has_node_baselines: bool, min_loss: float) -> str:
+def _no_baseline(assessment: Assessment, run: Past, precedent: Precedent) -> str:
+    alike = [past for past in precedent.within(run.setting).runs if not past.curves.keys().isdisjoint(run.curves)]
+    if faulty := [past for past in alike if precedent.current(past) and not precedent.counts(past)]:
+        codes = listed(sorted({code for past in faulty for code in past.faults}))
+        return (
+            f"No baseline: every earlier run like this one had a fault ({codes}). "
+            "If that is normal here, run `nccl-sweep baseline accept`."
+        )
+    if precedent.lost_pins:
+        return "No baseline: the pinned one is gone from the history."
+    if not precedent.runs:
+        return "No baseline: there is no earlier run to compare with."
+    return "No baseline for this sweep: no healthy earlier run has its machine, topology and cells."
+
+
+def _summary(
+    assessment: Assessment, run: Past, precedent: Precedent, seen: Sensitivity | None, noisy: bool, min_loss: float
+) -> str:
     standing = [regression for regression in assessment.regressions if regression.confirmed is not False]
     slow_nodes = sorted({node for regression in standing for node in regression.nodes})
     by_node = f" Slower than in their own earlier runs: {listed(slow_nodes)}." if slow_nodes else ""
-    if not precedent.runs:
-        return "No baseline: there is no earlier run to compare with."
     if not assessment.baseline_runs:
-        shapes = by_node or (" Its nodes are no slower than in their own earlier runs." if has_node_baselines else "")
+        shapes = by_node or (" Its nodes are no slower than in their own earlier runs." if seen and not noisy else "")
+        limit = seen or "No slowdown could have been seen."
         miss = _nearest_miss(assessment, run, precedent)
-        return f"No baseline for this sweep: no sound earlier run has its machine, topology and cells.{miss}{shapes}"
+        return f"{_no_baseline(assessment, run, precedent)}{shapes} {limit}{miss}"
     few = not assessment.baseline_pinned and assessment.baseline_runs < ENOUGH_RUNS
-    caveat = f" With fewer than {ENOUGH_RUNS} earlier runs, a loss only warns." if few else ""
+    ending = f"{by_node} {seen}" + (f" With fewer than {ENOUGH_RUNS} earlier runs, a loss only warns." if few else "")
     if worst := next((regression for regression in standing if not regression.nodes), None):
         words = f"{worst.series.name} lost {worst.loss:.0%} {size_range(worst.sizes_bytes)}"
-        return f"Against {_against(assessment)}, {words}.{by_node}{caveat}"
+        return f"Against {_against(assessment)}, {words}.{ending}"
     largest = next(curve.usual[-1] for curve in assessment.curves if curve.usual)
     change = f"{largest.change:+.1%} at {format_size(largest.size_bytes)}"
     if -largest.change >= min_loss:
         change += f", where the noise between runs is {largest.noise:.0%}"
-    return f"The sweep shows no regression against {_against(assessment)} ({change}).{by_node}{caveat}"
+    opening = "The sweep is too noisy to judge" if noisy else "The sweep shows no regression"
+    return f"{opening} against {_against(assessment)} ({change}).{ending}"

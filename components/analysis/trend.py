@@ -6,12 +6,13 @@ from itertools import groupby, pairwise
 from statistics import median
 from typing import Literal
 
+from ..core.noise import BASELINE_RUNS
 from ..core.reference import Setting
 from ..core.series import Series, series_of
 from ..core.sizes import format_size
 from ..core.words import counted, listed
 from ..model.trend import NodeTrend, Shift, Trend, TrendLine, TrendPoint, TrendRun
-from .baselines import BASELINE_RUNS, Choice
+from .baselines import Choice
 from .coverage import last_swept, stale_nodes
 from .history import Archive
 from .past import Past
@@ -27,13 +28,14 @@ def trend_of(archive: Archive) -> Trend:
     runs = precedent.runs[::-1]
     lines = sorted(_lines(runs), key=lambda line: not line.shifts)
     rows = list(_runs(runs, precedent.choice))
+    lost = [f"The pinned run {run_id} is gone from the history." for run_id in sorted(precedent.lost_pins)]
     return Trend(
         cluster=archive.cluster,
-        summary=_summary(rows, lines),
+        summary=" ".join([_summary(rows, lines), *lost]),
         runs=rows,
         lines=lines[:_MOST_LINES],
         nodes=list(_nodes(precedent.runs)),
-        unreadable=[*dict.fromkeys(archive.unreadable), *archive.compressed()],
+        unreadable=list(dict.fromkeys(archive.unreadable)),
     )
 
 
@@ -42,13 +44,14 @@ def _runs(runs: Sequence[Past], choice: Choice) -> Iterator[TrendRun]:
         groups = list(same_run)
         first = groups[-1]  # oldest first has turned the groups round too, and the first holds the run's verdict
         accepted = choice.accepted is not None and first.moment == choice.accepted[0]
+        pinned, excluded = first.run_id in choice.pinned, first.run_id in choice.excluded
         yield TrendRun(
             run_id=first.run_id,
             started_at=first.started_at,
             verdict=first.verdict,
             node_count=sum(len(group.nodes) for group in groups) or None,
             regression=any(group.regressions for group in groups),
-            mark="pinned" if first.run_id in choice.pinned else "accepted" if accepted else None,
+            mark="excluded" if excluded else "pinned" if pinned else "accepted" if accepted else None,
         )
 
 

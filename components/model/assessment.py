@@ -92,6 +92,10 @@ class Assessment(BaseModel):
     baseline_runs: int = 0
     baseline_pinned: bool = False
     baseline_summary: str = ""  # for the headline too; it says so when there is no baseline
+    pinned_run_ids: list[str] = []  # the pin that was in force, so that it outlives the store's own note of it
+    # The smallest loss that would have been seen nine times in ten, at the largest sizes. 0.1 is 10% less bandwidth.
+    detectable_loss: float | None = None
     regressions: list[Regression] = []
+    unclear: list[Regression] = []  # slowdowns that noise may explain
     changes: list[Change] = []  # since the latest baseline run
     stale_nodes: dict[str, datetime | None] = {}  # not swept for a week, with when they last were

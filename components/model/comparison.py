@@ -24,7 +24,7 @@ class Point(BaseModel):
 
 
 class Ratio(BaseModel):
-    """This side's speed over the reference side's: above 1 is faster. `low` and `high` are about a 95% interval."""
+    """This side's speed over the reference side's: above 1 is faster. `low` and `high` are 3 standard errors off."""
 
     size_bytes: int
     ratio: float

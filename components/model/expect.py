@@ -16,7 +16,7 @@ from .section import Section
 # The analysis' own findings, which `checks` governs too.
 JUDGEMENTS = (
     "regression", "below-floor", "below-ceiling", "below-published", "bandwidth-dip", "stale-nodes",
-    "history-unavailable", "history-unreadable",
+    "history-unavailable", "history-unreadable", "too-noisy", "baseline-lost",
     "slow-node", "slow-rail", "slow-link", "slow-uplink", "slow-fabric", "intermittent", "sample-only",
 )  # fmt: skip
 # And those of the sweep's logs.

@@ -15,7 +15,7 @@ class TrendRun(BaseModel):
     verdict: Verdict
     node_count: int | None = None
     regression: bool = False
-    mark: Literal["pinned", "accepted"] | None = None
+    mark: Literal["pinned", "accepted", "excluded"] | None = None
 
 
 class TrendPoint(BaseModel):

@@ -88,7 +88,7 @@ def _baseline_blocks(group: Record, judged: assessment.Assessment) -> Iterator[B
     yield from charts[:1]
     if charts[1:]:
         yield Details(f"{counted(len(charts) - 1, 'more curve')} with a loss", charts[1:])
-    if judged.regressions:
+    if losses := [*judged.regressions, *judged.unclear][:_MOST_ROWS]:
         names = {curve.series: curve.label for curve in judged.curves}
         again = {True: "still there", False: "gone", None: "not measured"}
         rows = [
@@ -97,9 +97,9 @@ def _baseline_blocks(group: Record, judged: assessment.Assessment) -> Iterator[B
                 size_range(r.sizes_bytes),
                 listed(r.nodes),
                 percent(r.loss),
-                again[r.confirmed],
+                again[r.confirmed] + ", too noisy to judge" * (r in judged.unclear),
             ]
-            for r in judged.regressions[:_MOST_ROWS]
+            for r in losses
         ]
         yield Table(["Loss in", "Sizes", "Nodes", "Loss", "Measured again"], rows).trimmed()
     if judged.changes:

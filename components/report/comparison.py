@@ -71,8 +71,10 @@ def _tile(line: compared.Line) -> Tile:
 def _panel_blocks(panel: Panel, styles: dict[str, int]) -> Iterator[Block]:
     charts = [chart for chart in _panel_charts(panel, styles) if any(line.points for line in chart.lines)]
     assumed = any(line.ratios and line.uncertainty == "assumed" for line in panel.lines)
-    basis = "an assumed spread where a side has too few runs to show its own" if assumed else "the repeated runs"
-    yield Charts(charts, f"Shaded: about a 95% interval, from {basis}." * any(line.ratios for line in panel.lines))
+    basis = (
+        "the scatter inside each run, where a side has too few runs to show more" if assumed else "the repeated runs"
+    )
+    yield Charts(charts, f"Shaded: three standard errors, from {basis}." * any(line.ratios for line in panel.lines))
     if (ranges := _ranges_table(panel)).rows:
         yield ranges
     if any(line.curve.peak_busbw_gb_per_s for line in panel.lines):

@@ -11,6 +11,7 @@ _MOST_CHARTS = 8
 _MOST_ROWS = 15
 _NOTABLE_LOSS = 0.1
 
+_MARKS = {"pinned": "pinned as baseline", "accepted": "accepted as baseline", "excluded": "excluded from the baseline"}
 _FIGURES: dict[str, Callable[[float], str]] = {"busbw_gb_per_s": bandwidth, "time_us": duration}
 
 
@@ -117,7 +118,7 @@ def _runs_table(runs: list[TrendRun]) -> Table:
             run.run_id,
             Note(run.verdict, run.verdict),
             str(run.node_count or MISSING),
-            ", ".join(filter(None, ["regression" * run.regression, run.mark and f"{run.mark} as baseline"])),
+            ", ".join(filter(None, ["regression" * run.regression, run.mark and _MARKS[run.mark]])),
         ]
         for run in reversed(runs)
     ]

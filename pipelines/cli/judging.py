@@ -18,7 +18,9 @@ if TYPE_CHECKING:
     from nccl_sweep.components.report.document import Page
 
 commands = typer.Typer()
-baseline = typer.Typer(no_args_is_help=True, help="Pin a baseline, or accept a loss as the new normal.")
+baseline = typer.Typer(
+    no_args_is_help=True, help="Pin a baseline, take a run out of it, or accept a loss as the new normal."
+)
 commands.add_typer(baseline, name="baseline")
 
 _RUN = "A run record, a run's folder, or output of nccl-tests."
@@ -29,6 +31,7 @@ _Collective = Annotated[
 _Url = Annotated[
     str, typer.Argument(metavar="URL", help="The history: a folder, s3://bucket/prefix or gs://bucket/prefix.")
 ]
+_RunIds = Annotated[list[str], typer.Argument(metavar="RUN_ID...", help="Ids of stored runs, as `history` lists them.")]
 _Cluster = Annotated[str | None, typer.Option("--cluster", metavar="NAME", help="Needed if the history holds several.")]
 _Endpoint = Annotated[
     str | None, typer.Option("--endpoint", metavar="URL", help="The address of an S3 server that is not Amazon's.")
@@ -164,8 +167,7 @@ def _archive(url: str, cluster: str | None, endpoint: str | None, may_be_new: bo
     known = clusters_in(store)
     names = ", ".join(name or "(unnamed)" for name in known)
     if not known:
-        elsewhere = f"{url}: holds no run; give the URL that is in the configuration's history.url"
-        raise InputError("\n".join(Archive(store, None).compressed()[:5]) or elsewhere)
+        raise InputError(f"{url}: holds no run; give the URL that is in the configuration's history.url")
     if cluster and cluster not in known:
         raise InputError(f'--cluster: "{cluster}" has no run in {url}; choose from {names}')
     if not cluster and len(known) > 1:
@@ -176,7 +178,7 @@ def _archive(url: str, cluster: str | None, endpoint: str | None, may_be_new: bo
 def _tell(words: str, archive: "Archive") -> None:
     from nccl_sweep.components.report.words import printable
 
-    for message in [*dict.fromkeys(archive.unreadable), *archive.compressed()]:
+    for message in dict.fromkeys(archive.unreadable):
         print(f"nccl-sweep: passed over {printable(message)}", file=sys.stderr)
     print(printable(words))
 
@@ -209,6 +211,24 @@ def unpin(url: _Url, cluster: _Cluster = None, endpoint: _Endpoint = None) -> No
 
     archive = _archive(url, cluster, endpoint)
     _tell(marking.unpin(archive), archive)
+
+
+@baseline.command()
+def exclude(url: _Url, run_ids: _RunIds, cluster: _Cluster = None, endpoint: _Endpoint = None) -> None:
+    """Take bad runs out of the baseline. Their records stay."""
+    from nccl_sweep.components.analysis import marking
+
+    archive = _archive(url, cluster, endpoint)
+    _tell(marking.exclude(archive, run_ids), archive)
+
+
+@baseline.command()
+def include(url: _Url, run_ids: _RunIds, cluster: _Cluster = None, endpoint: _Endpoint = None) -> None:
+    """Undo `exclude`."""
+    from nccl_sweep.components.analysis import marking
+
+    archive = _archive(url, cluster, endpoint)
+    _tell(marking.include(archive, run_ids), archive)
 
 
 @baseline.command()

@@ -1,6 +1,5 @@
 """Records that another program wrote, or that somebody edited."""
 
-import gzip
 import json
 
 import pytest
@@ -78,16 +77,3 @@ def test_such_a_figure_is_not_imported(invoke, tmp_path):
 
 def test_a_time_of_zero_is_kept_since_nccl_tests_can_print_it(invoke, stored):
     assert invoke("analyze", stored(1, time_us=0), "--baseline", stored(0)).returncode == 0
-
-
-def test_history_names_the_compressed_records_that_it_passes_over(invoke, stored, tmp_path):
-    packed = gzip.compress(stored(0).read_bytes())
-    stored(0).unlink()
-    (tmp_path / "0.json.gz").write_bytes(packed)
-    done = invoke("history", tmp_path)
-    assert (done.returncode, "0.json.gz: is compressed" in done.stderr) == (2, True)
-    stored(1)
-    (tmp_path / "other").mkdir()
-    (tmp_path / "other/20250101T020000Z-r.json.gz").write_bytes(packed)
-    [passed_over] = json.loads(invoke("history", tmp_path, "--json").stdout)["unreadable"]
-    assert "0.json.gz: is compressed" in passed_over

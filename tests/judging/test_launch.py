@@ -118,9 +118,9 @@ def test_when_every_pair_is_slow_no_node_is_named(launch):
 def test_a_passing_disturbance_is_cleared_by_one_more_measurement(launch):
     for _ in range(5):
         launch()
-    result = launch(speed=lambda team, purpose: 380 if purpose == "confirm" else 300)
+    result = launch(speed=lambda team, purpose: 380 if purpose in ("confirm", "follow-up") else 330)
     assert (result.record.verdict, result.trouble) == ("pass", None)
-    assert len([m for m in result.record.repeat_measurements if not m.nodes]) == 3
+    assert len([m for m in result.record.repeat_measurements if not m.nodes and m.purpose == "confirm"]) == 3
 
 
 @pytest.mark.parametrize("floor", [{"min_busbw_gb_per_s": 390}, {"min_busbw_gb_per_s": 390, "node_count": 2}])

@@ -148,7 +148,7 @@ def test_records_need_only_the_fields_that_the_format_promises(invoke, tmp_path)
     assert codes == {("regression", "fail"), ("history-unreadable", "warn")}
 
 
-def test_real_repeats_warn_and_do_not_fail(shared, invoke):
+def test_real_repeats_warn_only_of_a_steady_difference(shared, invoke):
     def judged(sample, others):
         options = [word for other in others for word in ("--baseline", other)]
         result = invoke("analyze", sample, *options, "--json")
@@ -162,4 +162,4 @@ def test_real_repeats_warn_and_do_not_fail(shared, invoke):
     assert "to 256 MiB" in finding["message"]
     for protocol in ("default", "ll", "simple"):
         repeats = itertools.permutations(sorted(folder.glob(f"proto-{protocol}-*")))
-        assert {f["status"] for sample, *others in repeats for f in judged(sample, others[:1])} == {"warn"}
+        assert [f for sample, *others in repeats for f in judged(sample, others[:1])] == []

@@ -4,19 +4,42 @@ import asyncio
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import cycle
+from itertools import cycle, islice
 
 from ...core.ceiling import find_wire, read_fabric
+from ...core.cells import Measurement
+from ...core.findings import Finding
 from ...core.floors import Reading, applies, read_again, read_floor
-from ...core.losses import CONFIRM, SCALING, Loss, best_repeats_us, fixed_shapes, shape_losses, sweep_losses
+from ...core.intermittent import INTERMITTENT
+from ...core.losses import (
+    CONFIRM,
+    FOLLOW_UP,
+    SCALING,
+    Loss,
+    curve_tests,
+    fixed_shapes,
+    repeats_of,
+    shape_losses,
+    sweep_losses,
+)
 from ...core.reference import Baseline, Setting, span_of
-from ...core.series import Points, Series, by_series, times_us
+from ...core.series import Points, Series, by_series, judgeable
+from ...core.updates import Update
 from ...preflight.policy import find_machine
 from ..gang import Gang
 from ..roster import Node
 
 _ROUNDS = 2  # a suspect stands only if it is slow in the sweep and in both of these
-_MOST_LOSSES = 12  # one cause slows many curves, and the worst few prove it
+_MOST_STANDING = 12  # one cause slows many curves, and the worst few prove it
+_MOST_SUSPECTS = 60
+_FOLLOW_UPS = 12  # a part that is slow one time in three comes back twice in these, 19 times in 20
+_MOST_FOLLOWED = 2
+_RETURNS = 2
+_INTERMITTENT_FIX = (
+    "Look for a flapping link, a device that overheats, or other load. `locate: always` tests each pair."
+)
+
+_Test = Callable[[Sequence[Measurement]], bool | None]
 
 
 @dataclass(frozen=True)
@@ -24,23 +47,33 @@ class _Suspect:
     series: Series
     sizes_bytes: list[int]
     nodes: list[Node] | None  # None is the whole gang
-    stands: Callable[[Mapping[int, float]], bool | None]  # by the best times so far
+    stands: _Test  # by the best of these repeats
+    clear: _Test  # beyond what the samples' scatter explains
+    slow_again: _Test  # in one later measurement, about as slow as at first
     words: str
 
 
 async def confirm_losses(gang: Gang) -> None:
     setting = _setting(gang)
     main = by_series(gang.backend, gang.orders.grid.engine, gang.measurements["measurements"])
-    suspects = [*_losses(gang, setting, main), *_missed_floors(gang, main)]
-    for _ in range(_ROUNDS):
-        suspects = [suspect for suspect in suspects if await _still_slow(gang, suspect)]
+    standing: list[_Suspect] = []
+    cleared: list[_Suspect] = []
+    for suspect in islice(_losses(gang, setting, main), _MOST_SUSPECTS):
+        if len(standing) < _MOST_STANDING:
+            (standing if await _stays_slow(gang, suspect) else cleared).append(suspect)
+    for suspect in _missed_floors(gang, main):
+        (standing if await _stays_slow(gang, suspect) else cleared).append(suspect)
     reasons = [
-        *(suspect.words for suspect in suspects),
+        *(suspect.words for suspect in standing if suspect.clear(_repeats(gang, suspect))),
         *await _slow_shapes(gang, setting),
         *_below_ceiling(gang, main),
     ]
     if reasons:
         gang.trouble = gang.trouble or reasons[0]
+        return
+    for suspect in [suspect for suspect in cleared if suspect.clear([])][:_MOST_FOLLOWED]:
+        if await _keeps_coming_back(gang, suspect):
+            return
 
 
 def _setting(gang: Gang) -> Setting:
@@ -63,17 +96,18 @@ def _losses(gang: Gang, setting: Setting, main: Mapping[Series, Points]) -> Iter
     reference = gang.orders.reference
     fitting = [b for b in reference.baselines if b.series in main and setting.admits(b.setting)]
     own = [baseline for baseline in fitting if baseline.setting.machine_type == _machine_type(gang)]
-    by_setting: dict[Setting, list[tuple[Baseline, Mapping[int, float]]]] = {}
+    by_setting: dict[Setting, list[tuple[Baseline, Points]]] = {}
     for baseline in own or fitting:
-        by_setting.setdefault(baseline.setting, []).append((baseline, times_us(main[baseline.series])))
+        by_setting.setdefault(baseline.setting, []).append((baseline, main[baseline.series]))
     for curves in by_setting.values():
-        yield from (_suspect(gang, loss, None) for loss in sweep_losses(curves, reference.min_loss)[:_MOST_LOSSES])
+        yield from (_suspect(gang, loss, None) for loss in sweep_losses(curve_tests(curves), reference.min_loss))
 
 
 def _suspect(gang: Gang, loss: Loss, nodes: list[Node] | None) -> _Suspect:
     stands = partial(loss.persists, min_loss=gang.orders.reference.min_loss)
     words = f"{loss.series.name} is {loss.fraction:.0%} under its baseline."
-    return _Suspect(loss.series, loss.clearest_sizes(), nodes, stands, words)
+    sizes = [slow.cell.size_bytes for slow in loss.clearest()]
+    return _Suspect(loss.series, sizes, nodes, stands, loss.clear, loss.returns, words)
 
 
 def _missed_floors(gang: Gang, main: Mapping[Series, Points]) -> Iterator[_Suspect]:
@@ -89,19 +123,55 @@ def _missed_floors(gang: Gang, main: Mapping[Series, Points]) -> Iterator[_Suspe
                 names = points[reading.size_bytes].nodes
                 nodes = [node for node in gang.nodes if node.name in names] or None
                 stands = partial(_floor_stands, reading, points)
-                yield _Suspect(series, [reading.size_bytes], nodes, stands, f"{series.name} misses the site's floor.")
+                words = f"{series.name} misses the site's floor."
+                yield _Suspect(series, [reading.size_bytes], nodes, stands, lambda _: True, stands, words)
 
 
-def _floor_stands(reading: Reading, points: Points, best_us: Mapping[int, float]) -> bool | None:
-    return not read_again(reading, points, best_us[reading.size_bytes]).met if reading.size_bytes in best_us else None
+def _floor_stands(reading: Reading, points: Points, repeats: Sequence[Measurement]) -> bool | None:
+    times_us = [m.time_us for m in repeats if m.time_us and m.size_bytes == reading.size_bytes]
+    return not read_again(reading, points, min(times_us)).met if times_us else None
+
+
+def _repeats(gang: Gang, suspect: _Suspect) -> list[Measurement]:
+    names = [node.name for node in suspect.nodes or gang.nodes]
+    return repeats_of(suspect.series, gang.measurements["repeat_measurements"], names)
+
+
+async def _measure_again(gang: Gang, suspect: _Suspect, purpose: str) -> list[Measurement]:
+    gang.announce("measuring again")
+    cells = [suspect.series.cell(size) for size in suspect.sizes_bytes]
+    return await gang.measure(cells, suspect.nodes, section="repeat_measurements", purpose=purpose)
 
 
 async def _still_slow(gang: Gang, suspect: _Suspect) -> bool:
-    gang.announce("measuring again")
-    cells = [suspect.series.cell(size) for size in suspect.sizes_bytes]
-    await gang.measure(cells, suspect.nodes, section="repeat_measurements", purpose=CONFIRM)
-    names = [node.name for node in suspect.nodes or gang.nodes]
-    return bool(suspect.stands(best_repeats_us(suspect.series, gang.measurements["repeat_measurements"], names)))
+    await _measure_again(gang, suspect, CONFIRM)
+    return bool(suspect.stands(_repeats(gang, suspect)))
+
+
+async def _stays_slow(gang: Gang, suspect: _Suspect) -> bool:
+    for _ in range(_ROUNDS):
+        if not await _still_slow(gang, suspect):
+            return False
+    return True
+
+
+async def _keeps_coming_back(gang: Gang, suspect: _Suspect) -> bool:
+    """One good time shows that the hardware can be fast, and not that it always is."""
+    returns = 0
+    for done in range(1, _FOLLOW_UPS + 1):
+        cells = await _measure_again(gang, suspect, FOLLOW_UP)
+        if not all(map(judgeable, cells)):
+            return False
+        returns += bool(suspect.slow_again(cells))
+        if returns == _RETURNS:
+            message = (
+                f"At times, {suspect.words} It was back at full speed when measured again, "
+                f"and slow in {returns} of {done} more measurements."
+            )
+            finding = Finding(code=INTERMITTENT, status="warn", message=message, fix=_INTERMITTENT_FIX)
+            gang.publish(Update(findings=gang.orders.policy.apply([finding])))
+            return True
+    return False
 
 
 async def _slow_shapes(gang: Gang, setting: Setting) -> list[str]:
@@ -115,7 +185,8 @@ async def _slow_shapes(gang: Gang, setting: Setting) -> list[str]:
     trials = [(loss, team) for loss in losses for team in _teams([by_name[name] for name in loss.nodes], sound)]
     for _ in range(_ROUNDS):
         trials = [trial for batch in _disjoint(trials) for trial in await _slow_trials(gang, batch)]
-    return [f"{' with '.join(node.name for node in team)} is under its own baseline." for _, team in trials]
+    clear = [team for loss, team in trials if loss.clear(_repeats(gang, _suspect(gang, loss, team)))]
+    return [f"{' with '.join(node.name for node in team)} is under its own baseline." for team in clear]
 
 
 def _teams(suspects: list[Node], sound: list[Node]) -> Iterator[list[Node]]:
