@@ -1,18 +1,61 @@
 """Signals that end a step in good order, as Ctrl-C does."""
 
+import os
+import select
 import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from pathlib import Path
 from types import FrameType
+
+from .model.errors import CannotComplete
 
 
 @contextmanager
 def interrupted_by_sigterm() -> Iterator[None]:
-    """Slurm, systemd and Kubernetes all end a process with SIGTERM."""
-    with _handling(_interrupt("it was told to stop"), signal.SIGTERM):
+    """Slurm, systemd and Kubernetes all end a process with SIGTERM, and a terminal that closes sends SIGHUP.
+
+    Both often come twice, from a parent and to the whole group, so only the first counts.
+    """
+    seen: list[int] = []
+
+    def handle(number: int, frame: FrameType | None) -> None:
+        discard_closed_output()
+        seen.append(number)
+        if len(seen) == 1:
+            raise KeyboardInterrupt("its terminal closed" if number == signal.SIGHUP else "it was told to stop")
+
+    with _handling(handle, signal.SIGTERM, *_hang_up_signals()):
         yield
+
+
+@contextmanager
+def interruptible_command() -> Iterator[None]:
+    """An interruption that no step records still ends the command with status 3."""
+    try:
+        with interrupted_by_sigterm():
+            yield
+    except KeyboardInterrupt as interrupt:
+        discard_closed_output()
+        raise CannotComplete(f"the run was interrupted{f': {interrupt}' if interrupt.args else ''}") from None
+
+
+def _hang_up_signals() -> list[signal.Signals]:
+    """None under nohup."""
+    return [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]
+
+
+def discard_closed_output() -> None:
+    """After an ssh connection drops, a write to its terminal or pipe would fail, and end the run without a report."""
+    outputs = select.poll()
+    for descriptor in (1, 2):
+        outputs.register(descriptor, select.POLLHUP | select.POLLERR)
+    for descriptor, events in outputs.poll(0):
+        if not events & select.POLLNVAL:
+            with Path(os.devnull).open("wb") as nowhere:
+                os.dup2(nowhere.fileno(), descriptor)
 
 
 @contextmanager
@@ -34,11 +77,13 @@ def one_interrupt_ignored() -> Iterator[None]:
     seen: list[int] = []
 
     def handle(number: int, frame: FrameType | None) -> None:
-        if seen:
-            raise KeyboardInterrupt
-        seen.append(number)
+        discard_closed_output()
+        if number != signal.SIGHUP:
+            if seen:
+                raise KeyboardInterrupt
+            seen.append(number)
 
-    with _handling(handle, signal.SIGINT, signal.SIGTERM):
+    with _handling(handle, signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         yield
 
 

@@ -2,12 +2,15 @@
 
 import dataclasses
 import hashlib
+import itertools
 import json
 import os
 import signal
 import subprocess
 import sys
 import tempfile
+from collections import deque
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -17,6 +20,7 @@ from ..core.findings import Finding
 from ..core.frames import FrameReader
 from ..core.updates import Update
 from ..model.config import Config
+from ..model.errors import CannotComplete
 from ..model.plan import Plan
 from ..model.recorder import Recorder
 from ..node.identity import node_name
@@ -46,22 +50,31 @@ def sweep(plan: Plan, recorder: Recorder, hosts: Hosts | None) -> None:
     hosts = hosts or Hosts()
     # Node 0 judges every host's facts together, this one's among them, so the first look gives way to that one.
     first_look, reader = list(recorder.record.findings), FrameReader()
+    pending: deque[Update] = deque()  # an interrupt can come between the updates of one frame
+
+    def updates(lines: Iterable[str]) -> Iterator[Update]:
+        for line in itertools.chain([""], lines):
+            pending.extend(reader.feed(line))
+            while pending:
+                if pending[0].facts and first_look:
+                    recorder.apply(Update(withdrawn=list(first_look)))
+                    first_look.clear()
+                yield pending.popleft()
+
     with tempfile.TemporaryDirectory(prefix="nccl-sweep-") as folder, _start(plan, hosts, Path(folder)) as agent:
         assert agent.stdout
         try:
-            for line in agent.stdout:
-                for update in reader.feed(line):
-                    if update.facts and first_look:
-                        recorder.apply(Update(withdrawn=first_look))
-                        first_look = []
-                    recorder.apply(update)
+            for update in updates(agent.stdout):
+                recorder.apply(update)
         except BaseException:
             agent.send_signal(signal.SIGTERM)
-            for line in agent.stdout:  # it reports what it has, and ends its ranks
-                for update in reader.feed(line):
-                    if update.complete is None:
-                        recorder.apply(update)
+            for update in updates(agent.stdout):  # it reports what it has, and ends its ranks
+                # The step says itself why it ended.
+                if update.complete is None and not any(f.code == "interrupted" for f in update.findings):
+                    recorder.apply(update)
             raise
+    if not reader.ended and -agent.returncode in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        raise KeyboardInterrupt("it was told to stop")  # before the agent could handle signals
     if not reader.ended:
         message = f"The agent ended with status {agent.returncode} before the sweep did."
         fix = "See its output above; status -9 usually means that the machine ran out of memory."
@@ -73,10 +86,14 @@ def take_part(config: Config, hosts: Hosts) -> int:
     plan = Plan(run_id="", started_at=datetime.now(UTC), config=config)
     with tempfile.TemporaryDirectory(prefix="nccl-sweep-") as folder, _start(plan, hosts, Path(folder)) as agent:
         try:
-            return agent.wait()
+            status = agent.wait()
         except KeyboardInterrupt:
             agent.send_signal(signal.SIGTERM)
-            return agent.wait()
+            agent.wait()
+            raise
+    if status not in (0, 2, 3):
+        raise CannotComplete(f"this host's agent ended with status {status} before the sweep did")
+    return status
 
 
 def _fingerprint(config: Config) -> str:

@@ -88,6 +88,9 @@ async def _obey(host: Host, channel: Channel) -> int:
             task.add_done_callback(tasks.discard)
         print("nccl-sweep: the connection to node 0 was lost", file=sys.stderr)
         return 3
+    except asyncio.CancelledError:
+        channel.send({"stopped": True})
+        raise
     finally:
         for task in tasks:
             task.cancel()

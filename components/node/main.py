@@ -112,8 +112,9 @@ async def _lead(host: Host, keys: Keys, node_count: int, port: int, interrupted:
 
 def _interruption(by_stdin: bool) -> asyncio.Event:
     loop, interrupted = asyncio.get_running_loop(), asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        loop.add_signal_handler(number, interrupted.set)
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            loop.add_signal_handler(number, interrupted.set)
 
     def closed() -> None:
         loop.remove_reader(sys.stdin)

@@ -8,9 +8,10 @@ from collections.abc import Awaitable, Callable
 from ..core.findings import Finding
 from ..core.orders import Orders
 from ..core.updates import Progress, Update
-from ..core.words import counted
+from ..core.words import counted, listed
 from .cancelling import cancel
 from .gang import Gang
+from .held_failures import HOLD_S, HeldFailures
 from .memory import OutOfMemory
 from .phases import admission, locate, logs, muster, nccl_tests, recheck, shapes, soak, sweep, tuning, workloads
 from .publisher import Publisher
@@ -54,19 +55,37 @@ async def conduct(orders: Orders, roster: Roster, interrupted: asyncio.Event) ->
     gc.set_threshold(100_000)
     publisher = Publisher()
     publisher.send(Update(progress=Progress(phase="gathering nodes")))
-    gang = Gang(orders, [], publisher.send)
+    held = HeldFailures(publisher.send)
+    gang = Gang(orders, [], held.send)
     work, interruption = asyncio.create_task(_work(gang, roster)), asyncio.create_task(interrupted.wait())
     await asyncio.wait([work, interruption], return_when=asyncio.FIRST_COMPLETED)
+    finished = work.done()
+    await cancel(work)
+    if held.holding or any(node.lost for node in gang.nodes):
+        await asyncio.wait([interruption], timeout=HOLD_S)
+        finished &= not interrupted.is_set()
     interruption.cancel()
-    if not work.done():
-        await cancel(work)
-        _cut_short(gang, "interrupted", "The run was interrupted during sweep.", "Run it again.")
+    stopped = [node.name for node in gang.nodes if node.stopped]
+    held.release(interrupted=not finished or bool(stopped))
+    # On Kubernetes, the sweep step finds out why a pod was stopped, and the exit status comes from the record.
+    plain_hosts = orders.sections["launcher"] == "local"
+    was_interrupted = not finished or (plain_hosts and bool(stopped))
+    if was_interrupted:
+        cause = f": a signal ended it on {listed(stopped)}" if finished else ""
+        _cut_short(gang, "interrupted", f"The run was interrupted during sweep{cause}.", "Run it again.")
     for phase in _CLOSING:
         if gang.everyone:
             await _guarded(gang, phase, _CLOSING_INTERRUPTED_S if interrupted.is_set() else _CLOSING_S)
-    _name_the_lost(gang)
+    if not (plain_hosts and was_interrupted):
+        _name_the_lost(gang)
+    held.release(interrupted=False)
     publisher.finish(Update(complete=gang.complete))
-    await roster.dismiss()
+    if gang.complete or not plain_hosts:
+        await roster.dismiss()
+    else:
+        await roster.dismiss(
+            3, f"node 0 says that the run {'was interrupted' if was_interrupted else 'did not finish'}"
+        )
 
 
 async def _work(gang: Gang, roster: Roster) -> None:

@@ -37,6 +37,7 @@ class Node:
     facts: NodeFacts | None = None
     labels: dict[str, str] = field(default_factory=dict)
     lost: bool = False
+    stopped: bool = False  # its agent said that it was told to stop
     has_secret: bool = True
     channel: Channel = field(repr=False)
     _calls: dict[int, "asyncio.Future[Message]"] = field(default_factory=dict, repr=False)
@@ -64,7 +65,9 @@ class Node:
 
     async def listen(self) -> None:
         async for reply in self.channel.messages():
-            if (call := self._calls.get(reply["id"])) and not call.done():
+            if "stopped" in reply:
+                self.stopped = True
+            elif (call := self._calls.get(reply["id"])) and not call.done():
                 call.set_result(reply)
         self.lost = True
         for call in self._calls.values():
@@ -103,11 +106,11 @@ class Roster:
         _make_names_distinct(nodes)
         return nodes
 
-    async def dismiss(self) -> None:
+    async def dismiss(self, status: int = 0, reason: str = "") -> None:
         """Node 0 leaves last: under some launchers its exit ends the others, and their logs."""
         self._server.close()
         for node in self._nodes.values():
-            node.channel.send({"end": "", "status": 0})
+            node.channel.send({"end": reason, "status": status})
         if self._connections:
             await asyncio.wait(self._connections, timeout=60)
 

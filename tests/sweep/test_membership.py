@@ -15,15 +15,11 @@ from nccl_sweep.components.node.channel import Channel
 from nccl_sweep.components.node.membership import Keys, Refused, join
 from nccl_sweep.components.node.roster import Roster
 from tests.conftest import COMMAND
+from tests.sweep.running import free_port
 
 OURS = Keys(configuration="ours", secret="ours")
 AT_HOME = Keys(configuration="ours", secret="ours", secret_required=False)
 ANOTHER_HOME = Keys(configuration="ours", secret="theirs", secret_required=False)
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        return free.getsockname()[1]
 
 
 def members(keys, *comers, count=2):
