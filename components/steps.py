@@ -18,7 +18,7 @@ from .launch import local
 from .model.config import Config
 from .model.plan import Plan, read_plan, write_plan
 from .model.record import Record, read_record
-from .model.recorder import Recorder, new_record
+from .model.recorder import Recorder, RecordPath, new_record
 from .model.verdict import EXIT_STATUS
 from .notify.tolerance import tolerated
 
@@ -67,7 +67,7 @@ def preflight(
 def sweep(
     plan_path: Path,
     record_in: Path,
-    record_out: Path,
+    record_out: RecordPath,
     on_progress: OnProgress | None = None,
     hosts: local.Hosts | None = None,
     deadline: datetime | None = None,
@@ -88,6 +88,12 @@ def sweep(
 
             cluster.sweep(planned, recorder)
         record.complete &= not preflight_broke
+
+
+def note_interruption(record_path: Path, interrupt: KeyboardInterrupt) -> None:
+    """For one that falls between two steps."""
+    with _recording("sweep", Recorder(read_record(record_path), record_path)):
+        raise interrupt
 
 
 def analyze(plan_path: Path, record_in: Path, record_out: Path) -> None:

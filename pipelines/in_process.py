@@ -4,7 +4,7 @@ import importlib
 import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from nccl_sweep.components import steps
@@ -14,6 +14,8 @@ from nccl_sweep.components.model.config import Config
 from nccl_sweep.components.model.plan import Plan
 from nccl_sweep.components.model.record import Record, read_record, write_record
 from nccl_sweep.components.model.recorder import new_record
+
+from .results_folder import results_folder
 
 
 def run_flow(
@@ -29,24 +31,29 @@ def run_flow(
 
     The gate is the caller's: EXIT_STATUS of the record's verdict.
     """
-    record_path = out / "run.json"
-    with _planned(config, sweeping=True) as (plan, plan_path):
-        write_record(new_record(plan), record_path)  # a folder that cannot be written is refused before any work
+    with _planned(config, sweeping=True) as (plan, plan_path), results_folder(out) as results:
+        write_record(
+            new_record(plan), results.record_path
+        )  # a folder that cannot be written is refused before any work
         if on_plan:
             on_plan(plan)
         # Kept apart from run.json, where a passing preflight would look like a passing run if this process died.
         checked = plan_path.with_name("preflight.json")
-        # Each step records its own interrupt; this is for one that falls between them.
-        with suppress(KeyboardInterrupt), ThreadPoolExecutor() as meanwhile:
-            steps.preflight(plan_path, checked, on_progress=on_progress)
-            if config.launcher == "local":  # matplotlib loads while the ranks load torch
-                meanwhile.submit(importlib.import_module, "nccl_sweep.components.report.plots")
-            steps.sweep(plan_path, checked, record_path, on_progress, hosts)
+        try:
+            with ThreadPoolExecutor() as meanwhile:
+                steps.preflight(plan_path, checked, on_progress=on_progress)
+                if config.launcher == "local":  # matplotlib loads while the ranks load torch
+                    meanwhile.submit(importlib.import_module, "nccl_sweep.components.report.plots")
+                steps.sweep(plan_path, checked, results.path_for, on_progress, hosts)
+        except KeyboardInterrupt as interrupt:
+            steps.note_interruption(results.record_path, interrupt)
         with one_interrupt_ignored():
-            steps.analyze(plan_path, record_path, record_path)
-            steps.report(record_path, out)
-            steps.notify(plan_path, record_path, rerun)
-    return read_record(record_path)
+            steps.analyze(plan_path, results.record_path, results.record_path)
+            if results.folder != out and read_record(results.record_path).verdict != "incomplete":
+                results.replace_earlier_run()  # it measured nothing, but its checks found a fault
+            steps.report(results.record_path, results.folder)
+            steps.notify(plan_path, results.record_path, rerun)
+            return read_record(results.record_path)
 
 
 def run_preflight(config: Config, root: Path = Path("/"), on_progress: steps.OnProgress | None = None) -> Record:

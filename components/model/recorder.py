@@ -17,6 +17,8 @@ from .plan import Plan
 from .record import Record, Site, write_record
 from .verdict import settle
 
+RecordPath = Path | Callable[[Record], Path]  # or a function that chooses one, at each save
+
 # The other sections can hold credentials or addresses.
 _RECORDED_SECTIONS = {
     "launcher", "fabric", "nodes", "machine", "expect", "checks", "sweep", "locate", "search", "profile",
@@ -45,9 +47,9 @@ def new_record(plan: Plan) -> Record:
 class Recorder:
     """Safe to call from several threads."""
 
-    def __init__(self, record: Record, path: Path, on_progress: Callable[[Progress], None] | None = None) -> None:
+    def __init__(self, record: Record, path: RecordPath, on_progress: Callable[[Progress], None] | None = None) -> None:
         self.record = record
-        self._path = path
+        self._path_for = path if callable(path) else lambda _: path
         self._on_progress = on_progress
         self._lock = threading.RLock()
         self._next_save = 0.0
@@ -68,7 +70,7 @@ class Recorder:
     def save(self) -> None:
         with self._lock:
             started = time.monotonic()
-            write_record(settle(self.record), self._path)
+            write_record(settle(self.record), self._path_for(self.record))
             self._unsaved = False
             # A small record is saved after every cell; a large one must not take over a tenth of the time.
             cost_s = time.monotonic() - started

@@ -20,6 +20,8 @@ def write_report(record: Record, folder: Path) -> None:
     write_text(folder / "metrics.prom", metrics_text(record))
     if any(group.acceptance for group in record.groups()):
         write_text(folder / "acceptance.csv", acceptance_csv(record))
+    else:  # an earlier run's
+        (folder / "acceptance.csv").unlink(missing_ok=True)
     write_text(folder / "report.html", page_html(page))
 
 

@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from nccl_sweep.components.interrupts import discard_closed_output, interruptible_command
 from nccl_sweep.components.model.errors import InputError
 
 from .options import ConfigArgument, JsonOption, SetOption
 
 if TYPE_CHECKING:
+    from nccl_sweep.components.core.updates import Progress
     from nccl_sweep.components.launch.local import Hosts
     from nccl_sweep.components.model.config import Config
 
@@ -22,6 +24,7 @@ _ADDRESS = re.compile(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?|[\da-fA-F]*:[\da-fA-F]*:[
 
 
 @commands.command()
+@interruptible_command()
 def run(
     config: ConfigArgument = "local",
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the record and the report go.")] = Path("results"),
@@ -45,18 +48,29 @@ def run(
     from nccl_sweep.components.model.estimate import describe_plan
     from nccl_sweep.components.report.terminal import print_summary, progress_bar
     from nccl_sweep.pipelines.in_process import run_flow
+    from nccl_sweep.pipelines.results_folder import latest_folder
 
     # Overrides can hold credentials, so the command that a notification offers leaves them out.
     rerun = shlex.join(["nccl-sweep", "run", config, "--out", str(out)])
     if loaded.launcher != "local" or loaded.sweep.backend != "auto":  # else the progress bar knows within seconds
         print(describe_plan(loaded, hosts.count if hosts else None), file=sys.stderr)
-    with progress_bar() as on_progress:
+    with progress_bar() as show:
+
+        def on_progress(progress: "Progress") -> None:
+            discard_closed_output()
+            show(progress)
+
         record = run_flow(loaded, out, hosts=hosts, on_progress=on_progress, rerun=rerun)
+        discard_closed_output()
+    if (folder := latest_folder(out)) != out:
+        print(
+            f"This run measured nothing, so {out} keeps the earlier run, and this one is in {folder}.", file=sys.stderr
+        )
     if as_json:
         print(record.model_dump_json())
     else:
         print_summary(record)
-        print(f"Report: {out / 'report.html'}")
+        print(f"Report: {folder / 'report.html'}")
     raise typer.Exit(EXIT_STATUS[record.verdict])
 
 
@@ -96,6 +110,7 @@ def plan(config: ConfigArgument = "local", overrides: SetOption = None) -> None:
 
 
 @commands.command()
+@interruptible_command()
 def preflight(
     config: ConfigArgument = "local",
     root: Annotated[Path | None, typer.Option(metavar="DIR", help="Where sys/, proc/ and dev/ are.")] = None,
