@@ -138,7 +138,11 @@ GROUPS: dict[str, dict[str, Check]] = {
             "Fails with fewer fabric ports than expected, or with none. Otherwise warns of one fewer than GPUs.",
             "Look for the adapter with lspci and check that its driver is loaded. In a pod, ask for every RDMA device.",
         ),
-        "rdma-port-state": Check("`state`, `phys_state`", "Fails on a fabric port that is not ACTIVE.", _CABLE),
+        "rdma-port-state": Check(
+            "`state`, `phys_state`",
+            "Fails on a fabric port that is not ACTIVE. Warns where the port may serve storage instead.",
+            _CABLE,
+        ),
         "rdma-port-rate": Check(
             "`rate`",
             "Fails below the expected rate, or below that of the node's other ports of the same model. "
