@@ -42,7 +42,10 @@ def form_config(form: Mapping[str, str], default_namespace: str) -> Config:
         config = _named_config(name, overrides)
     except InputError as error:
         raise in_form_words(error) from None
-    settings = {"namespace": config.kubernetes.namespace or default_namespace or None}
+    settings: dict[str, object] = {"namespace": config.kubernetes.namespace or default_namespace or None}
+    # Whoever may only fill in parameters must not get their own image onto the nodes as root.
+    if "worker_image" in checked(form) and config.kubernetes.preflight_privileged is None:
+        settings["preflight_privileged"] = config.kubernetes.privileged
     if own_namespace():  # the same file serves `run` on somebody's workstation
         settings |= {"kubeconfig": None, "context": None}
     return config.model_copy(update={"kubernetes": config.kubernetes.model_copy(update=settings)})

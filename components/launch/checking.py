@@ -77,7 +77,9 @@ def _trial_objects(api: Api, plan: Plan, sweeping: bool, whole: bool) -> Iterato
     """Pod Security judges only pods, so those are tried by themselves as well as in their workload."""
     config = plan.config
     launch = example_launch(config, launch_name(), api.namespace)
-    template = preflight_template(launch, bool(config.kubernetes.host_mounts))
+    mounts = config.kubernetes.host_mounts
+    privileged = bool(config.kubernetes.preflight_privileged) and mounts is not False
+    template = preflight_template(launch, bool(mounts) or privileged, privileged)
     yield preflight_pod(launch, template, 0, on_node(launch, "any-node", {}, is_gated(api, launch, template)))
     if not sweeping:
         return

@@ -152,8 +152,7 @@ _NCCL_PROFILE = (
     'source "$NCCL_LIB_DIR/nccl-env-profile.sh" && exec "$@"'
 )
 
-FABRICS: dict[str, Fabric] = {
-    AUTO: Fabric(_NVIDIA_IMAGE, lambda launch: fabric_of(launch).patches(launch)),
+FABRICS = {
     "tcp": Fabric(_NVIDIA_IMAGE, lambda launch: []),
     "infiniband": Fabric(_NVIDIA_IMAGE, _rdma),
     "roce": Fabric(_NVIDIA_IMAGE, _rdma),

@@ -41,7 +41,7 @@ Tell = Callable[[Update], None]
 
 
 def sweep_group(api: Api, plan: Plan, group: Record, tell: Tell) -> None:
-    plan = _with_fabric(plan, group.site.fabric)
+    plan = with_fabric(plan, group.site.fabric)
     config = plan.config
     present = {node.name: node for node in select_nodes(api, config)}
     members = [present[name] for name in group.selected_nodes if name in present]
@@ -70,7 +70,7 @@ def sweep_group(api: Api, plan: Plan, group: Record, tell: Tell) -> None:
     _sweep(api, plan, launch, candidates, group, tell)
 
 
-def _with_fabric(plan: Plan, found: str | None) -> Plan:
+def with_fabric(plan: Plan, found: str | None) -> Plan:
     """The workers get the fabric that preflight found. If it found none, they look for themselves."""
     config = plan.config
     on_cpus = config.sweep.backend == "gloo" or config.kubernetes.gpus_per_node == 0

@@ -73,12 +73,20 @@ def is_gated(api: Api, launch: Launch, template: Object) -> bool:
     return False
 
 
-def may_mount_host(api: Api, launch: Launch) -> bool:
+def host_access(api: Api, launch: Launch) -> tuple[bool, bool]:
+    """Whether preflight gets the host's mounts, and privilege with them: what is configured, or else admitted."""
+    mounts, privileged = launch.settings.host_mounts, launch.settings.preflight_privileged
+    if mounts is False:
+        return False, False
+    if privileged or (privileged is None and _admits(api, launch, privileged=True)):
+        return True, True
+    return mounts or _admits(api, launch, privileged=False), False
+
+
+def _admits(api: Api, launch: Launch, privileged: bool) -> bool:
     """Asks the server, since Pod Security is only one of the things that can refuse."""
-    if launch.settings.host_mounts is not None:
-        return launch.settings.host_mounts
     try:
-        api.create(preflight_pod(launch, preflight_template(launch, host_mounts=True), 0), dry_run=True)
+        api.create(preflight_pod(launch, preflight_template(launch, True, privileged), 0), dry_run=True)
     except ApiError as error:
         if error.passing:
             raise
@@ -87,9 +95,9 @@ def may_mount_host(api: Api, launch: Launch) -> bool:
 
 
 def probe(api: Api, launch: Launch, orders: Orders, nodes: Sequence[str], tell: Callable[[Update], None]) -> Probed:
-    host_mounts, waits = may_mount_host(api, launch), launch.settings.waits
+    (host_mounts, privileged), waits = host_access(api, launch), launch.settings.waits
     probed = Probed(findings=[] if host_mounts else [_NO_HOST_MOUNTS])
-    template = preflight_template(launch, host_mounts)
+    template = preflight_template(launch, host_mounts, privileged)
     gated = is_gated(api, launch, template)
     labels = {node.name: node.labels for node in select_nodes(api, launch.config)} if gated else {}
     pods = {

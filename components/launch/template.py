@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from ..node.membership import SECRET_VARIABLE
-from .fabrics import FABRICS
+from .fabrics import fabric_of
 from .fragments import CONTAINER, env_entries, host_path, in_container, literal, requesting
 from .kinds import Object
 from .naming import ROLE_LABEL
@@ -24,7 +24,7 @@ _NO_MESH = {
 
 
 def image(launch: Launch) -> str:
-    return launch.settings.image or FABRICS[launch.config.fabric].image
+    return launch.settings.image or fabric_of(launch).image
 
 
 def node_command(launch: Launch, verb: str, *arguments: str) -> list[str]:
@@ -39,7 +39,7 @@ def agent_command(launch: Launch, master: str, *arguments: str) -> list[str]:
 
 def worker_template(launch: Launch, command: Sequence[str], *patches: Object) -> Object:
     """`patches` are the launcher's. The site's own settings come after those, and its patch last."""
-    settings, fabric = launch.settings, FABRICS[launch.config.fabric]
+    settings, fabric = launch.settings, fabric_of(launch)
     gpus = {settings.gpu_resource: launch.hardware.gpus} if launch.hardware.gpus else {}
     memory = {"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": settings.shm_size}}
     one_on_each_node = {  # of any run, in any namespace
@@ -74,7 +74,8 @@ def helper_template(launch: Launch, role: str, command: Sequence[str], *patches:
     return _finished(launch, role, *own, launch.settings.preflight_pod_patch)
 
 
-def preflight_template(launch: Launch, host_mounts: bool) -> Object:
+def preflight_template(launch: Launch, host_mounts: bool, privileged: bool = False) -> Object:
+    """It takes privilege to open /dev/kmsg, and to read enough of PCI configuration space to see ACS."""
     mounts = [host_path(f"host-{name}", f"/{name}", f"/host/{name}", read_only=True) for name in ("sys", "proc", "dev")]
     # Where NVIDIA's runtime is the default, these two give the pod NVML without taking a GPU from anybody.
     nvml = {"NVIDIA_VISIBLE_DEVICES": "all", "NVIDIA_DRIVER_CAPABILITIES": "utility"}
@@ -85,7 +86,7 @@ def preflight_template(launch: Launch, host_mounts: bool) -> Object:
         "preflight",
         node_command(launch, "probe", "--root", "/host" if host_mounts else "/"),
         in_container({"env": env_entries(nvml), "resources": resources}, terminationGracePeriodSeconds=1),
-        in_container({"securityContext": {"privileged": True}}) if launch.settings.privileged and host_mounts else {},
+        in_container({"securityContext": {"privileged": True}}) if privileged else {},
         *(mounts if host_mounts else []),
     )
 

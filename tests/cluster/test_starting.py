@@ -60,6 +60,13 @@ def test_a_baseline_namespace(runs, cluster, baseline_namespace, leftovers):
     assert leftovers(baseline_namespace) == []
 
 
+def test_preflight_reads_the_kernel_log_where_the_namespace_admits_privilege(runs, baseline_namespace):
+    assert runs.preflight(nodes=1).facts[0].kernel_events is not None
+    assert runs.preflight({"kubernetes.preflight_privileged": False}, nodes=1).facts[0].kernel_events is None
+    runs.namespace = baseline_namespace
+    assert runs.preflight(nodes=1).facts[0].kernel_events is None
+
+
 def test_a_bad_image(runs, leftovers):
     record = runs.run({"kubernetes.image": "localhost/absent:1"})
 

@@ -45,7 +45,7 @@ def test_the_command_prints_objects_that_can_be_applied(invoke):
 
 def test_the_tables_cover_the_configuration():
     assert {"local", *LAUNCHERS} == set(typing.get_args(LauncherName))
-    assert set(FABRICS) == set(typing.get_args(FabricName))
+    assert {"auto", *FABRICS} == set(typing.get_args(FabricName))
 
 
 @pytest.mark.parametrize(("launcher", "fabric"), list(itertools.product(LAUNCHERS, FABRICS)))

@@ -19,6 +19,11 @@ def test_an_empty_form_is_the_configuration():
     assert config.kubernetes.namespace == "workers"
 
 
+def test_an_image_from_the_form_is_not_given_privilege():
+    assert _config().kubernetes.preflight_privileged is None
+    assert _config(worker_image="registry.example/any:1").kubernetes.preflight_privileged is False
+
+
 def test_every_field_reaches_its_key():
     config = _config(
         cluster="Zürich 🚀", namespace="gpu", nodes="4-16", node_selector="pool=a3, nvidia.com/gpu.present=true",

@@ -18,6 +18,13 @@ def finding(status="fail", code="port-down", message="The port is down.", **fiel
     return Finding(code=code, status=status, message=message, **fields)
 
 
+def test_the_verdict_line_names_what_was_not_looked_at():
+    unread = [finding("unknown", "pcie-acs", node="a"), *(finding("unknown", "gpu-xid", node=node) for node in "ab")]
+    run = record([cell()], [*unread, finding("unknown", "node-busy")], facts=[NodeFacts(node=node) for node in "ab"])
+    assert "Not looked at: Xid errors, ACS (on 1 node)." in headline_text(run).splitlines()[0]
+    assert "Not looked at" not in lead_sentence(record([cell()]))
+
+
 def test_a_fault_on_900_nodes_is_one_line_even_when_its_figures_differ():
     (line,) = fold_findings(finding(node=f"n{i}", message=f"Runs at {i} C.") for i in range(900))
     assert line.where == "900 nodes: n0, n1, n2, n3 and 896 more"
