@@ -134,3 +134,9 @@ def test_a_sweep_far_under_its_ceiling_calls_for_a_search(launch):
     assert (
         launch(fabric="infiniband", speed=lambda team, purpose: 200).trouble == "all_reduce gets 50% of the wire rate."
     )
+
+
+def test_a_fabric_under_half_its_rate_is_measured_again_and_searched(launch):
+    result = launch(speed=lambda team, purpose: 20)
+    assert "5% of the wire rate" in result.trouble
+    assert [m.size_bytes for m in result.record.repeat_measurements] == [8 << 30]

@@ -66,7 +66,7 @@ async def confirm_losses(gang: Gang) -> None:
     reasons = [
         *(suspect.words for suspect in standing if suspect.clear(_repeats(gang, suspect))),
         *await _slow_shapes(gang, setting),
-        *_below_ceiling(gang, main),
+        *await _below_ceiling(gang, main),
     ]
     if reasons:
         gang.trouble = gang.trouble or reasons[0]
@@ -220,10 +220,14 @@ async def _slow_trials(gang: Gang, batch: Sequence[_Trial]) -> list[_Trial]:
     return [trial for trial, still in zip(batch, slow, strict=True) if still]
 
 
-def _below_ceiling(gang: Gang, main: Mapping[Series, Points]) -> Iterator[str]:
+async def _below_ceiling(gang: Gang, main: Mapping[Series, Points]) -> list[str]:
     if gang.backend == "gloo" or gang.orders.grid.share_gpu:
-        return
+        return []
     wire = find_wire(gang.orders.policy, _machine_type(gang), [node.facts for node in gang.nodes if node.facts])
     reading = read_fabric(wire, main) if wire else None
-    if reading and reading.outcome == "slow":
-        yield f"{reading.series.name} gets {reading.share:.0%} of the wire rate."
+    if not reading or reading.outcome not in ("slow", "broken"):
+        return []
+    if reading.outcome == "broken":  # it fails the run, unless it recovers
+        gang.announce("measuring again")
+        await gang.measure([reading.series.cell(reading.size_bytes)], section="repeat_measurements", purpose=CONFIRM)
+    return [f"{reading.series.name} gets {reading.share:.0%} of the wire rate."]
