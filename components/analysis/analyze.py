@@ -17,6 +17,7 @@ from ..model.judging import CLAIM_MOUNT, History
 from ..model.record import Record
 from ..model.verdict import LOW_COVERAGE, settle
 from .acceptance import accept
+from .assumptions import SETTINGS_ASSUMED, assumption_findings
 from .baselines import Choice, Precedent
 from .compare import compare, latest_alike
 from .coverage import SAMPLE_ONLY, coverage_findings, last_swept, stale_findings, stale_nodes
@@ -32,7 +33,9 @@ from .store import Store, StoreError
 from .tuning import advise
 
 # The findings that only analysis makes, and so replaces when it is run again.
-_OF_ONE_RUN = ("below-floor", "below-ceiling", "below-published", "bandwidth-dip", LOW_COVERAGE, SAMPLE_ONLY)
+_OF_ONE_RUN = (
+    "below-floor", "below-ceiling", "below-published", "bandwidth-dip", LOW_COVERAGE, SAMPLE_ONLY, SETTINGS_ASSUMED,
+)  # fmt: skip
 _CODES = (
     *_OF_ONE_RUN, "regression", "transient-loss", "stale-nodes", "history-unavailable", "history-unreadable",
     "baseline-unused", TOO_NOISY, BASELINE_LOST,
@@ -101,7 +104,10 @@ def analyze(
     elif baselines or unreadable:
         precedent, notes = _named(record, baselines, pinned)
         notes += _unreadable(unreadable)
-    return _judge(record, precedent, Rules(min_loss=history.min_loss_percent / 100, must_confirm=False), notes)
+    _judge(record, precedent, Rules(min_loss=history.min_loss_percent / 100, must_confirm=False), notes)
+    for group in record.groups():
+        group.findings += assumption_findings(group, baselines)
+    return record
 
 
 def compare_clusters(history: History, clusters: Sequence[str]) -> Comparison:

@@ -17,6 +17,7 @@ from ..core.words import listed
 from ..model.comparison import Comparison, Difference, Line, Panel, Point, Ratio, Scaling, ScalingPoint, Side
 from ..model.errors import InputError
 from ..model.record import Record
+from .assumptions import assumption_warnings
 from .changes import makeup
 from .conclusions import conclude, unlike
 from .landmarks import describe_curve, swept_curves
@@ -113,7 +114,7 @@ def _panel(sides: Sequence[_Side], collective: str | None) -> Panel | None:
     if len(offers) < 2:
         return None
     # Narrow every side to what all of them have, where there is such a thing: the largest node count first.
-    for trait in ("node_count", "ranks", "dtype", "in_place", "timing"):
+    for trait in ("node_count", "ranks", "dtype", "in_place", "timing", "timing_options"):
         for wanted in (getattr(series, trait) for series in offers[0][1]):
             narrowed = [(side, [s for s in offer if getattr(s, trait) == wanted]) for side, offer in offers]
             if all(offer for _, offer in narrowed):
@@ -222,6 +223,9 @@ def _conditions(sides: Sequence[_Side]) -> Iterator[str]:
             yield f"{side.name} failed its own run ({listed(failed)}), so it may not show that side at its best."
         if any(record.other_groups for record in side.records):
             yield f"{side.name} swept several groups of nodes; only the first is compared."
+    unsure = [side for side in sides if any(record.assumed_settings() for record in side.records)]
+    subject = f"The output of {listed(side.name for side in unsure)}"
+    yield from assumption_warnings((record for side in unsure for record in side.records), subject)
     if len({span for side in sides if (span := Past.of(side.records[0]).setting.span) is not None}) > 1:
         yield "The runs span different parts of their topology, and crossing more switches costs speed."
 

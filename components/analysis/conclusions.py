@@ -161,6 +161,7 @@ _TRAITS: dict[str, Callable[[Series], object]] = {
     "backend": lambda series: series.backend,
     "engine": lambda series: series.engine,
     "timing method": lambda series: series.timing,
+    "timing option": lambda series: series.timing_options or "none",
     "element type": lambda series: series.dtype,
     "placement": lambda series: {True: "in place", False: "out of place", None: None}[series.in_place],
     "variant": lambda series: series.variant or "none",

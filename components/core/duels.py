@@ -8,7 +8,6 @@ from statistics import fmean
 from .cells import Cell, Measurement
 from .collectives import COLLECTIVES, nccl_has
 from .ranking import DEFAULT, TUNING, Forced, Margin, Ranking, asked, fell_back, ran, rankings
-from .ranking import sampling_noise as sampling_noise
 from .series import Points, Series, by_series
 
 

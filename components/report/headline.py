@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePath
 
+from ..analysis.assumptions import SETTINGS_ASSUMED
 from ..core.cells import Measurement
 from ..core.findings import Finding
 from ..core.sizes import format_size
@@ -70,6 +71,7 @@ def _limits(record: Record) -> Iterator[str]:
     if covered.swept and "gpu-unused" not in codes and any(group.backend == "gloo" for group in record.groups()):
         one_machine = not on_cluster and covered.swept == 1
         yield f"It ran on CPUs, so it tested {'the software and no cluster' if one_machine else 'no GPU'}."
+    yield from dict.fromkeys(f.message for f in all_findings(record) if f.code == SETTINGS_ASSUMED)
     if unchecked := unchecked_sentence(record):
         yield unchecked
 

@@ -9,12 +9,14 @@ import typer
 from nccl_sweep.components.model.errors import InputError
 
 from .options import JsonOption, SetOption
+from .records import RanWithOption
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
     from nccl_sweep.components.analysis.history import Archive
     from nccl_sweep.components.model.record import Record
+    from nccl_sweep.components.readers.ran_with import RanWith
     from nccl_sweep.components.report.document import Page
 
 commands = typer.Typer()
@@ -54,6 +56,7 @@ def analyze(
     ] = None,
     overrides: SetOption = None,
     collective: _Collective = None,
+    ran_with: RanWithOption = None,
     out: _Out = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -63,13 +66,15 @@ def analyze(
     from nccl_sweep.components.model.loading import load_config, parse_config
     from nccl_sweep.components.model.record import write_record
     from nccl_sweep.components.model.verdict import EXIT_STATUS
+    from nccl_sweep.components.readers.ran_with import parse_ran_with
     from nccl_sweep.components.readers.runs import RECORD_NAME, load_runs
 
     if pinned and not baselines:
         raise InputError("--pinned: there is no baseline to pin; add --baseline RUN")
     settings = load_config(config, overrides or []) if config else parse_config("", "--set", overrides or [])
-    parts = load_runs(run, collective)
-    earlier, unreadable = _baselines(baselines or [], collective)
+    said, *said_of_baselines = parse_ran_with(ran_with, 1 + len(baselines or []))
+    parts = load_runs(run, collective, said)
+    earlier, unreadable = _baselines(baselines or [], collective, said_of_baselines)
     imported = {part.run_id for part in parts if part.source}  # the folder of baselines may hold this very file
     earlier = [other for other in earlier if other.run_id not in imported]
     record = judge(as_one_run(parts), earlier, settings, pinned, unreadable)
@@ -87,10 +92,12 @@ def analyze(
     raise typer.Exit(EXIT_STATUS[record.verdict])
 
 
-def _baselines(paths: list[Path], collective: str | None) -> tuple[list["Record"], list[str]]:
+def _baselines(
+    paths: list[Path], collective: str | None, said: list["RanWith | None"]
+) -> tuple[list["Record"], list[str]]:
     from nccl_sweep.components.readers.runs import load_baselines
 
-    loaded = [load_baselines(path, collective) for path in paths]
+    loaded = [load_baselines(path, collective, own) for path, own in zip(paths, said, strict=True)]
     return [record for records, _ in loaded for record in records], [m for _, messages in loaded for m in messages]
 
 
@@ -105,19 +112,23 @@ def compare(
         typer.Option("--name", metavar="NAME", help="Once for each RUN, in order. Runs of one name are repeats."),
     ] = None,
     collective: _Collective = None,
+    ran_with: RanWithOption = None,
     out: _Out = None,
     as_json: JsonOption = False,
 ) -> None:
     """Set clusters or configurations side by side."""
     from nccl_sweep.components.analysis.compare import compare as side_by_side
     from nccl_sweep.components.analysis.naming import side_names
+    from nccl_sweep.components.readers.ran_with import parse_ran_with
+    from nccl_sweep.components.readers.runs import load_baselines
     from nccl_sweep.components.report.comparison import comparison_page
 
     if names and len(names) != len(runs):
         raise InputError(f"--name: is given {len(names)} times for {len(runs)} runs; give it once for each, in order")
     if len(set(names) if names else runs) < 2:
         raise InputError("compare: needs two sides or more; give another RUN, or judge one with `nccl-sweep analyze`")
-    loaded = [_baselines([path], collective) for path in runs]
+    said = parse_ran_with(ran_with, len(runs))
+    loaded = [load_baselines(path, collective, own) for path, own in zip(runs, said, strict=True)]
     for path, (records, unreadable) in zip(runs, loaded, strict=True):
         if not records:
             raise InputError(unreadable[0] if unreadable else f"{path}: holds no run; give a folder that has some")
