@@ -2,6 +2,7 @@
 
 import re
 
+from ..core.intermittent import INTERMITTENT, nodes_named
 from ..model.record import Record
 
 
@@ -26,10 +27,14 @@ def cleared_nodes(record: Record, *, swept: bool) -> set[str]:
         if not swept:
             tested |= {facts.node for facts in group.facts}
         elif _used_gpus_and_network(group):
-            tested |= set(group.nodes) - {f.node for f in group.findings if f.code == "intermittent"}
+            tested |= set(group.nodes) - _slow_at_times(group)
     return tested - set(blamed_nodes(record))
 
 
 def _used_gpus_and_network(group: Record) -> bool:
     across_gpus = group.backend == "nccl" and not group.site.shared_gpu and len(group.nodes) > 1
     return across_gpus and any(cell.usable for cell in group.measurements)
+
+
+def _slow_at_times(group: Record) -> set[str]:
+    return {node for f in group.findings if f.code == INTERMITTENT for node in nodes_named(f) or group.nodes}

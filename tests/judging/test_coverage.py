@@ -70,3 +70,12 @@ def test_only_a_sweep_of_gpus_across_nodes_clears_blame():
     assert cleared_nodes(cluster_run(2, 3), swept=True) == {"n0", "n1"}
     for run in (cluster_run(2, 2, backend="gloo"), cluster_run(1, 1), cluster_run(2, 2, site=Site(shared_gpu=True))):
         assert cleared_nodes(run, swept=True) == set()
+
+
+@pytest.mark.parametrize(
+    ("about", "cleared"),
+    [({"node": "n0"}, {"n1", "n2"}), ({"evidence": ["involves n0", "involves n1"]}, {"n2"}), ({}, set())],
+)
+def test_what_may_be_slow_at_times_is_not_cleared(about, cleared):
+    finding = Finding(code="intermittent", status="warn", message="It keeps dropping.", **about)
+    assert cleared_nodes(cluster_run(3, 3, findings=[finding]), swept=True) == cleared
