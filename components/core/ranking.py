@@ -82,6 +82,10 @@ class Ranking:
         self._alternated: dict[tuple[int, Forced], list[float]] = defaultdict(list)
         for m in alternated:
             self._alternated[m.size_bytes, asked(m)].append(m.time_us or 0)
+        self._spreads: dict[Forced, dict[int, float]] = defaultdict(dict)  # two standard deviations of log(time)
+        for size, choices in self.by_size.items():
+            for choice, same in choices.items():
+                self._spreads[choice][size] = 2 * stdev(_logs(same)) if len(same) > 1 else 0.0
         self._least = math.log1p(min_gain)
         # Cells in which NCCL ran the same thing differ by noise alone, and by more than one cell's samples do.
         alike = (_logs(same) for choices in self.by_size.values() for same in choices.values())
@@ -93,7 +97,7 @@ class Ranking:
         ours, theirs = (self.by_size[size_bytes][choice] for choice in (candidate, other))
         known = [noise for noise in (self._between_cells, sampling_noise(ours[0], theirs[0])) if noise is not None]
         usual = max(self._least, *(known or [math.log1p(ASSUMED_NOISE)]))
-        noise = max(usual, spread_of_repeats(ours), spread_of_repeats(theirs))
+        noise = max(usual, self._spread(size_bytes, candidate), self._spread(size_bytes, other))
         lead = median(_logs(theirs)) - median(_logs(ours))
         swept = Margin(lead=lead, noise=noise, swept_outcome=(lead > noise) - (lead < -usual))
         ours_us, theirs_us = self._alternated_us(ours), self._alternated_us(theirs)
@@ -103,6 +107,12 @@ class Ranking:
         taken = fmean(our < their for our in ours_us for their in theirs_us)
         outcome = (later > self._least and taken >= _CLEAR_SHARE) - (later < -self._least and taken <= 0.25)
         return dataclasses.replace(swept, alternated_lead=later, alternated_outcome=outcome)
+
+    def _spread(self, size_bytes: int, choice: Forced) -> float:
+        """Between its repeats. A few can agree by luck, so a size is taken for no steadier than those near it."""
+        spreads = self._spreads[choice]
+        place = list(spreads).index(size_bytes)
+        return max(spreads[size_bytes], median(list(spreads.values())[max(0, place - 2) : place + 3]))
 
     def _alternated_us(self, cells: Sequence[Measurement]) -> list[float]:
         return [time_us for key in {(m.size_bytes, asked(m)) for m in cells} for time_us in self._alternated[key]]
@@ -129,11 +139,6 @@ def _by_family(measurements: Iterable[Measurement]) -> dict[Series, list[Measure
 
 def _logs(cells: Iterable[Measurement]) -> list[float]:
     return [math.log(m.time_us or 0) for m in cells]
-
-
-def spread_of_repeats(cells: Sequence[Measurement]) -> float:
-    """Two standard deviations of log(time)."""
-    return 2 * stdev(_logs(cells)) if len(cells) > 1 else 0.0
 
 
 def sampling_noise(*cells: Measurement) -> float | None:

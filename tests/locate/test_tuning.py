@@ -221,7 +221,7 @@ def test_the_noisy_public_repeats_recommend_nothing(invoke, shared, tmp_path):
         forced = "" if protocol == "default" else f"$ export NCCL_PROTO={protocol}\n"
         (tmp_path / path.name).write_text(forced + path.read_text())
     found = json.loads(invoke("tune", *sorted(tmp_path.iterdir()), "--json").stdout)
-    assert (found["variables"], found["tuner_table"]) == ({}, None)
+    assert (found["variables"], found["gains"]) == ({}, [])
     assert found["summary"].startswith("Keep the default")
 
 
