@@ -69,11 +69,12 @@ def doubtful_ports(facts: NodeFacts, chosen: list[Port]) -> list[Port]:
     return poor if len(good) > len(chosen) or (len(good) > gpus and len(good) % gpus) else []
 
 
-def gpu_switch(port: Port, facts: NodeFacts) -> str | None:
-    """The root port of the PCIe switch that the port shares with a GPU, if it shares one."""
-    bus = (port.pci_address or "").rpartition(":")[0]  # an SR-IOV function is on its adapter's bus
-    own = next((d.root_port for d in facts.pci or [] if d.kind != "gpu" and d.address.rpartition(":")[0] == bus), None)
-    return own if own in _gpu_switches(facts) else None
+def gpu_switches_of(ports: list[Port], facts: NodeFacts) -> list[str | None]:
+    """For each port, the root port of the PCIe switch that it shares with a GPU, if it shares one."""
+    switches = set(_gpu_switches(facts))
+    # By bus, since an SR-IOV function is on its adapter's.
+    shared = {d.address[:-5]: d.root_port for d in facts.pci or [] if d.root_port in switches and d.kind != "gpu"}
+    return [shared.get((port.pci_address or "")[:-5]) for port in ports]
 
 
 def _gpu_switches(facts: NodeFacts) -> list[str]:
@@ -82,7 +83,7 @@ def _gpu_switches(facts: NodeFacts) -> list[str]:
 
 def _beside_gpus(ports: list[Port], facts: NodeFacts, count: int | None) -> list[Port]:
     """NCCL gives each GPU its nearest ports. Where most GPUs have some on their switch, the others serve storage."""
-    switches = [gpu_switch(port, facts) for port in ports]
+    switches = gpu_switches_of(ports, facts)
     near = [port for port, switch in zip(ports, switches, strict=True) if switch]
     gpus = _gpu_switches(facts)
     served = sum(switch in switches for switch in gpus)
@@ -94,14 +95,15 @@ def _beside_gpus(ports: list[Port], facts: NodeFacts, count: int | None) -> list
 def _last_on_their_switch(suspects: list[Port], good: list[Port], facts: NodeFacts, count: int | None) -> list[Port]:
     """A GPU whose switch has no working port needs the one that is there, however many work elsewhere."""
     switches = set(_gpu_switches(facts))
-    if count and count < len(switches):  # then not every GPU is meant to have one
+    if not suspects or (count and count < len(switches)):  # then not every GPU is meant to have one
         return []
-    bare = switches - {gpu_switch(port, facts) for port in good} if suspects else set()
-    return list({switch: port for port in reversed(suspects) if (switch := gpu_switch(port, facts)) in bare}.values())
+    bare = switches.difference(gpu_switches_of(good, facts))
+    likeliest_last = zip(reversed(gpu_switches_of(suspects, facts)), reversed(suspects), strict=True)
+    return list({switch: port for switch, port in likeliest_last if switch in bare}.values())
 
 
 def _one_switch_after_another(ports: list[Port], facts: NodeFacts) -> list[Port]:
-    switches = [gpu_switch(port, facts) for port in ports]
+    switches = gpu_switches_of(ports, facts)
     return [ports[i] for i in sorted(range(len(ports)), key=lambda i: switches[:i].count(switches[i]))]
 
 

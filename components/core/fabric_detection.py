@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ..preflight.policy import Policy, find_machine
-from .fabric import card, fabric_ports, gpu_switch
+from .fabric import card, fabric_ports, gpu_switches_of
 from .facts import NodeFacts, Port
 from .selection import parse_selection
 
@@ -48,9 +48,9 @@ def cabled(port: Port) -> bool:
 def _fabric_of(facts: NodeFacts, policy: Policy, alone: bool) -> str | None:
     """None where the adapters cannot be seen."""
     if fabric := fitted_fabric(facts, policy):
-        connected = any(map(cabled, fabric_ports(facts, fabric))) or bool(facts.pci_devices("aperture"))
-        # A machine on its own may never have been cabled.
-        return fabric if connected or not alone or policy.machine or policy.expected.names_rdma else "tcp"
+        if not alone or policy.machine or policy.expected.names_rdma or facts.pci_devices("aperture"):
+            return fabric
+        return fabric if any(map(cabled, fabric_ports(facts, fabric))) else "tcp"  # it may never have been cabled
     return None if facts.ports is None or held_elsewhere(facts) else "tcp"
 
 
@@ -62,7 +62,7 @@ def held_elsewhere(facts: NodeFacts) -> int:
 
 def _form_a_fabric(ports: list[Port], facts: NodeFacts) -> bool:
     ports = [port for port in ports if port.kind]
-    switches = {gpu_switch(port, facts) for port in ports} - {None}
+    switches = set(gpu_switches_of(ports, facts)) - {None}
     if not any(map(cabled, ports)):
         return len(switches) > 1 or len(set(map(card, ports))) >= _MANY_CARDS
     if ports[0].kind == "infiniband":
@@ -80,5 +80,5 @@ def _form_a_fabric(ports: list[Port], facts: NodeFacts) -> bool:
 
 
 def _size(ports: list[Port], facts: NodeFacts) -> tuple[int, int, float]:
-    beside_gpus = sum(gpu_switch(port, facts) is not None for port in ports)
+    beside_gpus = sum(map(bool, gpu_switches_of(ports, facts)))
     return beside_gpus, len(ports), sum(port.rate_gbit_per_s or 0 for port in ports if port.active)

@@ -14,6 +14,8 @@ _PCIE_MODELS = {
     r"L40S?|L20|L4|L2|A10G?|A16|A30|A40|A[18]00\b.*PCIE|RTX A\d{4}|RTX \d{4} Ada|RTX [34]0\d\d": 16,
     r"H[128]00 (PCIE|NVL)|RTX PRO|RTX 50\d\d": 32,
 }
+# Any other model that shows no NVLink has none.
+_NVLINK_MODELS = r"SXM\d?|A[18]00|G?[HB][1238]00?"
 # Models whose NVLinks carry less than the adapters that they are sold with, by their number of links.
 _FEW_NVLINKS = {"[AH]800": 8, "V100": 6}
 
@@ -40,7 +42,7 @@ def find_gpu_link(nodes: Sequence[NodeFacts], model: str | None) -> GpuLink | No
     names = (*(node.gpu_model for node in nodes), *(gpu.name for gpu in gpus), model)
     name = next(filter(None, names), "")
     speed = next((speed for words, speed in _PCIE_MODELS.items() if _has(name, words)), None)
-    if speed or (gpus and all(gpu.nvlinks == 0 for gpu in gpus)):
+    if speed or (gpus and name and not _has(name, _NVLINK_MODELS) and not any(gpu.nvlinks for gpu in gpus)):
         rates = [rate for node in nodes for device in node.pci_devices("gpu") if (rate := pcie_gb_per_s(device))]
         rate = min(rates, default=_lanes_gb_per_s(16, speed or 0))
         return GpuLink("PCIe", rate) if rate else None

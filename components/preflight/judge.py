@@ -39,7 +39,7 @@ def _without_peers(finding: Finding, subject: Subject) -> Finding:
     """One machine runs without its fabric. In a container that was given none of it, nothing is wrong at all."""
     if finding.status not in ("warn", "fail") or finding.code not in (*_ACCESS, "setting-harmful", "nccl-ib-hca"):
         return finding
-    if finding.code in _ACCESS and all(port.accessible is False for port in subject.ports):
+    if finding.code in _ACCESS and subject.ports and all(port.accessible is False for port in subject.ports):
         return replace(finding, status="unknown")
     return replace(finding, status="warn")
 

@@ -7,7 +7,7 @@ import pytest
 
 from nccl_sweep.components.analysis.analyze import analyze, analyze_and_save
 from nccl_sweep.components.analysis.merging import as_one_run
-from nccl_sweep.components.core.facts import PciDevice, PciLink
+from nccl_sweep.components.core.facts import Gpu, PciDevice, PciLink
 from nccl_sweep.components.core.software import Software
 from nccl_sweep.components.model.config import Config
 from nccl_sweep.components.readers.runs import load_runs
@@ -83,6 +83,15 @@ def test_the_links_between_gpus_limit_the_ceiling(gpu, ports, rate, busbw, verdi
     config = Config(expect={"rdma_ports": ports, "rdma_rate_gbit_per_s": rate})
     for record in (analyze(swept), analyze(imported, config=config)):
         assert (record.verdict, record.assessment.rating) == (verdict, rating)
+
+
+@pytest.mark.parametrize(("name", "verdict"), [("NVIDIA Q99", "pass"), ("NVIDIA H200", "fail")])
+def test_an_unlisted_gpu_without_nvlink_is_held_to_its_pcie_link(name, verdict):
+    record = on_infiniband(sweep(22))
+    link = PciLink(address="", max_width=16, max_speed_gt_per_s=16)
+    pci = [PciDevice(address=f"0000:0{n}:00.0", kind="gpu", links=[link]) for n in range(8)]
+    record.facts = [replace(facts, gpus=[Gpu(index=0, name=name)], pci=pci) for facts in record.facts]
+    assert analyze(record).verdict == verdict
 
 
 @pytest.mark.parametrize(("built_gt_per_s", "verdict"), [(16, "pass"), (32, "fail")])
