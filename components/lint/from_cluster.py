@@ -103,7 +103,7 @@ def _fabric(draft: Draft, api: Api, pool: list[_Node], labels: dict[str, str]) -
         draft.notes.append(f"Node objects do not tell InfiniBand from RoCE; check `fabric: {fabric}`.")
     else:
         # Such a machine is meant to have its fabric, and a sweep over TCP would pass without it.
-        fabric = usual or "tcp"
+        fabric = usual or "auto"
         draft.notes.append("No node advertises an RDMA or EFA resource. If they have such NICs, check the plugin.")
     draft.set("fabric", to=fabric)
     draft.set("nodes", to="all")
