@@ -6,7 +6,7 @@ from ..model.config import Config
 from .baselines import Precedent
 from .standards import to_limits
 
-# The reference travels in a ConfigMap, at about 90 bytes for each normal. A shape that is left out is still judged
+# The reference travels in a ConfigMap, at about 105 bytes for each normal. A shape that is left out is still judged
 # afterwards, but cannot be measured again, and so only warns.
 _MOST_SWEEP_NORMALS = 3000
 _MOST_NODE_NORMALS = 3000

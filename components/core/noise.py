@@ -21,6 +21,7 @@ _MAD_TO_STDEV = 1.4826
 # A cell's samples share one launch and one moment, so two launches differ by more than the samples do.
 _LAUNCH_TO_SAMPLES = 1.5
 _DRIFT_ERRORS = 5.0  # standard errors of the slope
+_STEADY_DRIFT_ERRORS = 3.5  # where it came night by night, and not in one step
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,7 +111,10 @@ def _trend(logs: Sequence[float]) -> tuple[float, list[float]]:
 
 def drifts(logs: Sequence[float]) -> bool:
     """Whether the runs, newest first, have been getting slower."""
-    return len(logs) >= ENOUGH_RUNS and -_trend(logs)[0] >= _DRIFT_ERRORS
+    if len(logs) < ENOUGH_RUNS:
+        return False
+    steady = median(newer - older for newer, older in pairwise(logs)) > (logs[0] - logs[-1]) / len(logs) / 2
+    return -_trend(logs)[0] >= (_STEADY_DRIFT_ERRORS if steady else _DRIFT_ERRORS)
 
 
 def logs_of(cells: Sequence[Measurement]) -> list[float]:
@@ -154,10 +158,13 @@ def normals_of(
         middle = median(logs.values()) if logs else 0.0
         for place, value in logs.items():
             offsets[place][size] = value - middle
+    throughout = drifts([fmean(run.values()) for run in offsets if run])
     normals = []
     for index, size in enumerate(sizes):
         near = sizes[max(0, index - 2) : index + 3]  # together they show a slope that the noise of one would hide
-        drift = drifts([fmean(run[other] for other in near if other in run) for run in offsets if size in run])
+        drift = throughout or drifts(
+            [fmean(run[other] for other in near if other in run) for run in offsets if size in run]
+        )
         earliest = earliest_of([run[size] for run in sample if size in run]) if drift else ()
         normals.append(normal_of([run[size] for run in runs if size in run][:BASELINE_RUNS], earliest))
     return list(map(Normal.at_least, normals, smoothed([normal.noise for normal in normals])))

@@ -1,6 +1,7 @@
 """Node 0's choices, with a stand-in for the ranks. tests/netns/test_regression.py has real ones."""
 
 import asyncio
+import itertools
 import json
 from types import SimpleNamespace
 
@@ -63,7 +64,13 @@ def launch(tmp_path):
             await confirm_losses(gang)
 
         asyncio.run(phases())
-        record = run(night, **gang.measurements, nodes=list(names), config=config.model_dump(include={"floors"}))
+        record = run(
+            night,
+            **gang.measurements,
+            findings=gang.findings,
+            nodes=list(names),
+            config=config.model_dump(include={"floors"}),
+        )
         return SimpleNamespace(record=analyze_and_save(record, config), trouble=gang.trouble)
 
     return start
@@ -136,7 +143,24 @@ def test_a_sweep_far_under_its_ceiling_calls_for_a_search(launch):
     )
 
 
+<<<<<<< ours
 def test_a_fabric_under_half_its_rate_is_measured_again_and_searched(launch):
     result = launch(speed=lambda team, purpose: 20)
     assert "5% of the wire rate" in result.trouble
     assert [m.size_bytes for m in result.record.repeat_measurements] == [8 << 30]
+=======
+@pytest.mark.parametrize("settings", [{}, {"floors": [{"min_busbw_gb_per_s": 350}]}], ids=["baseline", "floor"])
+def test_a_sweep_that_is_slow_one_time_in_three_is_intermittent(launch, settings):
+    for _ in range(0 if settings else 5):
+        launch()
+    calls = itertools.count()
+
+    def speed(team, purpose):
+        cells = 1 if settings else 3
+        slow = purpose is None or (purpose == "follow-up" and next(calls) // cells % 3 == 1)
+        return 330 if slow else 380
+
+    record = launch(speed=speed, **settings).record
+    assert (record.verdict, found(record, "regression")) == ("warn", [])
+    assert "slow in 2 of 5 more measurements" in found(record, "intermittent")[0].message
+>>>>>>> theirs
