@@ -20,6 +20,7 @@ from .model.plan import Plan, read_plan, write_plan
 from .model.record import Record, read_record
 from .model.recorder import Recorder, RecordPath, new_record
 from .model.verdict import EXIT_STATUS
+from .notify.origin import Origin
 from .notify.tolerance import tolerated
 
 OnProgress = Callable[[Progress], None]
@@ -33,7 +34,9 @@ def plan(
     """Refuse whatever would fail later, before any GPU is taken."""
     now = datetime.now(UTC)
     made = Plan(run_id=run_id or f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}", started_at=now, config=config)
-    if config.launcher != "local":
+    if config.launcher == "local":
+        local.check(config)
+    else:
         from .launch import cluster
 
         cluster.check(made, sweeping)
@@ -116,11 +119,11 @@ def report(record_path: Path, folder: Path) -> None:
         recorder.note(_failure("report", error))
 
 
-def notify(plan_path: Path, record_path: Path, rerun: str | None = None) -> None:
+def notify(plan_path: Path, record_path: Path, origin: Origin | None = None) -> None:
     """Tell whoever the site has chosen. What cannot be delivered is said on standard error."""
     from .notify.announce import announce_verdict
 
-    announce_verdict(read_plan(plan_path).config, read_record(record_path), rerun)
+    announce_verdict(read_plan(plan_path).config, read_record(record_path), origin)
 
 
 def gate(record_path: Path, fail_on: str = "fail") -> int:

@@ -6,7 +6,8 @@ import json
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import ParamSpec, TypeVar
@@ -15,6 +16,7 @@ from . import pod, steps
 from .form import checked, rerun_command
 from .interrupts import interrupted_by_sigterm
 from .model.config import Config
+from .model.credentials import join_secrets, references, split_secrets
 from .model.errors import CannotComplete, InputError
 from .model.estimate import describe_plan
 from .model.files import write_text
@@ -22,6 +24,7 @@ from .model.kubernetes import Kubernetes
 from .model.plan import Plan, write_plan
 from .model.record import Record, read_record
 from .model.verdict import EXIT_STATUS
+from .notify.origin import Origin, settings_name
 from .notify.tolerance import tolerated
 
 _P = ParamSpec("_P")
@@ -30,7 +33,10 @@ _RESERVE_S = 600  # of the deadline, for the steps after the sweep
 
 
 class _PipelinePlan(Plan):
-    rerun: str
+    origin: Origin
+    # The plan is an artifact, so it holds no secret. With these, the steps that start workers read them again.
+    form: dict[str, str]
+    default_namespace: str
     deadline_s: int
     stop_at: datetime  # while there is still time for a report; at the deadline itself the engine just kills
 
@@ -59,23 +65,35 @@ def plan(
             "and no GPU node; choose a preset for a cluster, such as tcp-job"
         )
     pod.load_secret(pod.HISTORY_MOUNT)
-    made = steps.plan(config, plan_out, _resolved(run_id), sweeping=sweeping, in_pod=bool(namespace))
-    rerun = rerun_command(form, engine, pipeline, namespace)
+    with tempfile.TemporaryDirectory() as private:
+        made = steps.plan(config, Path(private, "plan"), _resolved(run_id), sweeping=sweeping, in_pod=bool(namespace))
+    made.config, _ = split_secrets(config)
+    origin = Origin(_settings_name(form), rerun_command(form, engine, pipeline, namespace))
     stop_at = made.started_at + timedelta(seconds=deadline_s - min(_RESERVE_S, deadline_s / 3))
-    write_plan(_PipelinePlan(**dict(made), rerun=rerun, deadline_s=deadline_s, stop_at=stop_at), plan_out)
+    planned = _PipelinePlan(
+        **dict(made),
+        origin=origin,
+        form=dict(form),
+        default_namespace=default_namespace,
+        deadline_s=deadline_s,
+        stop_at=stop_at,
+    )
+    write_plan(planned, plan_out)
     print(f"Run {made.run_id}: cluster {config.cluster}, launcher {config.launcher}, fabric {config.fabric}")
     if sweeping:
         print(describe_plan(config))
 
 
+@_without_traceback
 def preflight(plan: Path, record_out: Path) -> None:
-    with interrupted_by_sigterm():
-        steps.preflight(plan, record_out, on_progress=_phase_printer(), deadline=_stop_at(plan))
+    with interrupted_by_sigterm(), _with_secrets(plan) as whole:
+        steps.preflight(whole, record_out, on_progress=_phase_printer(), deadline=_stop_at(plan))
 
 
+@_without_traceback
 def sweep(plan: Path, record_in: Path, record_out: Path) -> None:
-    with interrupted_by_sigterm():
-        steps.sweep(plan, record_in, record_out, _phase_printer(), deadline=_stop_at(plan))
+    with interrupted_by_sigterm(), _with_secrets(plan) as whole:
+        steps.sweep(whole, record_in, record_out, _phase_printer(), deadline=_stop_at(plan))
 
 
 def analyze(plan: Path, record_in: Path, record_out: Path) -> None:
@@ -105,7 +123,7 @@ def report(record_in: Path, outputs: Mapping[str, Path]) -> dict[str, float | st
 def notify(plan: Path, record_in: Path) -> None:
     planned = _read(plan)
     pod.load_secret(pod.NOTIFY_MOUNT)
-    steps.notify(plan, record_in, planned.rerun)
+    steps.notify(plan, record_in, planned.origin)
     _mark_verdict(plan)
 
 
@@ -191,6 +209,31 @@ def _mark_verdict(plan: Path | None) -> None:
         planned = _read(plan)
         with tolerated("tell the exit step that the run has a verdict"):
             pod.leave_verdict_mark(planned.config, planned.run_id)
+
+
+def _settings_name(form: Mapping[str, str]) -> str:
+    fields = checked(form)
+    changes = [
+        f"{name}={fields[name]}" for name in sorted(fields.keys() - {"config", "cluster", "fail_on", "steps_image"})
+    ]
+    return settings_name(fields["config"], changes)
+
+
+@contextmanager
+def _with_secrets(plan: Path) -> Iterator[Path]:
+    """A private copy of the plan, with the secrets that the site's ConfigMap holds in clear."""
+    planned = _read(plan)
+    wanted = {match[2] for match in references(planned.config) if not match[1]}
+    if not wanted:
+        yield plan
+        return
+    _, values = split_secrets(pod.form_config(planned.form, planned.default_namespace))
+    if missing := wanted - values.keys():
+        raise CannotComplete(f"the configuration lost {', '.join(sorted(missing))} during the run; run it again")
+    planned.config = join_secrets(planned.config, values)
+    with tempfile.TemporaryDirectory() as private:
+        write_plan(planned, Path(private, "plan"))
+        yield Path(private, "plan")
 
 
 def _phase_printer() -> steps.OnProgress:

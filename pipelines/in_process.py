@@ -11,9 +11,11 @@ from nccl_sweep.components import steps
 from nccl_sweep.components.interrupts import interrupted_by_sigterm, one_interrupt_ignored
 from nccl_sweep.components.launch import local
 from nccl_sweep.components.model.config import Config
+from nccl_sweep.components.model.errors import CannotComplete, InputError
 from nccl_sweep.components.model.plan import Plan
 from nccl_sweep.components.model.record import Record, read_record, write_record
 from nccl_sweep.components.model.recorder import new_record
+from nccl_sweep.components.notify.origin import Origin
 
 from .results_folder import results_folder
 
@@ -25,13 +27,17 @@ def run_flow(
     hosts: local.Hosts | None = None,
     on_plan: Callable[[Plan], None] | None = None,
     on_progress: steps.OnProgress | None = None,
-    rerun: str | None = None,
+    origin: Origin | None = None,
 ) -> Record:
-    """The whole flow, with its results in `out`. `rerun` is the command that a notification offers.
+    """The whole flow, with its results in `out`. `origin` is for the notifications.
 
     The gate is the caller's: EXIT_STATUS of the record's verdict.
     """
-    with _planned(config, sweeping=True) as (plan, plan_path), results_folder(out) as results:
+    with (
+        _announcing_refusal(config, origin),
+        _planned(config, sweeping=True) as (plan, plan_path),
+        results_folder(out) as results,
+    ):
         write_record(
             new_record(plan), results.record_path
         )  # a folder that cannot be written is refused before any work
@@ -52,7 +58,7 @@ def run_flow(
             if results.folder != out and read_record(results.record_path).verdict != "incomplete":
                 results.replace_earlier_run()  # it measured nothing, but its checks found a fault
             steps.report(results.record_path, results.folder)
-            steps.notify(plan_path, results.record_path, rerun)
+            steps.notify(plan_path, results.record_path, origin)
             return read_record(results.record_path)
 
 
@@ -62,6 +68,19 @@ def run_preflight(config: Config, root: Path = Path("/"), on_progress: steps.OnP
         checked = plan_path.with_name("preflight.json")
         steps.preflight(plan_path, checked, root, on_progress)
         return read_record(checked)
+
+
+@contextmanager
+def _announcing_refusal(config: Config, origin: Origin | None) -> Iterator[None]:
+    try:
+        yield
+    except (Exception, KeyboardInterrupt) as error:
+        from nccl_sweep.components.notify.announce import announce_refusal
+
+        # Only our own errors are known not to quote an address or a credential.
+        reason = str(error) if isinstance(error, InputError | CannotComplete) else type(error).__name__
+        announce_refusal(config, "It was interrupted." if isinstance(error, KeyboardInterrupt) else reason, origin)
+        raise
 
 
 @contextmanager

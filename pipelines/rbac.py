@@ -10,6 +10,7 @@ import yaml
 
 from nccl_sweep.components.launch.kinds import CONFIG_MAP, Object
 from nccl_sweep.components.launch.rights import Right, required_rights
+from nccl_sweep.components.model.credentials import split_secrets
 from nccl_sweep.components.model.loading import preset_names
 from nccl_sweep.components.pod import CONFIG_KEY
 
@@ -81,8 +82,14 @@ def _granted(site: Installation, name: str, namespace: str | None, rules: list[O
     return [role, binding]
 
 
+def secret_name(site: Installation) -> str:
+    """Of the Secret, in each workers' namespace, with the configuration's secrets. No file holds it."""
+    return f"{site.config_name}-{site.namespace}-env"
+
+
 def _config_map(site: Installation) -> Object:
-    written = site.config.model_dump(mode="json", exclude_unset=True, exclude={"kubernetes": {"kubeconfig", "context"}})
+    public, _ = split_secrets(site.config, secret_name(site))
+    written = public.model_dump(mode="json", exclude_unset=True, exclude={"kubernetes": {"kubeconfig", "context"}})
     text = yaml.safe_dump(written, sort_keys=False, allow_unicode=True)
     return CONFIG_MAP.make(_metadata(site.config_name, site.namespace), data={CONFIG_KEY: text})
 

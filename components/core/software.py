@@ -4,10 +4,11 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from .credentials import CARRIER_PREFIX, SECRET_NAME, is_secret
+
 _COMMUNICATION = re.compile(r"(NCCL|RCCL|TORCH_NCCL|GLOO|FI|OFI_NCCL|UCX|RDMAV|SHARP|CUDA_DEVICE|OMPI_MCA)_\w+")
 # Vendors' images set the first to a version that torch may not load; the second differs from run to run.
 _NOT_SETTINGS = ("NCCL_VERSION", "NCCL_DEBUG_FILE")
-_SECRET = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|(?<!P)KEY|AUTH|WEBHOOK|^NCCL_SWEEP_", re.IGNORECASE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +37,9 @@ def communication_settings(environment: Mapping[str, str]) -> dict[str, str]:
     return {
         name: value
         for name, value in sorted(environment.items())
-        if _COMMUNICATION.fullmatch(name) and not _SECRET.search(name) and name not in _NOT_SETTINGS
+        if _COMMUNICATION.fullmatch(name)
+        and name not in _NOT_SETTINGS
+        and not (SECRET_NAME.search(name) or is_secret(name, value))
     }
 
 
@@ -47,8 +50,10 @@ def release(version: str | None) -> tuple[int, ...] | None:
 
 
 def without_secrets(text: str, environment: Mapping[str, str]) -> str:
-    """For output that may have printed its environment: hide the values of variables whose names speak of secrets."""
-    for name, value in environment.items():
-        if len(value) >= 6 and _SECRET.search(name):
-            text = text.replace(value, f"[{name}]")
+    """For output that may have printed its environment: hide the values of the variables that are secrets."""
+    for name, value in sorted(
+        environment.items(), key=lambda item: (-len(item[1]), item[0].startswith(CARRIER_PREFIX))
+    ):
+        if len(value) >= 6 and value in text and is_secret(name, value):
+            text = text.replace(value, "[secret]" if name.startswith(CARRIER_PREFIX) else f"[{name}]")
     return text

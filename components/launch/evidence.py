@@ -9,6 +9,7 @@ from ..core.frames import MARK
 from ..core.log_scanner import quote
 from ..core.software import communication_settings
 from ..model.config import Config
+from ..model.credentials import split_secrets
 from .api import Api, ApiError
 from .kinds import POD, Object
 from .render import to_yaml, without_code
@@ -33,7 +34,7 @@ def _site_words(config: Config) -> list[str]:
     variables = {**settings.env, **config.env}
     harmless = communication_settings(variables)
     words = [value for name, value in variables.items() if name not in harmless]
-    words += [*settings.annotations.values()]
+    words += [*settings.annotations.values(), *split_secrets(config)[1].values()]
     for patch in (settings.pod_patch, settings.preflight_pod_patch, {"volumes": settings.volumes}):
         words += _free_text(patch, False)
     return words

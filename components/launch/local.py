@@ -20,8 +20,9 @@ from ..core.findings import Finding
 from ..core.frames import FrameReader
 from ..core.updates import Update
 from ..model.config import Config
-from ..model.errors import CannotComplete
-from ..model.plan import Plan
+from ..model.credentials import carried, references, split_secrets
+from ..model.errors import CannotComplete, InputError
+from ..model.plan import AGENT_SECTIONS, Plan
 from ..model.recorder import Recorder
 from ..node.identity import node_name
 from ..node.probes.gather import gather_facts
@@ -38,6 +39,14 @@ class Hosts:
     rank: int = 0
     master_addr: str = "127.0.0.1"
     master_port: int = 0  # any free one
+
+
+def check(config: Config) -> None:
+    for match in references(config, AGENT_SECTIONS):
+        raise InputError(
+            f"launcher: local cannot read the key {match[2]} of the Kubernetes Secret {match[1]}; remove that variable "
+            "from the configuration, and export it in the shell"
+        )
 
 
 def preflight(plan: Plan, recorder: Recorder, root: Path) -> None:
@@ -83,6 +92,7 @@ def sweep(plan: Plan, recorder: Recorder, hosts: Hosts | None) -> None:
 
 def take_part(config: Config, hosts: Hosts) -> int:
     """Be any other node, and give the agent's exit status. Judging and history are node 0's business."""
+    check(config)
     plan = Plan(run_id="", started_at=datetime.now(UTC), config=config)
     with tempfile.TemporaryDirectory(prefix="nccl-sweep-") as folder, _start(plan, hosts, Path(folder)) as agent:
         try:
@@ -104,14 +114,15 @@ def _fingerprint(config: Config) -> str:
 def _start(plan: Plan, hosts: Hosts, folder: Path) -> subprocess.Popen[str]:
     (folder / "node.zip").write_bytes(node_zip())
     fewest = plan.config.nodes.min if 1 < plan.config.nodes.min <= hosts.count else hosts.count
-    orders = dataclasses.replace(plan.orders(min_nodes=fewest), fingerprint=_fingerprint(plan.config))
+    public, values = split_secrets(plan.config)
+    orders = dataclasses.replace(plan.orders(min_nodes=fewest), fingerprint=_fingerprint(public))
     (folder / "orders").write_bytes(pack_orders(orders))
     command = [
         sys.executable, str(folder / "node.zip"), "agent", "--orders", str(folder / "orders"),
         "--nnodes", str(hosts.count), "--node-rank", str(hosts.rank),
         f"--master-addr={hosts.master_addr}", "--master-port", str(hosts.master_port), "--until-stdin-closes",
     ]  # fmt: skip
-    environment = {**os.environ, **secret_variables(hosts.count)}
+    environment = {**os.environ, **carried(values), **secret_variables(hosts.count)}
     # In a session of its own, Ctrl-C reaches only this process, which then ends the agent in good order.
     return subprocess.Popen(
         command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, start_new_session=True

@@ -11,6 +11,7 @@ from ..core.findings import Evidence, Finding
 from ..core.frames import FrameReader
 from ..core.orders import Orders
 from ..core.updates import Progress, Update
+from ..model.credentials import split_secrets
 from .api import CONCURRENCY, Api, ApiError
 from .evidence import scene_evidence
 from .kinds import POD, Object
@@ -19,7 +20,7 @@ from .nodes import select_nodes
 from .patching import patched
 from .placement import named
 from .queues import is_held, kueue_labels
-from .render import code_map
+from .render import code_map, launch_secret
 from .scene import Pod, Scene
 from .spec import Launch
 from .template import preflight_template
@@ -107,6 +108,8 @@ def probe(api: Api, launch: Launch, orders: Orders, nodes: Sequence[str], tell: 
     limit_s = waits.start_s + 2 * waits.preflight_s + (waits.queue_s if gated else 0)
     with lifetime(api, launch, limit_s, probed.findings.append) as life:
         life.create(code_map(launch, orders, {}))
+        if any(key.startswith("kubernetes.") for key in split_secrets(launch.config)[1]):
+            life.create(launch_secret(launch))
         _Visit(api, launch, life, probed).run(pods, tell)
     return probed
 

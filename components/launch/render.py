@@ -3,13 +3,14 @@
 import base64
 import dataclasses
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
 import yaml
 
 from ..core.orders import Orders
 from ..model.config import Config
+from ..model.credentials import split_secrets
 from ..model.errors import InputError
 from ..model.plan import Plan
 from ..node.membership import SECRET_VARIABLE
@@ -21,16 +22,29 @@ from .placement import hardware_of, named, together
 from .queues import GROUP_SUFFIX, pod_groups
 from .spec import Launch
 
+RENDERED_SECRET = "nccl-sweep-env"
 _EXAMPLE_NODES = 2  # for `nodes: all`, with no cluster to count
 
 
 def render(config: Config, namespace: str | None = None) -> list[Object]:
-    """What a sweep would create, under a fixed name and on whichever selected nodes are free."""
+    """What a sweep would create, under a fixed name and on whichever selected nodes are free.
+
+    The configuration's secrets are left to the Secret that `site_secrets` makes.
+    """
+    config, _ = split_secrets(config, RENDERED_SECRET)
     if config.launcher not in LAUNCHERS:
         raise InputError(f"launcher: {config.launcher} has no Kubernetes objects; choose from {', '.join(LAUNCHERS)}")
     launch = example_launch(config, "nccl-sweep", namespace or config.kubernetes.namespace)
     plan = Plan(run_id=launch.run_id, started_at=datetime.now(UTC), config=config)
     return sweep_objects(launch, plan.orders(min_nodes=launch.minimum))
+
+
+def site_secrets(config: Config, name: str, namespaces: Sequence[str | None]) -> list[Object]:
+    """For objects that someone else applies, and which so cannot bring the configuration's secrets themselves."""
+    _, values = split_secrets(config, name)
+    data = {key: base64.b64encode(value.encode()).decode() for key, value in values.items()}
+    places = [{"namespace": namespace} if namespace else {} for namespace in namespaces]
+    return [SECRET.make({"name": name, **place}, data=data) for place in places if data]
 
 
 def example_launch(config: Config, name: str, namespace: str | None) -> Launch:
@@ -65,8 +79,9 @@ def code_map(launch: Launch, orders: Orders, scripts: Mapping[str, str]) -> Obje
 
 
 def launch_secret(launch: Launch) -> Object:
-    """With which the agents prove that they belong to this launch."""
-    return SECRET.make(launch.metadata(), immutable=True, stringData={SECRET_VARIABLE: secrets.token_hex()})
+    """The configuration's secrets, and the one with which the agents prove that they belong to this launch."""
+    values = {SECRET_VARIABLE: secrets.token_hex(), **split_secrets(launch.config)[1]}
+    return SECRET.make(launch.metadata(), immutable=True, stringData=values)
 
 
 def without_code(obj: Object) -> Object:

@@ -1,7 +1,11 @@
 """The pod templates: a worker's, and that of a pod which takes no GPU."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 
+from ..core.credentials import carrier
+from ..model.credentials import references, split_secrets
+from ..model.plan import AGENT_SECTIONS
 from ..node.membership import SECRET_VARIABLE
 from .fabrics import fabric_of
 from .fragments import CONTAINER, env_entries, host_path, in_container, literal, requesting
@@ -9,6 +13,7 @@ from .kinds import Object
 from .naming import ROLE_LABEL
 from .patching import patched
 from .queues import scheduler_patch
+from .secret_values import bind_references, from_secret
 from .spec import Launch
 
 CODE_FOLDER = "/opt/nccl-sweep"
@@ -39,6 +44,8 @@ def agent_command(launch: Launch, master: str, *arguments: str) -> list[str]:
 
 def worker_template(launch: Launch, command: Sequence[str], *patches: Object) -> Object:
     """`patches` are the launcher's. The site's own settings come after those, and its patch last."""
+    launch = _without_secrets(launch)
+    carriers = env_entries({carrier(match[0]): match[0] for match in references(launch.config, AGENT_SECTIONS)})
     settings, fabric = launch.settings, fabric_of(launch)
     gpus = {settings.gpu_resource: launch.hardware.gpus} if launch.hardware.gpus else {}
     memory = {"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": settings.shm_size}}
@@ -63,13 +70,14 @@ def worker_template(launch: Launch, command: Sequence[str], *patches: Object) ->
         *patches,
         requesting(settings.resources),
         _site_environment(launch, launch.config.env),
-        in_container({"env": [_from_secret(SECRET_VARIABLE, launch.name, SECRET_VARIABLE)]}),
+        in_container({"env": [*carriers, from_secret(SECRET_VARIABLE, launch.name, SECRET_VARIABLE)]}),
         in_container({"volumeMounts": settings.volume_mounts}, volumes=settings.volumes),
         settings.pod_patch,
     )
 
 
 def helper_template(launch: Launch, role: str, command: Sequence[str], *patches: Object) -> Object:
+    launch = _without_secrets(launch)
     own = (_base(launch, command), *patches, _site_environment(launch, {}))
     return _finished(launch, role, *own, launch.settings.preflight_pod_patch)
 
@@ -134,14 +142,16 @@ def _site_environment(launch: Launch, more: Mapping[str, str]) -> Object:
     return in_container(container) | {"metadata": {"annotations": settings.annotations}}
 
 
-def _from_secret(variable: str, secret: str, key: str) -> Object:
-    return {"name": variable, "valueFrom": {"secretKeyRef": {"name": secret, "key": key}}}
+def _without_secrets(launch: Launch) -> Launch:
+    return dataclasses.replace(launch, config=split_secrets(launch.config)[0])
 
 
 def _finished(launch: Launch, role: str, *patches: Object) -> Object:
     """No patch can take away the labels that cleanup goes by."""
     labels = {"metadata": {"labels": launch.own_labels | {ROLE_LABEL: role}}}
     template = patched({"metadata": _NO_MESH}, {"metadata": {"annotations": DO_NOT_EVICT}}, *patches, labels)
+    for container in (*template["spec"]["containers"], *template["spec"].get("initContainers", [])):
+        bind_references(container, launch.name)
     for part in (template["spec"], template["spec"]["containers"][0]):
         for key in [key for key, value in part.items() if value in ([], {})]:
             del part[key]

@@ -11,13 +11,18 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from ..core.credentials import hide_in_text, is_secret
 from .config import Config
 from .errors import InputError
 from .files import read_bytes
-from .yaml_input import MAX_YAML_BYTES, Document, parse_yaml
+from .yaml_input import MAX_YAML_BYTES, Document, key_shown, parse_yaml
 
 _PRESETS = files("nccl_sweep.configs")
 _MAX_ERRORS = 10
+_FREE_TEXT = {
+    "env", "rank_env", "variants", "env_from", "annotations", "pod_patch", "preflight_pod_patch", "volumes", "command",
+    "mpirun_options", "secret",
+}  # fmt: skip
 
 
 def preset_names() -> list[str]:
@@ -29,7 +34,9 @@ def load_config(source: str = "local", overrides: Sequence[str] = ()) -> Config:
     if source in preset_names() and not Path(source).is_file():
         return parse_config(_PRESETS.joinpath(f"{source}.yaml").read_bytes(), source, overrides)
     if source != "-" and not Path(source).exists():
-        raise InputError(f"{source}: is neither a file nor a preset; the presets are {', '.join(preset_names())}")
+        raise InputError(
+            f"{_text_shown(source)}: is neither a file nor a preset; the presets are {', '.join(preset_names())}"
+        )
     text = read_bytes(Path(source), MAX_YAML_BYTES)
     if not text.strip():  # as a failed export leaves it; the defaults would sweep this machine, and pass
         raise InputError(f"{source}: is empty; write a configuration in it, or name a preset, such as local")
@@ -46,7 +53,7 @@ def parse_config(text: bytes | str, source: str, overrides: Sequence[str] = ()) 
         raise InputError(f"{source}: is a Kubernetes manifest; `nccl-sweep init --from` makes a configuration of one")
     overridden = []
     for override in overrides:
-        path, value = _parse_override(override)
+        path, value = parse_override(override)
         data = _with_value(data, path, value)
         overridden.append(path)
     try:
@@ -57,12 +64,12 @@ def parse_config(text: bytes | str, source: str, overrides: Sequence[str] = ()) 
         raise InputError("\n".join(dict.fromkeys(lines))) from None
 
 
-def _parse_override(override: str) -> tuple[list[str], Any]:
+def parse_override(override: str) -> tuple[list[str], Any]:
     key, equals, text = override.partition("=")
     # A dot inside one key, as in a label's name, is written `\.`
     path = [step.replace("\0", ".") for step in key.strip().replace("\\.", "\0").split(".")]
-    if not equals or not all(path) or len(path) > 16:
-        raise InputError(f'--set "{override}": write KEY=VALUE, such as sweep.max_bytes=1G')
+    if not equals or not all(path) or len(path) > 16 or ":" in key:
+        raise InputError(f'--set "{key_shown(override)}": write KEY=VALUE, such as sweep.max_bytes=1G')
     documents = parse_yaml(text, f"--set {key}", keep_digits=True)
     return path, documents[0].value if documents else None
 
@@ -83,13 +90,15 @@ def _place(error: ErrorDetails, source: str, documents: list[Document], overridd
 def _describe(error: ErrorDetails) -> str:
     """Key, value and remedy."""
     # Pydantic adds the branch of a union to the place, as `list[int]` or `literal['all']`.
-    key = ".".join(step for step in error["loc"] if isinstance(step, str) and "[" not in step)
-    value = json.dumps(error["input"], default=str, ensure_ascii=False, skipkeys=True)[:200]
+    key = ".".join(key_shown(step) for step in error["loc"] if isinstance(step, str) and "[" not in step)
+    value = _value_shown(error)
     context = error.get("ctx", {})
     if error["type"] == "extra_forbidden":
         known = _keys_at(error["loc"][:-1])
         close = difflib.get_close_matches(str(error["loc"][-1]), known, n=1)
         return f"{key}: unknown key; " + (f"did you mean {close[0]}?" if close else f"choose from {', '.join(known)}")
+    if error["loc"][-1:] == ("[key]",) and error["type"] == "string_pattern_mismatch":
+        return f"{key}: is not a variable's name; write `NAME: value`, with letters, digits and `_` in the name"
     if error["type"] == "missing":
         return f"{key}: is missing; add it"
     if error["type"] == "literal_error":
@@ -98,11 +107,25 @@ def _describe(error: ErrorDetails) -> str:
     if error["type"] == "value_error":
         # A validator of a whole section is given that section, and names the values itself.
         words = str(context["error"]) if isinstance(error["input"], dict) else f"{value} {context['error']}"
-        return f"{key}: {words}" if key else words
+        return f"{key}: {_text_shown(words)}" if key else _text_shown(words)
     if error["type"] == "model_type":
         return f"{key}: {value} is not a section; give keys under it, from {', '.join(_keys_at(error['loc']))}"
     quote = "; put it in quotes" if error["type"] == "string_type" and isinstance(error["input"], bool) else ""
     return f"{key}: {value} is not allowed; {error['msg'].replace('Input should', 'it should')}{quote}"
+
+
+def _value_shown(error: ErrorDetails) -> str:
+    """No message repeats what may be a secret: a variable's value, a command, or a structure that could hold either."""
+    given, place = error["input"], error["loc"]
+    items = given if isinstance(given, list) else [given]
+    private = set(place) & _FREE_TEXT or any(isinstance(item, dict | list | tuple | set) for item in items)
+    if private or any(is_secret("", str(item)) for item in items):
+        return "the list" if isinstance(given, list) else "the mapping" if isinstance(given, dict) else "the value"
+    return _text_shown(json.dumps(given, default=str, ensure_ascii=False))[:200]
+
+
+def _text_shown(text: str) -> str:
+    return hide_in_text(text, lambda name, value: "...")
 
 
 def _keys_at(path: Sequence[str | int]) -> list[str]:

@@ -9,6 +9,7 @@ from ..core.orders import Orders
 from ..core.reference import Reference
 from ..preflight.policy import Policy
 from .config import Config
+from .credentials import split_secrets
 from .expect import to_policy
 from .files import write_text
 
@@ -25,6 +26,8 @@ _NODE_SECTIONS = {
     "nccl_tests",
 }
 
+AGENT_SECTIONS = {"env", "rank_env", *_NODE_SECTIONS}  # those whose references the agents resolve
+
 
 class Plan(BaseModel):
     run_id: str
@@ -39,7 +42,8 @@ class Plan(BaseModel):
         return to_policy(config.fabric, config.machine, config.expect, config.checks)
 
     def orders(self, min_nodes: int, node_labels: dict[str, dict[str, str]] | None = None) -> Orders:
-        config = self.config
+        """With references in place of secrets, whose values reach the agents apart."""
+        config, _ = split_secrets(self.config)
         return Orders(
             run_id=self.run_id,
             fabric=config.fabric,

@@ -52,21 +52,28 @@ def parse_yaml(
         while loader.check_node() and (node := loader.get_node()):
             repeated = list(_repeated_keys(node))
             if repeated and not allow_repeats:
-                raise InputError(f'{source}:{repeated[0][1]}: "{repeated[0][0]}" is given twice; keep one')
+                raise InputError(f'{source}:{repeated[0][1]}: "{key_shown(repeated[0][0])}" is given twice; keep one')
             if keep_digits:
                 _keep_digits(node)
             documents.append(Document(loader.construct_document(node), node, repeated))
     except yaml.MarkedYAMLError as error:
         place = f"{source}:{error.problem_mark.line + 1}" if error.problem_mark else source
+        # An unquoted password that starts with `!` is read as a tag, which PyYAML's message repeats.
+        problem = re.sub(r"( for the tag| data:) .*", r"\1", str(error.problem), flags=re.DOTALL)
         raise InputError(
-            f"{place}: is not valid YAML: {error.problem}; check quotes, indent with spaces, and remove what "
+            f"{place}: is not valid YAML: {problem}; check quotes, indent with spaces, and remove what "
             "pasting leaves, such as ``` and non-breaking spaces"
         ) from error
     except yaml.reader.ReaderError as error:
         raise InputError(f"{source}: is not UTF-8 text at byte {error.position}; save it as UTF-8") from error
-    except ValueError as error:  # a scalar that YAML takes for a date or a number, but which is none
-        raise InputError(f"{source}: {error}; put the value in quotes") from error
+    except (ValueError, KeyError, AttributeError):  # a scalar that YAML takes for something, but which is not that
+        raise InputError(f"{source}: has a date or a number that is not valid; put the value in quotes") from None
     return [document for document in documents if document.value is not None]
+
+
+def key_shown(key: str) -> str:
+    """`TOKEN=abc` and `TOKEN:abc`, written where a key and its value belong, are read as one key."""
+    return re.sub(r"([=: ]).+", r"\1...", key, flags=re.DOTALL)
 
 
 def _check_limits(data: bytes | str, source: str) -> None:

@@ -13,6 +13,7 @@ import tempfile
 from pathlib import Path
 
 from ..core.codec import decode
+from ..core.credentials import resolved
 from ..core.findings import Finding
 from ..core.frames import to_frames
 from ..core.orders import Orders
@@ -34,7 +35,7 @@ def main() -> None:
         gc.freeze()
         gc.enable()
         serve_calls(arguments.channel)
-    orders = decode(Orders, json.loads(gzip.decompress(arguments.orders.read_bytes())))
+    orders = decode(Orders, resolved(json.loads(gzip.decompress(arguments.orders.read_bytes())), os.environ))
     if arguments.role == "probe":
         _probe(orders, arguments.root)
     else:

@@ -17,14 +17,19 @@ def address() -> str:
     return os.environ.get("NCCL_SWEEP_PUSHGATEWAY_URL", "").strip()
 
 
-def push(record: Record, job: str) -> None:
-    """Replace the cluster's metrics, so that yesterday's findings go.
+def _label(name: str, value: str) -> str:
+    """In base64, since a value may hold a slash."""
+    return f"{name}@base64/{base64.urlsafe_b64encode(value.encode(errors='replace')).decode() or '='}"
+
+
+def push(record: Record, job: str, settings: str) -> None:
+    """Replace the cluster's metrics of these settings, so that yesterday's findings go.
 
     The time of the last completed run is in a group of its own, which an incomplete run leaves as it is.
     """
     registry = metrics_registry(record)
-    cluster = base64.urlsafe_b64encode((record.cluster or "").encode()).decode() or "="  # a name may hold a slash
-    group = f"{address().rstrip('/')}/metrics/job/{job}/cluster@base64/{cluster}"
+    labels = f"{_label('cluster', record.cluster or '')}/{_label('settings', settings)}"
+    group = f"{address().rstrip('/')}/metrics/job/{job}/{labels}"
     names = {sample.name for metric in registry.collect() for sample in metric.samples}
     for url, chosen in ((group, names - {_LAST_COMPLETED}), (f"{group}/part/completed", names & {_LAST_COMPLETED})):
         if chosen:

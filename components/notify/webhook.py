@@ -41,6 +41,14 @@ def death_text(cluster: str, run_id: str, settings: Notify) -> str:
     )
 
 
+def refusal_text(cluster: str, reason: str, rerun: str | None) -> str:
+    lines = [
+        f"nccl-sweep on {cluster}: the run ended without a verdict, so nothing is known about the cluster's health.",
+        *_listed("Why", reason.splitlines()),
+    ]
+    return "\n".join([*lines, f"Rerun: {rerun}"] if rerun else lines)
+
+
 def post(text: str) -> None:
     # With these three characters escaped and formatting off, a name cannot become a mention or a link.
     message = {"text": html.escape(text, quote=False), "mrkdwn": False}

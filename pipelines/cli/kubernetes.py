@@ -1,13 +1,18 @@
 """Commands for a cluster's objects."""
 
 import json
-from typing import Annotated
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from nccl_sweep.components.model.errors import InputError
 
-from .options import ConfigArgument, SetOption
+from .options import ConfigArgument, PrintSecretsOption, SetOption
+
+if TYPE_CHECKING:
+    from nccl_sweep.components.model.config import Config
 
 commands = typer.Typer()
 
@@ -19,12 +24,37 @@ def _overrides(overrides: list[str] | None, namespace: str | None) -> list[str]:
 
 
 @commands.command()
-def render(config: ConfigArgument, namespace: NamespaceOption = None, overrides: SetOption = None) -> None:
+def render(
+    config: ConfigArgument,
+    namespace: NamespaceOption = None,
+    overrides: SetOption = None,
+    print_secrets: PrintSecretsOption = False,
+) -> None:
     """Print the sweep's Kubernetes objects. Needs no cluster."""
     from nccl_sweep.components.launch import render as rendering
     from nccl_sweep.components.model.loading import load_config
 
-    print(rendering.to_yaml(rendering.render(load_config(config, _overrides(overrides, namespace)))), end="")
+    loaded = load_config(config, _overrides(overrides, namespace))
+    objects = rendering.render(loaded)
+    if not offer_secrets(loaded, rendering.RENDERED_SECRET, [loaded.kubernetes.namespace], print_secrets):
+        print(rendering.to_yaml(objects), end="")
+
+
+def offer_secrets(config: "Config", name: str, namespaces: Sequence[str | None], asked: bool) -> bool:
+    """Print the Secret if that was asked for, and otherwise say how to get it. Gives `asked`."""
+    from nccl_sweep.components.launch.render import site_secrets, to_yaml
+
+    secrets = site_secrets(config, name, namespaces)
+    if asked:
+        print(to_yaml(secrets), end="")
+    elif secrets:
+        print(
+            f"These are secrets, and were left out: {', '.join(secrets[0]['data'])}. The workers read them from the "
+            f"Secret {name}. To make it, once their namespace exists, run this command again with:\n"
+            "  --print-secrets | kubectl apply --server-side -f -",
+            file=sys.stderr,
+        )
+    return asked
 
 
 @commands.command()

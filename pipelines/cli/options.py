@@ -9,4 +9,7 @@ SetOption = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Override one key, such as sweep.max_bytes=1G. VALUE is YAML."),
 ]
+PrintSecretsOption = Annotated[
+    bool, typer.Option("--print-secrets", help="Print only the Secret with the credentials in CONFIG, for kubectl.")
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]

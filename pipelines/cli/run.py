@@ -1,7 +1,6 @@
 """Running the flow, or its first steps, from this process."""
 
 import re
-import shlex
 import sys
 import tempfile
 from pathlib import Path
@@ -40,18 +39,26 @@ def run(
     from nccl_sweep.components.model.loading import load_config
     from nccl_sweep.components.model.verdict import EXIT_STATUS
 
-    loaded = load_config(config, overrides or ())
-    hosts = _hosts(loaded, nnodes, node_rank, master_addr, master_port)
+    try:
+        loaded = load_config(config, overrides or ())
+        hosts = _hosts(loaded, nnodes, node_rank, master_addr, master_port)
+    except InputError as error:
+        if not node_rank and not sys.stderr.isatty():  # at a terminal, whoever mistyped is there to read it
+            from nccl_sweep.components.notify.announce import announce_bad_configuration
+
+            announce_bad_configuration(str(error))
+        raise
     if hosts and hosts.rank:
         raise typer.Exit(take_part(loaded, hosts))
 
     from nccl_sweep.components.model.estimate import describe_plan
+    from nccl_sweep.components.notify.origin import command_origin
     from nccl_sweep.components.report.terminal import print_summary, progress_bar
     from nccl_sweep.pipelines.in_process import run_flow
     from nccl_sweep.pipelines.results_folder import latest_folder
 
-    # Overrides can hold credentials, so the command that a notification offers leaves them out.
-    rerun = shlex.join(["nccl-sweep", "run", config, "--out", str(out)])
+    place = ["--nnodes", str(nnodes), "--master-addr", str(master_addr), "--master-port", str(master_port)]
+    origin = command_origin(loaded, config, overrides or (), out, place if hosts else ())
     if loaded.launcher != "local" or loaded.sweep.backend != "auto":  # else the progress bar knows within seconds
         print(describe_plan(loaded, hosts.count if hosts else None), file=sys.stderr)
     with progress_bar() as show:
@@ -60,7 +67,7 @@ def run(
             discard_closed_output()
             show(progress)
 
-        record = run_flow(loaded, out, hosts=hosts, on_progress=on_progress, rerun=rerun)
+        record = run_flow(loaded, out, hosts=hosts, on_progress=on_progress, origin=origin)
         discard_closed_output()
     if (folder := latest_folder(out)) != out:
         print(

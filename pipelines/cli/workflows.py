@@ -15,7 +15,8 @@ import typer
 
 from nccl_sweep.components.model.errors import CannotComplete, InputError
 
-from .options import ConfigArgument, SetOption
+from .kubernetes import offer_secrets
+from .options import ConfigArgument, PrintSecretsOption, SetOption
 
 if TYPE_CHECKING:
     from ..launching import Engine, Launch, Outcome
@@ -104,6 +105,7 @@ def compile_pipelines(
         typer.Option(metavar="X.Y", help="Your Kubeflow Pipelines backend's. By default the files suit 2.5 and later."),
     ] = None,
     cron: Annotated[str | None, typer.Option(metavar="EXPR", help=f"Also write argo-cron.yaml. {_CRON_HELP}")] = None,
+    print_secrets: PrintSecretsOption = False,
 ) -> None:
     """Write the pipelines for Kubeflow and Argo, and the file that installs their permissions."""
     from nccl_sweep.components.model.files import write_text
@@ -112,13 +114,15 @@ def compile_pipelines(
 
     cron = None if cron is None else five_fields(cron)
     from ..compiling import compiled_files, installation
-    from ..rbac import needs_host_access
+    from ..rbac import needs_host_access, secret_name
 
     site = installation(
         config, overrides or (), image=image, pull_secret=pull_secret, namespace=namespace,
         worker_namespaces=worker_namespace or (), launchers=launcher or (), deadline_s=deadline_s,
         kfp_version=kfp_version, service_account=service_account,
     )  # fmt: skip
+    if offer_secrets(site.config, secret_name(site), site.worker_namespaces, print_secrets):
+        return
     for name, text in compiled_files(site, cron).items():
         write_text(out / name, text)
     print(f"Wrote {out}. Apply rbac.yaml, then upload kubeflow.yaml or apply argo.yaml.")

@@ -10,6 +10,7 @@ from nccl_sweep.components.model.config import Config
 from nccl_sweep.components.model.notify import Notify
 from nccl_sweep.components.notify.announce import announce_verdict
 from nccl_sweep.components.notify.blame import blamed_nodes, cleared_nodes
+from nccl_sweep.components.notify.origin import Origin
 from tests.pipelines.records import checked, fault, swept
 
 
@@ -20,7 +21,9 @@ def _names(text):
 def test_a_bad_verdict_is_posted_with_its_link_changes_and_command(notified):
     assessment = Assessment(changes=[Change(what="driver", before="550", after="570")])
     config = Config(notify=Notify(run_url="https://ui.example/#/runs/details/{run}"))
-    announce_verdict(config, swept(findings=[fault("b")], assessment=assessment), "nccl-sweep run prod.yaml")
+    announce_verdict(
+        config, swept(findings=[fault("b")], assessment=assessment), Origin("", "nccl-sweep run prod.yaml")
+    )
     (text,) = notified.messages()
     assert text.startswith("nccl-sweep on prod: fail\n")
     assert "What changed:\n• driver 550 -&gt; 570" in text
@@ -44,8 +47,8 @@ def test_a_name_mentions_nobody_and_a_thousand_faults_make_a_short_message(notif
 
 
 def test_an_incomplete_run_or_a_preflight_leaves_the_time_of_the_last_completed_sweep(notified):
-    group = f"cluster@base64/{base64.urlsafe_b64encode(b'eu/prod').decode()}"
-    announce_verdict(Config(), swept(cluster="eu/prod"), None)
+    group = f"cluster@base64/{base64.urlsafe_b64encode(b'eu/prod').decode()}/settings@base64/c2l0ZQ=="
+    announce_verdict(Config(), swept(cluster="eu/prod"), Origin("site"))
     main, completed = (
         f"/gateway/metrics/job/nccl-sweep/{group}",
         f"/gateway/metrics/job/nccl-sweep/{group}/part/completed",
@@ -54,7 +57,7 @@ def test_an_incomplete_run_or_a_preflight_leaves_the_time_of_the_last_completed_
     assert "nccl_sweep_verdict" in _names(notified.pushes()[main])
     assert not _names(notified.pushes()[main]) & _names(notified.pushes()[completed])
     notified.received.clear()
-    announce_verdict(Config(), swept(cluster="eu/prod", complete=False), None)
+    announce_verdict(Config(), swept(cluster="eu/prod", complete=False), Origin("site"))
     assert list(notified.pushes()) == [main]
     notified.received.clear()
     announce_verdict(Config(), checked(cluster="eu/prod"), None)

@@ -1,0 +1,71 @@
+"""Taking the credentials out of a configuration, so that the rest can be stored and shown."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ..core.credentials import REFERENCE, carrier, hide_in_text, is_secret, reference, resolved
+from .config import Config
+
+Place = tuple[str | int, ...]
+HideAt = Callable[[Place, str, str], str]  # from a secret's place, name and value to what stands there instead
+
+_WORD_LISTS = ("mpirun_options", "options", "args")
+_SCRIPTS = ("run", "command")
+
+
+def split_secrets(config: Config, secret_name: str = "") -> tuple[Config, dict[str, str]]:
+    """The configuration with references to the Secret of that name, and the values that this Secret must hold."""
+    values: dict[str, str] = {}
+
+    def hide(place: Place, name: str, value: str) -> str:
+        key = re.sub(r"[^-\w.]", "_", ".".join(map(str, place)), flags=re.ASCII)[-240:]
+        key += f".{len(values)}" if key in values else ""
+        values[key] = value
+        return reference(secret_name, key)
+
+    data = hidden(config.model_dump(mode="json", exclude_unset=True), (), hide)
+    return Config.model_validate(data) if values else config, values
+
+
+def carried(values: Mapping[str, str]) -> dict[str, str]:
+    """What `split_secrets` took out under no name, by the variables that carry it to an agent."""
+    return {carrier(reference("", key)): value for key, value in values.items()}
+
+
+def join_secrets(config: Config, values: Mapping[str, str]) -> Config:
+    return Config.model_validate(resolved(config.model_dump(mode="json", exclude_unset=True), carried(values)))
+
+
+def references(config: Config, sections: set[str] | None = None) -> list[re.Match[str]]:
+    return list({match[0]: match for match in REFERENCE.finditer(config.model_dump_json(include=sections))}.values())
+
+
+def holds_variables(place: Place) -> bool:
+    """Whether the mapping or list at this place is a set of variables."""
+    return place[-1:] == ("env",) or place[:-1] in (("rank_env",), ("tuning", "variants"))
+
+
+def hidden(data: Any, place: Place, hide: HideAt) -> Any:
+    """`data` is the part of a configuration that is at `place`."""
+    if isinstance(data, list):
+        if holds_variables(place):
+            return [_hidden_entry(entry, place, hide) for entry in data]
+        return [hidden(item, (*place, index), hide) for index, item in enumerate(data)]
+    if isinstance(data, dict):
+        return {key: hidden(item, (*place, key), hide) for key, item in data.items()}
+    if holds_variables(place[:-1]):
+        return hide(place, str(place[-1]), str(data)) if is_secret(str(place[-1]), str(data)) else data
+    if not isinstance(data, str) or not set(place[-2:]) & {*_WORD_LISTS, *_SCRIPTS}:
+        return data
+    name, _, value = data.partition("=")
+    if place[-2:][0] in _WORD_LISTS and re.fullmatch(r"[-\w]+", name) and is_secret(name, value):  # with its spaces
+        return f"{name}={hide(place, name, value)}"
+    return hide_in_text(data, lambda name, value: hide(place, name, value))
+
+
+def _hidden_entry(entry: Any, place: Place, hide: HideAt) -> Any:
+    """In Kubernetes' list. A value with `$(NAME)` in it is put together there, from another variable."""
+    if not isinstance(entry, dict) or "value" not in entry or "$(" in str(entry["value"]):
+        return entry
+    return entry | {"value": hidden(entry["value"], (*place, str(entry.get("name"))), hide)}
