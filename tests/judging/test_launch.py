@@ -143,12 +143,12 @@ def test_a_sweep_far_under_its_ceiling_calls_for_a_search(launch):
     )
 
 
-<<<<<<< ours
 def test_a_fabric_under_half_its_rate_is_measured_again_and_searched(launch):
     result = launch(speed=lambda team, purpose: 20)
     assert "5% of the wire rate" in result.trouble
     assert [m.size_bytes for m in result.record.repeat_measurements] == [8 << 30]
-=======
+
+
 @pytest.mark.parametrize("settings", [{}, {"floors": [{"min_busbw_gb_per_s": 350}]}], ids=["baseline", "floor"])
 def test_a_sweep_that_is_slow_one_time_in_three_is_intermittent(launch, settings):
     for _ in range(0 if settings else 5):
@@ -163,4 +163,3 @@ def test_a_sweep_that_is_slow_one_time_in_three_is_intermittent(launch, settings
     record = launch(speed=speed, **settings).record
     assert (record.verdict, found(record, "regression")) == ("warn", [])
     assert "slow in 2 of 5 more measurements" in found(record, "intermittent")[0].message
->>>>>>> theirs
