@@ -1,11 +1,11 @@
 """The real Argo Workflows, installed in one namespace with upstream's rights and an artifact repository in S3."""
 
 import contextlib
-import json
 import os
 
 import requests
 import yaml
+from kubernetes.client import ApiException
 
 from tests.cluster.programs import binary, free_ports, running, source
 from tests.cluster.waiting import wait_until
@@ -114,9 +114,13 @@ class Run:
         return artifact["s3"]["key"]
 
     def wait(self):
-        wait_until(lambda: self.status().get("phase") in ("Succeeded", "Failed", "Error"), self.__repr__, 540)
+        wait_until(lambda: self.status().get("phase") in ("Succeeded", "Failed", "Error"), self.describe, 540)
         return self
 
-    def __repr__(self):
-        steps = {node["displayName"]: (node["phase"], node.get("message")) for node in self.steps()}
-        return f"{self.status().get('message')}\n{json.dumps(steps)}\n{self._cluster.describe(self._argo.namespace)}"
+    def describe(self):
+        lines = [self.status().get("message", "")]
+        for node in self.steps():
+            lines.append(f"--- {node['displayName']}: {node['phase']} {node.get('message', '')}")
+            with contextlib.suppress(ApiException, TypeError):  # it has not started, or its pod is gone
+                lines.append(self.log(node["templateName"])[-1500:])
+        return "\n".join(lines)

@@ -83,7 +83,7 @@ class Site:
             running = (run.step("sweep") or {}).get("phase") == "Running" and self.worker_pods()
             return running and "all_" in run.log("sweep")
 
-        wait_until(measuring, run.__repr__, 400)
+        wait_until(measuring, run.describe, 400)
 
     def left(self):
         ours = [f"{kind}/nccl-sweep-{self.argo.namespace}-workers" for kind in ("Role", "RoleBinding")]
@@ -108,7 +108,7 @@ def test_three_nodes_to_a_report_in_s3_under_a_non_root_executor_and_a_read_only
     site.secret("history", keys | {"AWS_DEFAULT_REGION": "us-east-1", "AWS_EC2_METADATA_DISABLED": "true"})
 
     done, run = site.submit("--wait", cluster="prod", nodes=3, **FORM)
-    assert run.exit_codes() == dict.fromkeys(STEPS, 0), run
+    assert run.exit_codes() == dict.fromkeys(STEPS, 0), run.describe()
     assert (done.returncode, "has the verdict pass" in done.stderr) == (0, True), site.artifact(run, "summary")
     assert run.pod("sweep")["spec"]["initContainers"][0]["securityContext"]["runAsUser"] == 8737
     assert run.pod("sweep")["metadata"]["annotations"]["karpenter.sh/do-not-disrupt"] == "true"
@@ -126,7 +126,7 @@ def test_three_nodes_to_a_report_in_s3_under_a_non_root_executor_and_a_read_only
     (stored,) = site.store.glob(f"{site.bucket}/history/prod/*.json")
     site.store.pipe_file(stored.replace("/prod/", "/spare/").replace(run.name, "other"), json.dumps(other).encode())
     done, comparing = site.submit("--wait", "--pipeline", "compare", clusters="prod, spare")
-    assert done.returncode == 0, comparing
+    assert done.returncode == 0, comparing.describe()
     assert all(name in site.artifact(comparing, "report", "compare") for name in ("prod", "spare"))
 
 
@@ -134,7 +134,7 @@ def test_a_failing_sweep_has_a_report_and_one_message_however_often_it_is_retrie
     floors = [{"size_bytes": "256K", "min_busbw_gb_per_s": 5000}]
     site.install(floors=floors, notify={"run_url": "https://ui.example/{run}"})
     done, run = site.submit("--wait", cluster="prod", nodes=3, **FORM)
-    assert run.exit_codes() == dict.fromkeys(STEPS, 0) | {"gate": 1}, run
+    assert run.exit_codes() == dict.fromkeys(STEPS, 0) | {"gate": 1}, run.describe()
     assert (done.returncode, "has the verdict fail" in done.stderr) == (1, True)
     assert "below-floor" in site.artifact(run, "report")
     assert "Job" in site.artifact(run, "evidence")
@@ -154,13 +154,13 @@ def test_a_step_that_is_killed_and_retried_replaces_its_own_workers(site, lab):
     retry = {"retryStrategy": {"limit": "1", "retryPolicy": "Always"}}
     site.install(controller={"workflowDefaults": {"spec": {"templateDefaults": retry}}}, launcher="statefulset")
     _, run = site.submit(**FORM)
-    wait_until(lambda: len(site.worker_pods()) == len(site.cluster.nodes), run.__repr__, 400)
+    wait_until(lambda: len(site.worker_pods()) == len(site.cluster.nodes), run.describe, 400)
     pod = run.pod("sweep")
     (main,) = (status for status in pod["status"]["containerStatuses"] if status["name"] == "main")
     kill = ["ctr", "-n", "k8s.io", "tasks", "kill", "--all", "--signal", "KILL", main["containerID"].split("/")[-1]]
     lab.on_node(pod["spec"]["nodeName"], *kill)
 
-    assert run.wait().status()["phase"] == "Succeeded", run
+    assert run.wait().status()["phase"] == "Succeeded", run.describe()
     assert [node["templateName"] for node in run.steps()].count("sweep") == 2
     assert sorted(json.loads(site.artifact(run, "record"))["nodes"]) == site.cluster.nodes
     assert (site.left(), site.server.messages()) == ([], [])
@@ -176,7 +176,7 @@ def test_a_schedule_fires_twice_without_overlap_and_a_stop_mid_sweep_leaves_noth
     log = site.argo.folder / "argo.log"
     wait_until(lambda: "ConcurrencyPolicy: Forbid" in log.read_text(), "a start to be left out")
     site.argo_cli("resume", first.name)
-    assert first.wait().status()["phase"] == "Succeeded", first
+    assert first.wait().status()["phase"] == "Succeeded", first.describe()
 
     (second,) = wait_until(lambda: site.argo.runs()[1:], "the second start")
     site.argo_cli("cron", "suspend", "nccl-sweep")
@@ -185,7 +185,7 @@ def test_a_schedule_fires_twice_without_overlap_and_a_stop_mid_sweep_leaves_noth
 
     site.await_measuring(second)
     site.argo_cli("stop", second.name)
-    assert second.wait().exit_codes()["cleanup"] == 0, second
+    assert second.wait().exit_codes()["cleanup"] == 0, second.describe()
     assert site.worker_pods() == site.left() == []
     (message,) = site.server.messages()
     assert ("ended without a verdict" in message, second.name in message) == (True, True)
@@ -201,7 +201,7 @@ def test_a_schedule_fires_twice_without_overlap_and_a_stop_mid_sweep_leaves_noth
 def test_a_bad_form_fails_in_plan_and_the_exit_step_breaks_the_silence(site, form, words):
     site.install()
     done, run = site.submit("--wait", cluster="prod", **form)
-    assert (done.returncode, run.exit_codes()) == (2, {"plan": 2, "cleanup": 0}), run
+    assert (done.returncode, run.exit_codes()) == (2, {"plan": 2, "cleanup": 0}), run.describe()
     assert (words in run.log("plan"), "Traceback" in run.log("plan")) == (True, False)
     (message,) = site.server.messages()
     assert "on prod: the run ended without a verdict" in message
@@ -210,7 +210,7 @@ def test_a_bad_form_fails_in_plan_and_the_exit_step_breaks_the_silence(site, for
 def test_a_run_whose_step_stays_pending_ends_at_its_deadline(site):
     site.install("--image", site.image, "--deadline-s", "60", history={"volume_claim": "never-made"})
     done, run = site.submit("--wait")
-    assert (done.returncode, run.exit_codes()["cleanup"]) == (3, 0), run
+    assert (done.returncode, run.exit_codes()["cleanup"]) == (3, 0), run.describe()
     (message,) = site.server.messages()
     assert "ended without a verdict" in message
 
@@ -219,7 +219,7 @@ def test_a_failing_preflight_has_a_report_and_labels_its_node(site, cluster, nod
     node = cluster.nodes[0]
     site.install(expect={"rdma_ports": 8}, fabric="infiniband", notify={"label_nodes": True})
     done, run = site.submit("--wait", "--pipeline", "preflight", node_selector=f"kubernetes.io/hostname={node}")
-    assert done.returncode == 1, run
+    assert done.returncode == 1, run.describe()
     assert node in site.artifact(run, "report")
     assert [name for name in cluster.nodes if "nccl-sweep/blamed" in cluster.node(name)["metadata"]["labels"]] == [node]
     assert site.left() == []
@@ -237,7 +237,7 @@ def test_the_committed_files_need_only_the_steps_image(cluster, lab, s3, invoke,
             cluster.kubectl("apply", "-f", site.folder / "rbac.yaml", "-f", site.folder / "argo-preflight.yaml")
             images = {"steps_image": site.image, "worker_image": cluster.images.worker}
             done, run = site.submit("--wait", "--pipeline", "preflight", **images)
-            assert done.returncode == 0, run
+            assert done.returncode == 0, run.describe()
             assert len(json.loads(site.artifact(run, "record"))["facts"]) == len(cluster.nodes)
         finally:
             site.uninstall()
