@@ -11,7 +11,7 @@ from nccl_sweep.components.model.errors import InputError
 from nccl_sweep.components.model.files import read_bytes
 from nccl_sweep.components.model.kubernetes import Namespace
 from nccl_sweep.components.model.loading import load_config, preset_names
-from nccl_sweep.components.model.yaml_input import MAX_YAML_BYTES, parse_yaml
+from nccl_sweep.components.model.yaml_input import MAX_YAML_BYTES, key_shown, parse_yaml
 
 from .installation import checked_option, file_name
 
@@ -80,7 +80,7 @@ def to_form(pipeline: str, config: str | None, params: Sequence[str]) -> dict[st
     for param in params:
         name, equals, value = param.partition("=")
         if not equals or name not in names:
-            raise InputError(f'--param "{param}": write NAME=VALUE, with a name from {", ".join(names)}')
+            raise InputError(f'--param "{key_shown(param)}": write NAME=VALUE, with a name from {", ".join(names)}')
         form[name] = value
     form, overrides = checked(form), to_overrides(form)
     name = form.get("config", "")

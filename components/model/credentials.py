@@ -9,6 +9,7 @@ from .config import Config
 
 Place = tuple[str | int, ...]
 HideAt = Callable[[Place, str, str], str]  # from a secret's place, name and value to what stands there instead
+IsSecret = Callable[[str, str], bool]
 
 _WORD_LISTS = ("mpirun_options", "options", "args")
 _SCRIPTS = ("run", "command")
@@ -46,26 +47,26 @@ def holds_variables(place: Place) -> bool:
     return place[-1:] == ("env",) or place[:-1] in (("rank_env",), ("tuning", "variants"))
 
 
-def hidden(data: Any, place: Place, hide: HideAt) -> Any:
-    """`data` is the part of a configuration that is at `place`."""
+def hidden(data: Any, place: Place, hide: HideAt, secret: IsSecret = is_secret) -> Any:
+    """`data` is the part of a configuration that is at `place`. `secret` judges a variable."""
     if isinstance(data, list):
         if holds_variables(place):
-            return [_hidden_entry(entry, place, hide) for entry in data]
-        return [hidden(item, (*place, index), hide) for index, item in enumerate(data)]
+            return [_hidden_entry(entry, place, hide, secret) for entry in data]
+        return [hidden(item, (*place, index), hide, secret) for index, item in enumerate(data)]
     if isinstance(data, dict):
-        return {key: hidden(item, (*place, key), hide) for key, item in data.items()}
+        return {key: hidden(item, (*place, key), hide, secret) for key, item in data.items()}
     if holds_variables(place[:-1]):
-        return hide(place, str(place[-1]), str(data)) if is_secret(str(place[-1]), str(data)) else data
+        return hide(place, str(place[-1]), str(data)) if secret(str(place[-1]), str(data)) else data
     if not isinstance(data, str) or not set(place[-2:]) & {*_WORD_LISTS, *_SCRIPTS}:
         return data
     name, _, value = data.partition("=")
-    if place[-2:][0] in _WORD_LISTS and re.fullmatch(r"[-\w]+", name) and is_secret(name, value):  # with its spaces
+    if place[-2:][0] in _WORD_LISTS and re.fullmatch(r"[-\w]+", name) and secret(name, value):  # with its spaces
         return f"{name}={hide(place, name, value)}"
     return hide_in_text(data, lambda name, value: hide(place, name, value))
 
 
-def _hidden_entry(entry: Any, place: Place, hide: HideAt) -> Any:
+def _hidden_entry(entry: Any, place: Place, hide: HideAt, secret: IsSecret) -> Any:
     """In Kubernetes' list. A value with `$(NAME)` in it is put together there, from another variable."""
     if not isinstance(entry, dict) or "value" not in entry or "$(" in str(entry["value"]):
         return entry
-    return entry | {"value": hidden(entry["value"], (*place, str(entry.get("name"))), hide)}
+    return entry | {"value": hidden(entry["value"], (*place, str(entry.get("name"))), hide, secret)}

@@ -8,11 +8,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..core.credentials import REFERENCE, is_secret
+from ..core.software import communication_settings
 from ..model.config import Config
-from ..model.credentials import hidden, split_secrets
+from ..model.credentials import Place, hidden, split_secrets
 from ..model.loading import parse_override, preset_names
 
 _MAX_NAME_CHARACTERS = 150
+_HARMLESS = re.compile(r"/[-\w./:]*|[\d.,]*|true|false", re.IGNORECASE)  # paths, numbers and switches
 _SHELL_VARIABLE = re.compile(r"(\$\{\w+:\?\})")
 
 
@@ -54,10 +57,20 @@ def command_origin(config: Config, source: str, overrides: Sequence[str], out: P
 def _without_secrets(override: str) -> str:
     """The rerun takes a secret from the shell's variable of the same name."""
     path, value = parse_override(override)
-    safe = hidden(value, tuple(path), lambda _, name, __: f"${{{re.sub(r'[^A-Za-z0-9_]', '', name)}:?}}")
+    safe = hidden(value, tuple(path), _shell_variable, _may_be_secret)
     if safe is value or repr(safe) == repr(value):
         return override
     return f"{override.partition('=')[0]}={json.dumps(safe, ensure_ascii=False, default=str)}"
+
+
+def _may_be_secret(name: str, value: str) -> bool:
+    """A chat channel and a metric have many readers, so they get only the values that are known to be harmless."""
+    harmless = communication_settings({name: value}) or _HARMLESS.fullmatch(value) or REFERENCE.fullmatch(value)
+    return is_secret(name, value) or not harmless
+
+
+def _shell_variable(place: Place, name: str, value: str) -> str:
+    return "${" + re.sub(r"\W", "", name, flags=re.ASCII) + ":?}"
 
 
 def _for_shell(word: str) -> str:

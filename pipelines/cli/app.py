@@ -2,16 +2,32 @@
 
 import sys
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
+from nccl_sweep.components.core.credentials import hide_in_text
 from nccl_sweep.components.model.errors import CannotComplete, InputError
 
 from . import jobs, judging, kubernetes, records, run, tuning, workflows
 
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        """A usage error repeats a stray argument, such as `env.HF_TOKEN=...` without its --set."""
+        try:
+            return super().invoke(ctx)
+        except Exception as error:  # Typer does not export the class of its usage errors
+            if isinstance(message := vars(error).get("message"), str):
+                vars(error)["message"] = hide_in_text(message, lambda name, value: "...")
+            raise
+
+
 # Tracebacks that show local variables would print tokens.
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(
+    cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
 for module in (run, kubernetes, workflows, jobs, records, judging, tuning):
     app.add_typer(module.commands)
 

@@ -186,6 +186,7 @@ def test_no_error_repeats_one(text):
         ["--set", "env..A=hush"],
         ["--set", "env.A hush"],
         ["A_KEY=hush"],
+        ["local", "env.A_KEY=hush"],
     ],
 )
 def test_nor_does_one_about_the_command_line(invoke, words):

@@ -54,12 +54,12 @@ def test_so_does_a_pipeline_with_other_parameters(notified, tmp_path):
 
 
 def test_the_rerun_command_has_the_same_settings_no_secret_and_another_folder(run, notified, tmp_path):
-    overrides = ["sweep.algorithms=[ring, tree]", "env={HF_TOKEN: hush1, A: it's $HOME}", "env.API_KEY=hush2"]
+    overrides = ["sweep.algorithms=[ring, tree]", "env={HF_TOKEN: hush1, NCCL_A: it's $HOME}", "env.PLAIN=hush2"]
     pushed = run("site.yaml", *(word for override in overrides for word in ("--set", override)))
     (message,) = notified.messages()
     assert "hush" not in message
     script = 'nccl-sweep() { printf "%s\\n" "$@"; }; ' + message.partition("Rerun: ")[2]
-    environment = os.environ | {"HF_TOKEN": "hush1", "API_KEY": "hush2"}
+    environment = os.environ | {"HF_TOKEN": "hush1", "PLAIN": "hush2"}
     _, source, *options = subprocess.check_output(["bash", "-c", script], env=environment, text=True).splitlines()
     assert load_config(source, options[1:-2:2]) == load_config("site.yaml", overrides)
     assert options[-2:] == ["--out", str(tmp_path / "results-rerun")]
