@@ -5,6 +5,7 @@ import os
 import re
 import tempfile
 from collections.abc import Mapping
+from datetime import datetime
 from pathlib import Path
 
 from .form import checked, in_form_words, to_overrides
@@ -22,6 +23,7 @@ NOTIFY_MOUNT = "/etc/nccl-sweep/notify"
 HISTORY_MOUNT = "/etc/nccl-sweep/history"
 WORKFLOW = Kind("argoproj.io/v1alpha1", "Workflow", "workflows")
 WORKFLOW_VARIABLE = "NCCL_SWEEP_WORKFLOW"
+_DUE_LABEL = "scheduledworkflows.kubeflow.org/workflowEpoch"
 _NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
 
@@ -100,6 +102,17 @@ def set_workflow_deadline(deadline_s: int) -> None:
         path = api.path(WORKFLOW, os.environ[WORKFLOW_VARIABLE])
         if api.request("GET", path)["spec"].get("activeDeadlineSeconds") is None:  # 0 means that it was terminated
             api.request("PATCH", path, {"spec": {"activeDeadlineSeconds": deadline_s}})
+
+
+def start_delay_s() -> float:
+    """How long after it was due a Kubeflow schedule started this run; 0 for any other run."""
+    namespace, name = own_namespace(), os.environ.get(WORKFLOW_VARIABLE)
+    if not namespace or not name:
+        return 0
+    api = connect(Kubernetes(namespace=namespace), patient=True)
+    metadata = api.request("GET", api.path(WORKFLOW, name))["metadata"]
+    due = metadata.get("labels", {}).get(_DUE_LABEL)
+    return datetime.fromisoformat(metadata["creationTimestamp"]).timestamp() - int(due) if due else 0
 
 
 def _mark_name(run_id: str) -> str:
