@@ -66,7 +66,12 @@ def link(folder: Path) -> Iterator[Night]:
 def gpu(folder: Path) -> Iterator[Night]:
     ranks = {"backend": "nccl", "ranks_per_node": 4, "share_gpu": True}
     cells = {"algorithms": ["default"], "placements": ["in_place"], "min_bytes": "1K", "max_bytes": "32M"}
-    config = {"cluster": "one-gpu", "history": {"url": str(folder / "history")}, "sweep": ranks | cells}
+    config = {
+        "cluster": "one-gpu",
+        "fabric": "tcp",
+        "history": {"url": str(folder / "history")},
+        "sweep": ranks | cells,
+    }
 
     def night(slowed: bool) -> Path:
         (folder / "config.yaml").write_text(json.dumps(config | {"env": {"NCCL_PROTO": "LL"} if slowed else {}}))

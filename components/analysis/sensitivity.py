@@ -26,8 +26,12 @@ class Sensitivity:
     where: str
 
     def __str__(self) -> str:
-        worst = f", and of {min(self.worst, 0.99):.0%} anywhere" if self.worst - self.usual >= 0.01 else ""
-        return f"It could have seen a slowdown of {min(self.usual, 0.99):.0%} {self.where}{worst}."
+        worst = f", and {_share(self.worst)} at the noisiest" if self.worst - self.usual >= 0.01 else ""
+        return f"The smallest slowdown that it could have seen is {_share(self.usual)} {self.where}{worst}."
+
+
+def _share(loss: float) -> str:
+    return "over 99%" if loss > 0.99 else f"{loss:.0%}"
 
 
 def sensitivity(tests: Sequence[CurveTest], in_shapes: Sequence[float], min_loss: float) -> Sensitivity | None:
@@ -41,7 +45,7 @@ def noise_findings(seen: Sensitivity | None, unclear: Sequence[str], min_loss: f
     if unclear:
         reason = f"{listed(unclear, 3)}, but the measurements scatter enough to explain that"
     elif seen and seen.usual > max(LARGE_LOSS, min_loss):
-        reason = f"noise would hide a slowdown of up to {min(seen.usual, 0.99):.0%} {seen.where}"
+        reason = f"noise would hide a slowdown of {min(seen.usual, 0.99):.0%} {seen.where}"
     else:
         return
     yield Finding(code=TOO_NOISY, status="warn", message=f"Too noisy to judge: {reason}.", fix=_NOISY_FIX)

@@ -20,6 +20,7 @@ _ASSUMED_CORRELATION = 0.5
 _MAD_TO_STDEV = 1.4826
 # A cell's samples share one launch and one moment, so two launches differ by more than the samples do.
 _LAUNCH_TO_SAMPLES = 1.5
+_MOST_SCATTER = 10.0  # more than a hundred samples can have
 _DRIFT_ERRORS = 5.0  # standard errors of the slope
 _STEADY_DRIFT_ERRORS = 3.5  # where it came night by night, and not in one step
 
@@ -54,7 +55,7 @@ class Normal:
 
 def scatter(m: Measurement) -> float:
     """How far a cell's samples stray from their mean, as a share of it. 0 where the record has no samples."""
-    return m.time_stdev_us / m.time_us if m.samples and m.time_stdev_us and m.time_us else 0.0
+    return min(m.time_stdev_us / m.time_us, _MOST_SCATTER) if m.samples and m.time_stdev_us and m.time_us else 0.0
 
 
 def smoothed(values: Sequence[float]) -> list[float]:

@@ -89,9 +89,14 @@ def test_the_slowdown_that_a_verdict_says_it_could_see_is_seen(count):
     earlier = [run(night, unsteady(380, 0.02)) for night in range(count)]
     assessment = analyze(run(20, unsteady(380, 0.02)), earlier).assessment
     limit = assessment.detectable_loss
-    assert f"It could have seen a slowdown of {limit:.0%} at the largest sizes" in assessment.baseline_summary
+    assert f"it could have seen is {limit:.0%} at the largest sizes" in assessment.baseline_summary
     for share, seen in ((1.02, True), (0.5, False)):
         assert bool(found(analyze(run(20, unsteady(380 * (1 - share * limit), 0.01)), earlier), "regression")) == seen
+
+
+def test_an_absurd_scatter_decides_nothing():
+    sides = {"a": [run(0, unsteady(380, 1e9))], "b": [run(1, unsteady(100, 0.01))]}
+    assert "cannot be told apart" in compare(sides).conclusion
 
 
 def test_without_a_baseline_the_verdict_says_that_nothing_could_be_seen():
