@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import sys
 import traceback
 from collections.abc import Awaitable, Callable
 
@@ -12,6 +13,7 @@ from ..core.words import counted, listed
 from .cancelling import cancel
 from .gang import Gang
 from .held_failures import HOLD_S, HeldFailures
+from .membership import SECRET_VARIABLE
 from .memory import OutOfMemory
 from .phases import admission, locate, logs, muster, nccl_tests, recheck, shapes, soak, sweep, tuning, workloads
 from .publisher import Publisher
@@ -94,6 +96,9 @@ async def _work(gang: Gang, roster: Roster) -> None:
     gang.nodes = list(gang.everyone)
     for node in gang.nodes:
         node.labels = orders.node_labels.get(node.name, {})
+    if unproven := [node.name for node in gang.nodes if not node.has_secret]:
+        remedy = f"to keep others out, set {SECRET_VARIABLE} to the same value on every host"
+        print(f"nccl-sweep: {listed(unproven)} joined with no secret; {remedy}", file=sys.stderr)
     if not _enough_came(gang, roster):
         return
     deadline = asyncio.get_running_loop().time() + orders.deadline_s
