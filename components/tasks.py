@@ -30,6 +30,7 @@ from .notify.tolerance import tolerated
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 _RESERVE_S = 600  # of the deadline, for the steps after the sweep
+_MAX_START_DELAY_S = 3600
 
 
 class _PipelinePlan(Plan):
@@ -64,6 +65,7 @@ def plan(
             f'the form: config: "{form["config"]}" has `launcher: local`, which would test this step\'s own pod '
             "and no GPU node; choose a preset for a cluster, such as tcp-job"
         )
+    _skip_missed_start(config, run_id)
     pod.load_secret(pod.HISTORY_MOUNT)
     with tempfile.TemporaryDirectory() as private:
         made = steps.plan(config, Path(private, "plan"), _resolved(run_id), sweeping=sweeping, in_pod=bool(namespace))
@@ -105,6 +107,7 @@ def report(record_in: Path, outputs: Mapping[str, Path]) -> dict[str, float | st
     """Write each file to the path that `outputs` gives for its name, and give the headline metrics."""
     from .report.headline import headline_text
     from .report.metrics import headline_metrics
+    from .report.spreadsheet import acceptance_csv
 
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -112,6 +115,8 @@ def report(record_in: Path, outputs: Mapping[str, Path]) -> dict[str, float | st
         steps.report(folder / "run.json", folder)
         record = read_record(folder / "run.json")
         metrics = headline_metrics(record)
+        # Kubeflow links to every declared artifact, written or not. Without an acceptance test, this is the header.
+        write_text(folder / "acceptance.csv", acceptance_csv(record))
         write_text(folder / "evidence.txt", _evidence_text(record))
         write_text(folder / "headline.json", json.dumps(metrics))
         write_text(folder / "verdict", record.verdict)
@@ -194,6 +199,20 @@ def _resolved(placeholder: str) -> str | None:
 
 def _read(plan: Path) -> _PipelinePlan:
     return _PipelinePlan.model_validate_json(plan.read_bytes())
+
+
+def _skip_missed_start(config: Config, run_id: str) -> None:
+    """Even with `no_catchup`, Kubeflow makes up for the latest start that it missed, as when a pause ends at noon."""
+    delay_s = 0.0
+    with tolerated("find out when this run was due"):
+        delay_s = pod.start_delay_s()
+    if delay_s > _MAX_START_DELAY_S:
+        with tolerated("tell the exit step that the run did not die"):
+            pod.leave_verdict_mark(config, run_id)
+        raise CannotComplete(
+            f"this run is skipped: it was due {delay_s / 3600:.1f} hours before Kubeflow started it; "
+            "the schedule goes on at its next time"
+        )
 
 
 def _stop_at(plan: Path) -> datetime:

@@ -75,9 +75,7 @@ def _checks(site: Installation, name: str, form: Form, start: Start) -> None:
 def _set_deadline(site: Installation, start: Start) -> None:
     """Nothing waits for this task, and it waits for nothing: any other may be the one that stays Pending."""
     if site.kfp_version < _RUN_DEADLINE_SINCE:
-        task = start("deadline", deadline_s=site.deadline_s)
-        label = "metadata.labels['workflows.argoproj.io/workflow']"
-        kubernetes.use_field_path_as_env(task, pod.WORKFLOW_VARIABLE, label)
+        start("deadline", deadline_s=site.deadline_s)
 
 
 def _configured(task: Any, component: str, site: Installation) -> Any:
@@ -92,6 +90,9 @@ def _configured(task: Any, component: str, site: Installation) -> Any:
     if site.kfp_version >= _SECURITY_CONTEXT_SINCE:  # otherwise the image's USER, which is the same, decides
         user = fixed.USER_ID
         kubernetes.set_security_context(task, run_as_user=user, run_as_group=user, run_as_non_root=True)
+    if component in ("plan", "deadline"):
+        label = "metadata.labels['workflows.argoproj.io/workflow']"
+        kubernetes.use_field_path_as_env(task, pod.WORKFLOW_VARIABLE, label)
     if site.pull_secret:
         kubernetes.set_image_pull_secrets(task, [site.pull_secret])
     if component in fixed.USES_NOTIFY_SECRET:

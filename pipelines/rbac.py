@@ -39,7 +39,9 @@ def install_objects(site: Installation) -> list[Object]:
         objects.append(
             {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": _metadata(SERVICE_ACCOUNT, site.namespace)}
         )
-    objects += _granted(site, f"{SERVICE_ACCOUNT}-steps", site.namespace, _ENGINE_RULES)
+    # On Kubeflow, `plan` reads when its run was due and `deadline` sets the run's deadline. The default accounts may.
+    workflows = _rules([Right("argoproj.io", "workflows", ("get", "patch"))]) if site.service_account else []
+    objects += _granted(site, f"{SERVICE_ACCOUNT}-steps", site.namespace, _ENGINE_RULES + workflows)
     for namespace in site.worker_namespaces:
         objects += _granted(site, f"{own}-workers", namespace, _rules(r for r in rights if not r.cluster_wide))
     objects += _granted(site, f"{own}-read", None, _rules(right for right in rights if right.cluster_wide))

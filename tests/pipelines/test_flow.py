@@ -52,6 +52,7 @@ def test_the_compiled_kubeflow_pipeline_gives_the_same_kind_of_record(out, tmp_p
     assert all(m.usable for m in theirs.measurements)
     assert {key for key, value in theirs if value} == {key for key, value in ours if value}
     assert "<svg" in (folder.parent / "report").read_text()
+    assert (folder.parent / "acceptance").read_text().startswith("node,")
     shown = json.loads((folder.parent / "executor_output.json").read_text())["artifacts"]["headline"]["artifacts"][0]
     assert shown["metadata"]["all_reduce_latency_us"] > 0
     assert not any("T0PSECRET" in path.read_text() for path in tmp_path.rglob("*") if path.is_file())
