@@ -927,6 +927,9 @@ platforms:
                 constant: nccl-sweep-notify
         exec-plan:
           activeDeadlineSeconds: '900'
+          fieldPathAsEnv:
+          - fieldPath: metadata.labels['workflows.argoproj.io/workflow']
+            name: NCCL_SWEEP_WORKFLOW
           podMetadata:
             annotations:
               cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
