@@ -26,7 +26,8 @@ def parse_ran_with(texts: Sequence[str] | None, count: int) -> list[RanWith | No
     """One for each of `count` files."""
     if texts and len(texts) not in (1, count):
         raise InputError(f"--ran-with: is given {len(texts)} times; give it once, or once for each of {count} in order")
-    return [_parse(text) for text in texts] * (count // len(texts)) if texts else [None] * count
+    said: list[RanWith | None] = [_parse(text) for text in texts] if texts else [None]
+    return said * (count // len(said))
 
 
 def _parse(text: str) -> RanWith:
@@ -34,7 +35,7 @@ def _parse(text: str) -> RanWith:
         words = shlex.split(TIMING_OPTION.sub("", text))
     except ValueError as error:
         raise InputError(f"--ran-with: {error}; write it as in a shell") from None
-    settings = {}
+    settings: dict[str, str] = {}
     for place, word in enumerate(words, 1):
         name, _, value = word.partition("=")
         if word != "default" and not (value and communication_settings({name: value})):  # never echo a secret
