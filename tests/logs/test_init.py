@@ -62,7 +62,7 @@ def test_a_rendered_preset_comes_back_as_its_launcher_and_fabric(init, preset):
     config, _ = init(render(original))
     assert config.launcher == original.launcher
     # A manifest need not say which of the two its RDMA devices speak.
-    assert config.fabric in (original.fabric, original.fabric.replace("roce", "infiniband"))
+    assert config.fabric in (original.fabric, {"roce": "infiniband", "auto": "tcp"}.get(original.fabric))
     assert render(config)
 
 
