@@ -17,7 +17,7 @@ from tests.pipelines.receiver import receiver
 # An image built from containers/steps.Containerfile and loaded on the nodes; see containers/README.md.
 BUILT_IMAGE = os.environ.get("NCCL_SWEEP_TEST_STEPS_IMAGE")
 FORM = {"min_bytes": "64K", "max_bytes": "256K", "collectives": "all_reduce"}
-ENDLESS = {"min_bytes": "64", "max_bytes": "64M", "collectives": "all_reduce,all_gather,reduce_scatter,alltoall"}
+LARGE = {"min_bytes": "64K", "max_bytes": "64M"}
 STEPS = ["plan", "preflight", "sweep", "analyze", "report", "notify", "gate", "cleanup"]
 
 
@@ -81,7 +81,7 @@ class Site:
     def await_measuring(self, run):
         def measuring():
             running = (run.step("sweep") or {}).get("phase") == "Running" and self.worker_pods()
-            return running and "all_" in run.log("sweep")
+            return running and "sweep" in run.log("sweep").splitlines()
 
         wait_until(measuring, run.describe, 400)
 
@@ -166,13 +166,13 @@ def test_a_step_that_is_killed_and_retried_replaces_its_own_workers(site, lab):
     assert (site.left(), site.server.messages()) == ([], [])
 
 
-def test_a_schedule_fires_twice_without_overlap_and_a_stop_mid_sweep_leaves_nothing(site):
+def test_a_schedule_fires_twice_without_overlap_and_a_stop_mid_sweep_leaves_nothing(site, limit_link):
     site.install()
     assert site.command("schedule", "--cron", "* * * * *", nodes=2, **FORM).returncode == 0
     (first,) = wait_until(site.argo.runs, "the first start")
     # Held up until a start has been due, and with a longer sweep for the next, which is to be stopped.
     site.argo_cli("suspend", first.name)
-    assert site.command("schedule", "--cron", "* * * * *", nodes=3, **ENDLESS).stdout.startswith("Updated")
+    assert site.command("schedule", "--cron", "* * * * *", nodes=3, **LARGE).stdout.startswith("Updated")
     log = site.argo.folder / "argo.log"
     wait_until(lambda: "ConcurrencyPolicy: Forbid" in log.read_text(), "a start to be left out")
     site.argo_cli("resume", first.name)
@@ -183,9 +183,12 @@ def test_a_schedule_fires_twice_without_overlap_and_a_stop_mid_sweep_leaves_noth
     created = site.cluster.api.get(ARGO, "Workflow", second.name, site.argo.namespace)["metadata"]["creationTimestamp"]
     assert created >= first.status()["finishedAt"]
 
+    for node in site.cluster.nodes:
+        limit_link(node, 50)  # so that the sweep would take many minutes
     site.await_measuring(second)
     site.argo_cli("stop", second.name)
-    assert second.wait().exit_codes()["cleanup"] == 0, second.describe()
+    codes = second.wait().exit_codes()
+    assert (codes["cleanup"], "analyze" in codes) == (0, False), second.describe()
     assert site.worker_pods() == site.left() == []
     (message,) = site.server.messages()
     assert ("ended without a verdict" in message, second.name in message) == (True, True)
