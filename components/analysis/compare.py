@@ -11,7 +11,7 @@ from statistics import median
 from ..core.cells import Measurement
 from ..core.collectives import COLLECTIVES
 from ..core.curves import bandwidths, latency_floor_us
-from ..core.noise import ENOUGH_RUNS, Normal, normals_of, roughness
+from ..core.noise import Normal, normals_of, roughness
 from ..core.series import Points, Series
 from ..core.words import listed
 from ..model.comparison import Comparison, Difference, Line, Panel, Point, Ratio, Scaling, ScalingPoint, Side
@@ -185,10 +185,11 @@ def _ratios(reference: Series, theirs: list[Normal], series: Series, ours: list[
     # Sizes are rounded to the ranks.
     pairs = [(own, other) for own, other in nearest if abs(other.size_bytes - own.size_bytes) <= 0.01 * own.size_bytes]
     ratios = [bus * (own.size_bytes / own.time_us) / (other.size_bytes / other.time_us) for own, other in pairs]
-    for pair, ratio, rough in zip(pairs, ratios, roughness(list(map(math.log, ratios))), strict=True):
+    jumps = roughness(list(map(math.log, ratios)), [min(own.time_us, other.time_us) for own, other in pairs])
+    for pair, ratio, rough in zip(pairs, ratios, jumps, strict=True):
         error = math.sqrt(sum(normal.noise**2 * min(1, math.pi / 2 / normal.runs) for normal in pair))  # of medians
-        few = min(normal.runs for normal in pair) < ENOUGH_RUNS
-        margin = math.exp(_ERRORS * max(error, rough if few else 0))
+        single = min(normal.runs for normal in pair) == 1
+        margin = math.exp(_ERRORS * max(error, rough if single else 0))
         yield Ratio(size_bytes=pair[0].size_bytes, ratio=ratio, low=ratio / margin, high=ratio * margin)
 
 

@@ -123,7 +123,8 @@ class CurveTest:
         normals = [normal for normal in baseline.normals if normal.size_bytes in points]
         cells = [points[normal.size_bytes] for normal in normals]
         # Until there are runs enough to show the noise between them, this run and the baseline show what they can.
-        rough = roughness([normal.slowdown(m.time_us or 0) for normal, m in zip(normals, cells, strict=True)])
+        slowdowns = [normal.slowdown(m.time_us or 0) for normal, m in zip(normals, cells, strict=True)]
+        rough = roughness(slowdowns, [normal.time_us for normal in normals])
         normals = [n if n.runs >= ENOUGH_RUNS else n.at_least(noise) for n, noise in zip(normals, rough, strict=True)]
         self.series = baseline.series
         self.sizes = list(map(Slow, normals, cells, smoothed(list(map(scatter, cells)))))

@@ -63,19 +63,21 @@ def smoothed(values: Sequence[float]) -> list[float]:
     return [max(own, median(values[max(0, i - 2) : i + 3])) for i, own in enumerate(values)]
 
 
-def roughness(log_ratios: Sequence[float]) -> list[float]:
+def roughness(log_ratios: Sequence[float], times_us: Sequence[float]) -> list[float]:
     """By size, the noise that two curves show by how their ratio jumps from each size to the next.
 
     A real change is a step or a slope, and moves this little. It needs no samples, which nccl-tests does not print.
+    A jump at a shorter size counts for less, since a longer operation averages more of the same hiccups.
     """
 
     def around(index: int) -> float:
-        near = log_ratios[max(0, min(index - 4, len(log_ratios) - 6)) : max(index + 5, 6)]
-        steps = [after - before for before, after in pairwise(near)]
+        near = range(len(log_ratios))[max(0, min(index - 4, len(log_ratios) - 6)) : max(index + 5, 6)]
+        steps = {before: log_ratios[after] - log_ratios[before] for before, after in pairwise(near)}
         if len(steps) < 5:
             return 0.0
-        usual = median(steps)
-        return _MAD_TO_STDEV * median(abs(step - usual) for step in steps) / math.sqrt(2)
+        usual = median(steps.values())
+        jumps = (abs(step - usual) * math.sqrt(min(1, times_us[at] / times_us[index])) for at, step in steps.items())
+        return _MAD_TO_STDEV * median(jumps) / math.sqrt(2)
 
     return [around(index) for index in range(len(log_ratios))]
 

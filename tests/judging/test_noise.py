@@ -94,6 +94,12 @@ def test_the_slowdown_that_a_verdict_says_it_could_see_is_seen(count):
         assert bool(found(analyze(run(20, unsteady(380 * (1 - share * limit), 0.01)), earlier), "regression")) == seen
 
 
+def test_noisy_small_sizes_do_not_hide_a_slowdown_at_the_steady_large_ones():
+    jumpy = dict(zip(SIZES[-10:-3], itertools.cycle((0.2, -0.2)), strict=False))
+    record = analyze(run(9, sweep(210, loss=jumpy)), [run(0)])
+    assert record.assessment.regressions[0].sizes_bytes[-1] == SIZES[-1]
+
+
 def test_an_absurd_scatter_decides_nothing():
     sides = {"a": [run(0, unsteady(380, 1e9))], "b": [run(1, unsteady(100, 0.01))]}
     assert "cannot be told apart" in compare(sides).conclusion
