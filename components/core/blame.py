@@ -66,7 +66,7 @@ def blame(layout: Layout, outcome: Outcome, background: Background) -> list[Find
         evidence = [f"{INVOLVES}{name}" for name in outcome.undecided]
         findings.append(Finding(code="search", status="unknown", message=message, fix=fix, evidence=evidence))
     findings += [_intermittent(layout, part, background) for part in outcome.unsteady if part.recurs]
-    brief = [_slow_once(layout, part) for part in outcome.unsteady if not part.recurs]
+    brief = [_slow_once(layout, part) for part in outcome.unsteady if part.recurs is False]
     return (findings or [_nobody(layout, outcome, background.trouble)]) + brief
 
 

@@ -21,7 +21,7 @@ _PASSES = 24
 # The chance that is allowed for luck. It is shared among the nodes, until there are enough to use every experiment.
 _FALSE_ALARM, _MANY_NODES = 0.015, 30
 _EACH_PARTNER = 0.05
-_SLOW_WITH_NO_PEER = 5  # of _PASSES, where there are only two nodes
+_OFTEN = 5  # of _PASSES
 _RARE = 0.05  # of the pairs
 
 
@@ -36,7 +36,7 @@ class Unsteady:
     share: float  # of the usual speed, when it was slow
     others_slow: int = 0
     other_tests: int = 0
-    recurs: bool
+    recurs: bool | None  # None if it was slow often, and so were the others
     are_groups: bool = False
 
 
@@ -60,7 +60,7 @@ def follow_up(seen: Suspicion, noticed: Sequence[Pair] = ()) -> Generator[list[T
     found: list[Unsteady] = []
     experiments = 0
     for pair, rail in came_back.items():
-        if experiments < _MOST_EXPERIMENTS and not any(set(pair) >= set(part.names) for part in found):
+        if experiments < _MOST_EXPERIMENTS and not any(part.recurs and set(pair) >= set(part.names) for part in found):
             experiments += 1
             found += yield from _experiment(seen, pair, rail, {name for pair in pairs for name in pair})
     named = {name for part in found for name in part.names}
@@ -121,25 +121,36 @@ def _experiment(
         if not all(result.gb_per_s for own in latest.values() for result in own):
             break  # every further hang would cost a time limit
     by_pair = {link[0]: own for link, own in results.items()}
-    return [part for _, part in sorted(_explanations(seen, pair, rail, by_pair), key=lambda item: item[0])[:1]]
+    # Where small dips are common, a fault stands out only among the deep ones.
+    bars = 1 - seen.loss, (1 - seen.loss) ** 3
+    allowed = _FALSE_ALARM / min(len(seen.layout.names), _MANY_NODES) / len(bars)
+    explanations = [one for bar in bars for one in _explanations(seen, (pair, rail), by_pair, bar, allowed)]
+    if explanations:
+        return [min(explanations, key=lambda one: one[0])[1]]
+    own = by_pair.get(pair, [])
+    if len(slow := [result for result in own if not seen.is_fine(result)]) < _OFTEN:
+        return []
+    return [
+        Unsteady(names=pair, rail=rail, slow=slow, tests=len(own), share=median(map(seen.share, slow)), recurs=None)
+    ]
 
 
 def _explanations(
-    seen: Suspicion, pair: Pair, rail: int, by_pair: dict[Pair, list[Result]]
+    seen: Suspicion, suspect: Link, by_pair: dict[Pair, list[Result]], bar: float, allowed: float
 ) -> Iterator[tuple[float, Unsteady]]:
-    """Each part that stands out from the rest, with the chance that luck would do the same."""
-    slow = {link: [result for result in results if not seen.is_fine(result)] for link, results in by_pair.items()}
+    """Each part that is under this share of the usual more often than the rest, with the chance that luck does that."""
+    pair, rail = suspect
+    slow = {link: [result for result in results if seen.share(result) < bar] for link, results in by_pair.items()}
 
     def counts(links: Sequence[Pair]) -> tuple[int, int]:
         return sum(len(slow[link]) for link in links), sum(len(by_pair[link]) for link in links)
 
     nodes = dict.fromkeys(name for link in by_pair for name in link) if len(by_pair) > 1 else {}
-    allowed = _FALSE_ALARM / min(len(seen.layout.names), _MANY_NODES)
     for names in (pair, *((name,) for name in nodes)):
         own = [link for link in by_pair if set(names) <= set(link)]
         others_slow, other_tests = others = counts([link for link in by_pair if link not in own])
         chance = chance_of(*counts(own), *others)
-        stands_out = chance <= allowed if other_tests else counts(own)[0] >= _SLOW_WITH_NO_PEER
+        stands_out = chance <= allowed if other_tests else counts(own)[0] >= _OFTEN
         # A node must be slow with both of its partners, or the fault might lie between it and one of them.
         if stands_out and (len(own) == 1 or all(chance_of(*counts([link]), *others) <= _EACH_PARTNER for link in own)):
             results = [result for link in own for result in slow[link]]

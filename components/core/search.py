@@ -62,6 +62,8 @@ def search(layout: Layout, noticed: Sequence[Pair] = ()) -> Generator[list[Trial
         outcome.faults = list(_by_group(layout, outcome.faults))
         yield from _across(seen, outcome)
     outcome.unsteady += yield from follow_up(seen, noticed)
+    unclear = (name for part in outcome.unsteady if part.recurs is None for name in part.names)
+    outcome.undecided = list(dict.fromkeys([*outcome.undecided, *unclear]))
     return outcome
 
 

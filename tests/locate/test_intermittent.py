@@ -62,3 +62,25 @@ def test_one_bad_moment_passes_and_is_kept_for_later_runs():
 
 def test_the_odds_are_those_of_fishers_tea_tasting():
     assert (chance_of(4, 4, 0, 4), chance_of(3, 4, 1, 4), chance_of(0, 4, 2, 4)) == (1 / 70, 17 / 70, 1)
+
+
+def dipping(simulated, speed):
+    """Other traffic slows every third test of each pair."""
+    steady, counts = simulated.measure, Counter()
+
+    def measure(trial):
+        counts[trial.pair] += 1
+        return steady(trial) * (speed if trial.purpose == "follow-up" and counts[trial.pair] % 3 == 0 else 1)
+
+    simulated.measure = measure
+    return simulated
+
+
+def test_a_deep_fault_is_seen_among_shallow_dips():
+    simulated = every_third(dipping(cluster(8, rails=1), 0.8), lambda pair: "n0001" in pair)
+    assert found(simulated) == [("intermittent", "warn", "n0001")]
+
+
+def test_a_pair_that_is_often_slow_like_all_others_is_neither_cleared_nor_blamed():
+    simulated = dipping(cluster(8, rails=1), 0.5)
+    assert found(simulated, simulated.search([("n0000", "n0001")])) == [("search", "unknown", None)]
