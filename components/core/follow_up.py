@@ -51,18 +51,21 @@ def follow_up(seen: Suspicion, noticed: Sequence[Pair] = ()) -> Generator[list[T
     waiting = [
         (pair, rail) for pair in pairs[:_MOST_PAIRS] for rail in rails if pair in noticed or (pair, rail) in first
     ]
-    came_back: dict[Pair, int] = {}
+    came_back: dict[Pair, Result] = {}
     for _ in range(_SECOND_LOOKS):
-        for (pair, rail), results in (yield from _test(waiting)).items():
+        for (pair, _), results in (yield from _test(waiting)).items():
             if not seen.is_fine(results[0]):
-                came_back.setdefault(pair, rail)
+                came_back.setdefault(pair, results[0])
         waiting = [link for link in waiting if link[0] not in came_back]
     found: list[Unsteady] = []
-    experiments = 0
-    for pair, rail in came_back.items():
-        if experiments < _MOST_EXPERIMENTS and not any(part.recurs and set(pair) >= set(part.names) for part in found):
-            experiments += 1
-            found += yield from _experiment(seen, pair, rail, {name for pair in pairs for name in pair})
+    rings: list[tuple[set[str], int]] = []
+    for (pair, rail, _), _ in sorted(came_back.values(), key=seen.share):
+        explained = any(part.recurs and set(pair) >= set(part.names) for part in found)
+        tested = any(names >= set(pair) and own == rail for names, own in rings)
+        if len(rings) < _MOST_EXPERIMENTS and not explained and not tested:
+            ring = [*pair, *_partners(seen, pair, rail, {name for pair in pairs for name in pair})]
+            rings.append((set(ring), rail))
+            found += yield from _experiment(seen, ring, rail)
     named = {name for part in found for name in part.names}
     once = {pair: (rail, slow) for (pair, rail), slow in reversed(first.items()) if named.isdisjoint(pair)}
     # Where many pairs were slow, they crowded each other or met other traffic, and no single one is worth remembering.
@@ -105,13 +108,16 @@ def _test(links: Sequence[Link]) -> Generator[list[Trial], Round, Results]:
     return results
 
 
-def _experiment(
-    seen: Suspicion, pair: Pair, rail: int, suspects: set[str]
-) -> Generator[list[Trial], Round, list[Unsteady]]:
+def _partners(seen: Suspicion, pair: Pair, rail: int, suspects: set[str]) -> list[str]:
     group_of, doubtful = seen.layout.group_of, {name for other, _ in seen.doubtful_links() for name in other}
     healthy = [name for name in seen.layout.names if name not in pair and (name, rail) in seen.sound]
     healthy.sort(key=lambda name: (group_of.get(name) != group_of.get(pair[0]), name in doubtful, name in suspects))
-    ring = [*pair, *healthy[:2]]
+    return healthy[:2]
+
+
+def _experiment(seen: Suspicion, ring: Sequence[str], rail: int) -> Generator[list[Trial], Round, list[Unsteady]]:
+    """Each node with the next. The first two are the suspects."""
+    pair = pair_of(*ring[:2])
     links = list(dict.fromkeys((pair_of(name, ring[place - 1]), rail) for place, name in enumerate(ring)))
     results: Results = defaultdict(list)
     for _ in range(_PASSES):
@@ -121,18 +127,17 @@ def _experiment(
         if not all(result.gb_per_s for own in latest.values() for result in own):
             break  # every further hang would cost a time limit
     by_pair = {link[0]: own for link, own in results.items()}
-    # Where small dips are common, a fault stands out only among the deep ones.
+    # Healthy links have small dips. Where those are common, a fault stands out only among the deep ones.
     bars = 1 - seen.loss, (1 - seen.loss) ** 3
     allowed = _FALSE_ALARM / min(len(seen.layout.names), _MANY_NODES) / len(bars)
     explanations = [one for bar in bars for one in _explanations(seen, (pair, rail), by_pair, bar, allowed)]
     if explanations:
         return [min(explanations, key=lambda one: one[0])[1]]
     own = by_pair.get(pair, [])
-    if len(slow := [result for result in own if not seen.is_fine(result)]) < _OFTEN:
+    if len(slow := [result for result in own if seen.share(result) < bars[-1]]) < _OFTEN:
         return []
-    return [
-        Unsteady(names=pair, rail=rail, slow=slow, tests=len(own), share=median(map(seen.share, slow)), recurs=None)
-    ]
+    share, recurs = median(map(seen.share, slow)), True if len(ring) == 2 else None
+    return [Unsteady(names=pair, rail=rail, slow=slow, tests=len(own), share=share, recurs=recurs)]
 
 
 def _explanations(
@@ -145,14 +150,15 @@ def _explanations(
     def counts(links: Sequence[Pair]) -> tuple[int, int]:
         return sum(len(slow[link]) for link in links), sum(len(by_pair[link]) for link in links)
 
-    nodes = dict.fromkeys(name for link in by_pair for name in link) if len(by_pair) > 1 else {}
+    nodes = dict.fromkeys(name for link in by_pair for name in link)
     for names in (pair, *((name,) for name in nodes)):
         own = [link for link in by_pair if set(names) <= set(link)]
         others_slow, other_tests = others = counts([link for link in by_pair if link not in own])
         chance = chance_of(*counts(own), *others)
-        stands_out = chance <= allowed if other_tests else counts(own)[0] >= _OFTEN
         # A node must be slow with both of its partners, or the fault might lie between it and one of them.
-        if stands_out and (len(own) == 1 or all(chance_of(*counts([link]), *others) <= _EACH_PARTNER for link in own)):
+        if chance <= allowed and (
+            len(own) == 1 or all(chance_of(*counts([link]), *others) <= _EACH_PARTNER for link in own)
+        ):
             results = [result for link in own for result in slow[link]]
             yield (
                 chance,

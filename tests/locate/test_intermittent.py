@@ -84,3 +84,11 @@ def test_a_deep_fault_is_seen_among_shallow_dips():
 def test_a_pair_that_is_often_slow_like_all_others_is_neither_cleared_nor_blamed():
     simulated = dipping(cluster(8, rails=1), 0.5)
     assert found(simulated, simulated.search([("n0000", "n0001")])) == [("search", "unknown", None)]
+
+
+@pytest.mark.parametrize("count", [2, 4])
+def test_shallow_dips_in_every_pair_raise_nothing_and_cost_one_experiment(count):
+    simulated = dipping(cluster(count, rails=1), 0.8)
+    outcome = simulated.search([("n0000", "n0001"), ("n0002", "n0003")][: count // 2])
+    assert found(simulated, outcome) == [("search", "pass", None)]
+    assert len(simulated.rounds) < 60
