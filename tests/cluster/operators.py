@@ -4,6 +4,7 @@ import contextlib
 import shutil
 import time
 from dataclasses import dataclass
+from functools import partial
 
 import pytest
 import yaml
@@ -76,6 +77,8 @@ class Operators:
             pytest.skip("this cluster has MPIJob v1alpha2, whose definition has the same name")
         for operator in absent:
             for obj in self._manifests(operator):
+                if obj["kind"] == "Deployment":  # its program would exit, and be restarted after a pause
+                    wait_until(partial(self._api.serves, *operator.serves), f"{operator.module}'s definitions")
                 self._created.append(self._api.create(obj))
         for operator in absent:
             self._await_ready(operator)
