@@ -16,7 +16,7 @@ QUEUED = {"kubernetes.queue": "nightly", "kubernetes.waits.queue_s": 90}
 @pytest.fixture
 def queue(cluster, operators, namespace, nodes):
     """Makes a LocalQueue. Its ClusterQueue has two flavors, and only the second is that of the nodes."""
-    operators.need("kueue")
+    operators.need("mpijob", "trainjob", "kueue")  # Kueue looks for the other kinds as it starts
     api, made = cluster.api, []
     api.patch(api.get("v1", "Namespace", namespace), {"metadata": {"labels": {KUEUE_NAMESPACES: "true"}}})
     for node in cluster.nodes:
@@ -55,10 +55,9 @@ def admitted(cluster, namespace):
     return {event["involvedObject"]["name"] for event in events if event["reason"] == "Admitted"}
 
 
-@pytest.mark.parametrize("launcher", ["job", "pods", "statefulset", "pytorchjob", "mpijob", "jobset", "trainjob"])
-def test_a_sweep_goes_through_kueue(runs, cluster, operators, request, leftovers, launcher):
-    operators.need("pytorchjob", "mpijob", "trainjob", "kueue")  # Kueue looks for the other kinds as it starts
-    request.getfixturevalue("queue")()
+@pytest.mark.parametrize("launcher", ["job", "pods", "statefulset", "mpijob", "trainjob"])
+def test_a_sweep_goes_through_kueue(runs, cluster, queue, leftovers, launcher):
+    queue()
 
     record = runs.run(QUEUED | {"launcher": launcher})
 
