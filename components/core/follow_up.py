@@ -66,6 +66,7 @@ def follow_up(seen: Suspicion, noticed: Sequence[Pair] = ()) -> Generator[list[T
             ring = [*pair, *_partners(seen, pair, rail, {name for pair in pairs for name in pair})]
             rings.append((set(ring), rail))
             found += yield from _experiment(seen, ring, rail)
+    found = list({(part.names, part.rail): part for part in found}.values())  # two experiments may find one node
     named = {name for part in found for name in part.names}
     once = {pair: (rail, slow) for (pair, rail), slow in reversed(first.items()) if named.isdisjoint(pair)}
     # Where many pairs were slow, they crowded each other or met other traffic, and no single one is worth remembering.

@@ -95,7 +95,7 @@ def healthy(cli, tmp_path_factory):
         rank_env=[{"TEST_OWN": "first"}, {"TEST_OWN": AWKWARD}],
         nccl_tests={
             "mpirun_options": "-x 'TEST_API_TOKEN=hush hush' --map-by slot --mca plm_rsh_args '-p 222'",
-            "options": ["-a", AWKWARD],
+            "options": ["-z", "1", "-a", AWKWARD],
         },
     )
     result = cli(*arguments, cwd=folder)
@@ -111,6 +111,10 @@ def test_the_record_matches_the_text(healthy):
         assert recorded_cells(record, *series) == printed_cells(real_output("-".join(series)))
     assert (record["software"]["nccl"], record["software"]["nccl_tests"]) == ("2.28.9", "2.19.6")
     assert (healthy / "report.html").exists()
+
+
+def test_options_that_change_what_a_time_means_are_recorded(healthy):
+    assert {m["timing_options"] for m in record_in(healthy)["measurements"]} == {"-z 1"}
 
 
 def test_what_ran_comes_from_the_tuning_log(healthy):
