@@ -48,7 +48,8 @@ def installation(
     workers = [checked_option("--worker-namespace", name, Namespace) for name in worker_namespaces]
     workers += [config.kubernetes.namespace] if config.kubernetes.namespace else []
     waits = config.kubernetes.waits
-    limits_s = math.ceil(waits.queue_s + 2 * waits.start_s + config.timeouts.run_s) + 3600
+    # A run may wait for its turn, and then for a queue.
+    limits_s = math.ceil(2 * waits.queue_s + 2 * waits.start_s + config.timeouts.run_s) + 3600
     return Installation(
         config=config,
         config_name=_config_name(source, overrides),

@@ -11,6 +11,7 @@ import time
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from datetime import datetime
 
 from ..core.updates import Progress, Update
 from ..model.kubernetes import OWN_LABEL_PREFIX
@@ -51,7 +52,8 @@ def _wait(api: Api, place: Object, limit_s: float, tell: Callable[[Update], None
     began = time.monotonic()
     time.sleep(1.1)  # creation times are whole seconds, and every place of the same second must be seen
     while True:
-        places = api.items(JOB, labelSelector=f"{ROLE_LABEL}=turn")
+        now = _created(place) + time.monotonic() - began  # by the API server's clock
+        places = [other for other in api.items(JOB, labelSelector=f"{ROLE_LABEL}=turn") if not _lapsed(other, now)]
         ahead = [other for other in places if _order(other) < _order(place) and _overlap(other, place)]
         if not ahead:
             return True
@@ -70,6 +72,15 @@ def _renew(api: Api, name: str, ended: threading.Event) -> None:
         spec = {"activeDeadlineSeconds": math.ceil(time.monotonic() - began + _EXPIRY_S)}
         with suppress(ApiError):  # the next try is soon enough
             api.request("PATCH", api.path(JOB, name), {"spec": spec})
+
+
+def _created(place: Object) -> float:
+    return datetime.fromisoformat(place["metadata"]["creationTimestamp"]).timestamp()
+
+
+def _lapsed(place: Object, now: float) -> bool:
+    """Kubernetes never removes a Job that a queue keeps suspended, since it does not count its deadline."""
+    return bool(_created(place) + place["spec"]["activeDeadlineSeconds"] < now)
 
 
 def _order(place: Object) -> tuple[str, str]:

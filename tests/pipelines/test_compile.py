@@ -236,3 +236,8 @@ def test_bad_input_writes_nothing(invoke, tmp_path, arguments, words):
     done = invoke("compile", "--out", tmp_path / "out", *arguments)
     assert (done.returncode, words in done.stderr) == (2, True), done.stderr
     assert not (tmp_path / "out").exists()
+
+
+def test_the_default_deadline_lets_a_run_wait_for_its_turn_and_then_for_a_queue():
+    site = installation("tcp-job", ["kubernetes.waits.queue_s=36000"])
+    assert site.deadline_s > 2 * 36000 + site.config.timeouts.run_s
