@@ -19,12 +19,13 @@ _SWITCH = re.compile(r"\d{0,3}|true|false|yes|no|on|off", re.IGNORECASE)
 # A URL's password or signature, and the tokens of Hugging Face, GitHub, GitLab, AWS, NGC, OpenAI and Slack.
 _SHAPES = re.compile(
     r"(?<=://)[^\s/:@]{0,200}:[^\s/$][^\s/]{0,500}(?=@)|(?<=[?&]sig=)[^\s&'\"]+|(?<=Signature=)[^\s&'\"]+"
-    r"|(?<=Bearer )[-\w.~+/=]+|(?<![-\w/])(?:hf_|gh[pousr]_|github_pat_|AKIA|ASIA)\w{16,}"
+    r"|(?<=://)[-\w]{20,500}(?=@)|(?:(?<=Bearer )|(?<=Authorization: (?:[Tt]oken|Basic) ))[-\w.~+/=]+"
+    r"|(?<![-\w/])(?:hf_|gh[pousr]_|github_pat_|AKIA|ASIA)\w{16,}"
     r"|(?<![-\w/])(?:glpat-|nvapi-|sk-|xox[abp]-|eyJ)[-\w.]{20,}"
 )
 _RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[A-Za-z0-9+=]{24,}|-----BEGIN .*PRIVATE KEY.*", re.DOTALL)
 _ASSIGNMENT = re.compile(
-    r"(?<![-\w])(?P<name>[-\w]{1,200}=|--[-\w]{1,200} (?!-))(?P<quote>['\"]?)"
+    r"(?<![-\w])(?P<name>[-\w]{1,200}=|--[-\w]{1,200}(?:[ \t]|\\\n){1,200}(?![-\s\\]))(?P<quote>['\"]?)"
     r"(?P<value>(?<=')[^'$][^']*|(?<=\")[^\"$`]+(?=\")|[^\s'\"$`;&|()]+)"
 )
 
@@ -46,7 +47,7 @@ def hide_in_text(text: str, hide: Hide) -> str:
     """For a command line, with its `TOKEN=...` and `--password ...`."""
 
     def assignment(match: re.Match[str]) -> str:
-        name, value = match["name"][:-1], match["value"]
+        name, value = match["name"].rstrip("= \t\\\n"), match["value"]
         hidden = hide(name, value) if _is_named_secret(name, value) else hide_in_text(value, hide)
         return match["name"] + match["quote"] + hidden
 

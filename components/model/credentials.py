@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
-from ..core.credentials import REFERENCE, carrier, hide_in_text, is_secret, reference, resolved
+from ..core.credentials import REFERENCE, SECRET_NAME, carrier, hide_in_text, is_secret, reference, resolved
 from .config import Config
 
 Place = tuple[str | int, ...]
@@ -13,6 +14,7 @@ IsSecret = Callable[[str, str], bool]
 
 _WORD_LISTS = ("mpirun_options", "options", "args")
 _SCRIPTS = ("run", "command")
+_EXPANSION = re.compile(r"\$\([-\w.]+\)")  # Kubernetes fills this in from another variable, but not inside a Secret
 
 
 def split_secrets(config: Config, secret_name: str = "") -> tuple[Config, dict[str, str]]:
@@ -52,21 +54,36 @@ def hidden(data: Any, place: Place, hide: HideAt, secret: IsSecret = is_secret) 
     if isinstance(data, list):
         if holds_variables(place):
             return [_hidden_entry(entry, place, hide, secret) for entry in data]
-        return [hidden(item, (*place, index), hide, secret) for index, item in enumerate(data)]
+        has_words = set(place[-1:]) & {*_WORD_LISTS, *_SCRIPTS}
+        return [
+            _hidden_word(item, str(data[index - 1]) if index else "", (*place, index), hide, secret)
+            if has_words and isinstance(item, str)
+            else hidden(item, (*place, index), hide, secret)
+            for index, item in enumerate(data)
+        ]
     if isinstance(data, dict):
         return {key: hidden(item, (*place, key), hide, secret) for key, item in data.items()}
     if holds_variables(place[:-1]):
         return hide(place, str(place[-1]), str(data)) if secret(str(place[-1]), str(data)) else data
     if not isinstance(data, str) or not set(place[-2:]) & {*_WORD_LISTS, *_SCRIPTS}:
         return data
-    name, _, value = data.partition("=")
-    if place[-2:][0] in _WORD_LISTS and re.fullmatch(r"[-\w]+", name) and secret(name, value):  # with its spaces
-        return f"{name}={hide(place, name, value)}"
-    return hide_in_text(data, lambda name, value: hide(place, name, value))
+    return hide_in_text(data, partial(hide, place))
+
+
+def _hidden_word(word: str, before: str, place: Place, hide: HideAt, secret: IsSecret) -> str:
+    """No shell splits an argument, so a value runs to its end. But the one after `-c` is a script."""
+    name, _, value = word.partition("=")
+    if not re.fullmatch(r"-[a-z]*c", before) and not (place[0] == "kubernetes" and _EXPANSION.search(word)):
+        follows_name = re.fullmatch(r"--[-\w]+", before) and SECRET_NAME.search(before) and not word.startswith("-")
+        if follows_name and is_secret(before, word):
+            return hide(place, before, word)
+        if re.fullmatch(r"[-\w]+", name) and (secret if place[-2] in _WORD_LISTS else is_secret)(name, value):
+            return f"{name}={hide(place, name, value)}"
+    return hide_in_text(word, partial(hide, place))
 
 
 def _hidden_entry(entry: Any, place: Place, hide: HideAt, secret: IsSecret) -> Any:
-    """In Kubernetes' list. A value with `$(NAME)` in it is put together there, from another variable."""
-    if not isinstance(entry, dict) or "value" not in entry or "$(" in str(entry["value"]):
+    """In Kubernetes' list."""
+    if not isinstance(entry, dict) or "value" not in entry or _EXPANSION.search(str(entry["value"])):
         return entry
     return entry | {"value": hidden(entry["value"], (*place, str(entry.get("name"))), hide, secret)}

@@ -4,6 +4,7 @@ import base64
 import gzip
 import json
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 import yaml
@@ -18,6 +19,7 @@ from nccl_sweep.components.model.credentials import join_secrets, split_secrets
 from nccl_sweep.components.model.errors import InputError
 from nccl_sweep.components.model.loading import parse_config
 from nccl_sweep.components.model.plan import Plan, read_plan
+from nccl_sweep.components.notify.origin import command_origin
 from tests.launch.objects import workers
 
 SIDECAR = {"name": "side", "image": "a", "args": ["--token=hush6"], "env": [{"name": "DB_PASS", "value": "hush7"}]}
@@ -115,6 +117,33 @@ def test_taking_them_out_and_putting_them_back_changes_nothing():
     config = parse_config(json.dumps(SITE), "site")
     public, values = split_secrets(config)
     assert (len(values), join_secrets(public, values), split_secrets(public)) == (10, config, (public, {}))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"command": {"run": ["train", "--password", "hush hush", "--epochs", "three"]}},
+        {"command": {"run": ["env", "A_TOKEN=a;hush", "train", "--api-key=a$hush"]}},
+        {"command": {"run": "train --password \\\n  hush --token  hush"}},
+        {"command": {"run": "curl -H 'Authorization: token hush' -H 'Authorization: Basic hush=' hub"}},
+        {"command": {"run": f"pip install git+https://ghp_{'hush' * 9}@example.com/team/model"}},
+        {"kubernetes": {"pod_patch": {"spec": {"containers": [SIDECAR | {"args": ["--token", "hush"]}]}}}},
+    ],
+)
+def test_every_usual_way_to_write_one_in_a_command_is_seen(settings):
+    config = parse_config(json.dumps(settings), "site")
+    public, values = split_secrets(config)
+    ((key, value),) = settings.items()
+    origin = command_origin(config, "local", [f"{key}={json.dumps(value)}"], Path("out"), [])
+    assert "hush" not in f"{public.model_dump_json()} {origin}"
+    assert all("hush" in value for value in values.values())
+    assert (join_secrets(public, values), split_secrets(public)) == (config, (public, {}))
+
+
+def test_an_argument_that_kubernetes_fills_in_stays_as_it_is():
+    sidecar = {"name": "side", "image": "a", "args": ["--token=$(TOKEN)", "--password", "$(PASSWORD)"]}
+    config = parse_config(json.dumps({"kubernetes": {"pod_patch": {"spec": {"containers": [sidecar]}}}}), "site")
+    assert split_secrets(config) == (config, {})
 
 
 @pytest.mark.parametrize(
