@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Literal
 
 from ..preflight.policy import Expected, Policy, find_machine
@@ -28,6 +29,8 @@ _PCIE_PAYLOAD = 0.85  # what is left of an adapter's link after the packets' hea
 _USUAL_GPUS = 8
 # An operation this long is all bandwidth: a healthy fabric's latency and NCCL's changes of protocol are far shorter.
 _LONG_US, _LONG_US_PER_RANK, _LONG_BYTES = 20_000, 100, 1 << 30
+_LONG_BYTES_PER_RANK = 2 << 20
+_PAUSE_SHARE = 0.3  # of the failing mark; published healthy curves pause at 30% of the wire rate or more
 _RING_FROM_BYTES_PER_RANK = 8 << 20  # under this, NCCL may prefer Tree
 _RING_COLLECTIVES = ("all_reduce", "all_gather", "reduce_scatter", "broadcast", "reduce")  # the most telling first
 _PAYLOAD = {"ll": 0.5, "ll128": 120 / 128}  # these protocols send flags along with the data
@@ -200,7 +203,13 @@ def read_fabric(wire: Wire, curves: Mapping[Series, Points]) -> FabricReading | 
     )
     readings = [reading for series in fit if (reading := _read_ring(wire, series, curves[series]))]
     told = (reading for reading in readings if reading.outcome != "rising")  # a hang may have cut one curve short
-    return next(told, readings[0]) if readings else _read_others(wire, curves)
+    if not readings:
+        return _read_others(wire, curves)
+    first = next(told, readings[0])
+    # Jobs get NCCL's own choice, so a sound Ring does not excuse one that is slower than any healthy Tree.
+    own = (r for r in readings if r.series.collective == first.series.collective and not r.series.forced)
+    broken = (reading for reading in own if reading.outcome == "broken" and reading.share < _TREE_FAIL_SHARE)
+    return first if first.outcome == "broken" else next(broken, first)
 
 
 def _read_ring(wire: Wire, series: Series, points: Points) -> FabricReading | None:
@@ -209,12 +218,13 @@ def _read_ring(wire: Wire, series: Series, points: Points) -> FabricReading | No
     plateau, largest = plateau_gb_per_s(points), max(bandwidths(points))
     busbw = plateau or max(bandwidths(points).values())
     good_share, fail_share = _marks(wire, series, points, rate)
-    long = _is_long(series, points)
+    long = _is_long(series, points) or _rises_to_under(series, points, fail_share * rate)
     outcome: Outcome
     if busbw < good_share * rate and not plateau and not long:
         outcome = "rising"
     elif busbw < fail_share * rate:
-        outcome = "broken" if long or largest >= 0.99 * _LONG_BYTES else "slow"
+        no_pause = busbw < _PAUSE_SHARE * fail_share * rate and _outlasts_latency(series, points)
+        outcome = "broken" if long or no_pause or largest >= 0.99 * _LONG_BYTES else "slow"
     elif busbw < good_share * rate:
         outcome = "pcie" if _through_pcie(wire, series) else "slow"
     elif not _is_ring(series, points) and (busbw > BEYOND_SHARE * rate or spares_the_wire(series)):
@@ -252,7 +262,23 @@ def _through_pcie(wire: Wire, series: Series) -> bool:
 
 
 def _is_long(series: Series, points: Points) -> bool:
-    return (points[max(bandwidths(points))].time_us or 0) >= max(_LONG_US, _LONG_US_PER_RANK * (series.ranks or 0))
+    return _outlasts_latency(series, points, _LONG_US)
+
+
+def _outlasts_latency(series: Series, points: Points, least_us: float = 0) -> bool:
+    return (points[max(bandwidths(points))].time_us or 0) >= max(least_us, _LONG_US_PER_RANK * (series.ranks or 0))
+
+
+def _rises_to_under(series: Series, points: Points, mark_gb_per_s: float) -> bool:
+    """On thousands of ranks, latency keeps a curve rising. The time that more bytes add shows where it is going."""
+    top = list(bandwidths(points).items())[-3:]
+    if len(top) < 3 or top[-1][0] < 0.99 * max(_LONG_BYTES, _LONG_BYTES_PER_RANK * (series.ranks or 0)):
+        return False
+    steps = [(points[size].time_us or 0, busbw) for size, busbw in top]
+    return steps[-1][0] >= _LONG_US and all(
+        after * after_us - before * before_us < mark_gb_per_s * (after_us - before_us)
+        for (before_us, before), (after_us, after) in pairwise(steps)
+    )
 
 
 def _read_others(wire: Wire, curves: Mapping[Series, Points]) -> FabricReading | None:

@@ -30,11 +30,27 @@ from tests.judging.runs import GIB, MIB, SIZES, cell, found, on_infiniband, run,
         (sweep(90, algorithm="ring", protocol="ll"), "pass"),
         (sweep(15, collective="sendrecv"), "pass"),
         (sweep(180, observed_algorithm="tree"), "warn"),
-        (sweep(30, sizes=SIZES[:25]), "warn"),  # level, but at sizes where healthy curves pause too
+        (sweep(45, sizes=SIZES[:25]), "warn"),  # level, but at sizes where healthy curves pause too
+        (sweep(20, sizes=SIZES[:25]), "fail"),  # though never so low
+        (sweep(380, algorithm="ring") + sweep(20), "fail"),
+        (sweep(380, algorithm="ring") + sweep(170), "pass"),
+        (sweep(380, algorithm="ring") + sweep(20, collective="broadcast"), "pass"),
         (sweep(20, nodes=1), "pass"),
     ],
 )
 def test_what_fails_on_eight_ports_of_400(cells, verdict):
+    assert analyze(on_infiniband(cells)).verdict == verdict
+
+
+@pytest.mark.parametrize("nodes", [2, 16, 256, 512])
+@pytest.mark.parametrize(("busbw", "verdict"), [(160, "fail"), (380, "pass")])
+def test_a_default_sweep_at_40_percent_fails_also_where_latency_keeps_it_rising(nodes, busbw, verdict):
+    ring_us = 2 * 8 * nodes * 4
+    cells = [
+        cell(m.size_bytes, busbw, nodes=nodes, algorithm=algorithm, slower=1 + ring_us / m.time_us)
+        for algorithm in Config().sweep.algorithms
+        for m in sweep(busbw, nodes=nodes)
+    ]
     assert analyze(on_infiniband(cells)).verdict == verdict
 
 
@@ -157,7 +173,11 @@ def test_no_published_result_warns_of_a_dip(shared):
 )
 def test_published_results_with_ports_assumed_for_their_machines(shared, name, ports, rate, verdict):
     config = Config(expect={"rdma_ports": ports, "rdma_rate_gbit_per_s": rate})
-    assert analyze(as_one_run(load_runs(shared / "samples/nccl-tests" / name)), config=config).verdict == verdict
+    record = as_one_run(load_runs(shared / "samples/nccl-tests" / name))
+    assert analyze(record, config=config).verdict == verdict
+    for largest in (GIB, 512 * MIB, 256 * MIB, 128 * MIB, 64 * MIB) if verdict == "pass" else ():
+        record.measurements = [m for m in record.measurements if m.size_bytes <= largest]
+        assert analyze(record, config=config).verdict != "fail", largest
 
 
 def test_the_command_fails_imported_output(shared, invoke):
