@@ -49,6 +49,13 @@ class Precedent:
 
     def within(self, setting: Setting) -> "Precedent":
         runs, older = ([run for run in runs if setting.admits(run.setting)] for runs in (self.runs, self.older))
+        # Beside runs over the fabric, earlier ones over sockets would look like noise, and hide every slowdown.
+        on_fabric = (run.moment for run in runs if run.transport not in (None, "socket") and self.counts(run))
+        since = max(on_fabric, default=LONG_AGO)
+        runs, older = (
+            [run for run in own if run.transport != "socket" or run.moment >= since or run.run_id in self.choice.pinned]
+            for own in (runs, older)
+        )
         return dataclasses.replace(self, runs=runs, older=older)
 
     def runs_of(self, series: Series) -> list[Past]:

@@ -36,6 +36,7 @@ class Past:
     setting: Setting
     backend: str | None
     engine: str | None
+    transport: str | None  # between its nodes
     nodes: list[str]
     selected_nodes: list[str]
     curves: dict[Series, Points]
@@ -64,6 +65,7 @@ class Past:
             ),
             backend=group.backend,
             engine=group.engine,
+            transport=group.software.transport if len(group.nodes) > 1 else None,
             nodes=group.nodes,
             selected_nodes=group.selected_nodes,
             curves=by_series(group.backend, group.engine, group.measurements),

@@ -75,6 +75,14 @@ def test_a_drift_is_reported_before_12_percent_and_from_then_on(nightly, steady_
     assert set(verdicts[verdicts.index("fail") :]) == {"fail"}
 
 
+@pytest.mark.parametrize(("busbw", "verdict"), [(380, "pass"), (300, "fail")])
+def test_runs_over_sockets_leave_the_baseline_once_the_fabric_is_used(nightly, busbw, verdict):
+    for night in range(15):
+        nightly(night, 3 if night < 10 else 380, software={"transport": "socket" if night < 10 else "ib"})
+    record = nightly(15, busbw, software={"transport": "ib"})
+    assert (record.verdict, record.assessment.baseline_runs) == (verdict, 5)
+
+
 def test_a_drift_is_reported_through_noise():
     def caught(seed):
         rng, earlier = random.Random(seed), []
