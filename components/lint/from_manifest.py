@@ -5,6 +5,8 @@ import json
 import re
 from pathlib import PurePosixPath
 
+from ..core.fabric_detection import AUTO
+from ..preflight.variables import HARMS
 from ..readers.manifest import Field
 from .draft import Draft
 from .jobs import Job, find_jobs
@@ -45,7 +47,7 @@ def _outline(draft: Draft, job: Job) -> None:
     launcher = _NEAREST_LAUNCHER.get(job.launcher, job.launcher)
     draft.set("cluster", to=job.name.rstrip("-") or "cluster")
     draft.set("launcher", to=launcher)
-    draft.set("fabric", to=job.fabric)
+    draft.set("fabric", to=AUTO if job.fabric == "tcp" and not _chose_tcp(job) else job.fabric)
     draft.set("nodes", to=job.pods or "all")
     draft.notes.append("`cluster` names the reports and the history: change it to the cluster's name.")
     if launcher != job.launcher:
@@ -54,6 +56,14 @@ def _outline(draft: Draft, job: Job) -> None:
         draft.notes.append("MPIJob v1alpha2 is retired. With a current operator, write `launcher: mpijob`.")
     if job.fabric == "infiniband":
         draft.notes.append("A manifest does not tell InfiniBand from RoCE. On Ethernet, write `fabric: roce`.")
+
+
+def _chose_tcp(job: Job) -> bool:
+    """A manifest that merely asks for no device may be falling back to sockets, which `fabric: tcp` would excuse."""
+    role = job.workers[0]
+    values = {name: setting.value for name, setting in job.rank_settings(role).items() if setting.value}
+    keeps_off = (harm.applies(values[harm.name]) for harm in HARMS if harm.status == "fail" and harm.name in values)
+    return bool(role.daemon) or any(keeps_off)
 
 
 def _settings(draft: Draft, job: Job, role: Role, problems: list[Problem]) -> list[str]:

@@ -62,8 +62,21 @@ def test_a_rendered_preset_comes_back_as_its_launcher_and_fabric(init, preset):
     config, _ = init(render(original))
     assert config.launcher == original.launcher
     # A manifest need not say which of the two its RDMA devices speak.
-    assert config.fabric in (original.fabric, {"roce": "infiniband", "auto": "tcp"}.get(original.fabric))
+    assert config.fabric in (original.fabric, {"roce": "infiniband", "tcp": "auto"}.get(original.fabric))
     assert render(config)
+
+
+@pytest.mark.parametrize(
+    ("variables", "fabric"),
+    [
+        ({}, "auto"),
+        ({"NCCL_IB_DISABLE": "0"}, "auto"),
+        ({"NCCL_IB_DISABLE": "1"}, "tcp"),
+        ({"NCCL_NET": "Socket"}, "tcp"),
+    ],
+)
+def test_tcp_is_written_only_where_the_manifest_chose_it(init, variables, fabric):
+    assert init(pytorchjob(container={"env": env(**variables)}))[0].fabric == fabric
 
 
 @pytest.mark.parametrize("name", PUBLIC)
