@@ -63,7 +63,7 @@ def plan(
     if config.launcher == "local" and not importlib.util.find_spec("torch"):
         raise InputError(
             f'the form: config: "{form["config"]}" has `launcher: local`, which would test this step\'s own pod '
-            "and no GPU node; choose a preset for a cluster, such as tcp-job"
+            "and no GPU node; choose a preset for a cluster, such as auto-job"
         )
     _skip_missed_start(config, run_id)
     pod.load_secret(pod.HISTORY_MOUNT)

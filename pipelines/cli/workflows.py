@@ -84,7 +84,7 @@ def _with_target(command: Callable[..., None]) -> Callable[..., None]:
 @commands.command("compile")
 def compile_pipelines(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the files.")],
-    config: ConfigArgument = "tcp-job",
+    config: ConfigArgument = "auto-job",
     overrides: SetOption = None,
     image: Annotated[str | None, typer.Option(help="The steps' image, built from containers/.")] = None,
     pull_secret: Annotated[str | None, typer.Option(help="The Secret with which to pull that image.")] = None,
@@ -132,7 +132,7 @@ def compile_pipelines(
     if not image:
         print("Without --image, each run names the steps' image in its `steps_image` parameter.")
     if site.config.launcher == "local":
-        print("With `launcher: local`, a run on a cluster needs another `config` in its form, such as tcp-job.")
+        print("With `launcher: local`, a run on a cluster needs another `config` in its form, such as auto-job.")
 
 
 @commands.command()

@@ -11,7 +11,7 @@ spec:
     parameters:
     - description: A preset's name, or the name of a ConfigMap with a config.yaml in the pipeline's namespace.
       name: config
-      value: tcp-job
+      value: auto-job
     - description: The clusters to compare, by their names in the history, with commas between them.
       name: clusters
       value: ''

@@ -11,7 +11,7 @@ spec:
     parameters:
     - description: A preset's name, or the name of a ConfigMap with a config.yaml in the pipeline's namespace.
       name: config
-      value: tcp-job
+      value: auto-job
     - description: 'The cluster''s name in reports and history. Empty: as the configuration says.'
       name: cluster
       value: ''

@@ -3,7 +3,7 @@
 # Description: Compare the latest runs of several clusters.
 # Inputs:
 #    clusters: str [Default: '']
-#    config: str [Default: 'tcp-job']
+#    config: str [Default: 'auto-job']
 #    history: str [Default: '']
 #    steps_image: str [Default: 'localhost/nccl-sweep:0.1.0']
 components:
@@ -176,7 +176,7 @@ root:
         isOptional: true
         parameterType: STRING
       config:
-        defaultValue: tcp-job
+        defaultValue: auto-job
         description: A preset's name, or the name of a ConfigMap with a config.yaml
           in the pipeline's namespace.
         isOptional: true

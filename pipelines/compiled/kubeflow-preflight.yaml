@@ -3,7 +3,7 @@
 # Description: Check the GPU nodes without taking a GPU.
 # Inputs:
 #    cluster: str [Default: '']
-#    config: str [Default: 'tcp-job']
+#    config: str [Default: 'auto-job']
 #    fail_on: str [Default: 'fail']
 #    namespace: str [Default: '']
 #    node_selector: str [Default: '']
@@ -838,7 +838,7 @@ root:
         isOptional: true
         parameterType: STRING
       config:
-        defaultValue: tcp-job
+        defaultValue: auto-job
         description: A preset's name, or the name of a ConfigMap with a config.yaml
           in the pipeline's namespace.
         isOptional: true

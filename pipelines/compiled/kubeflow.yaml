@@ -5,7 +5,7 @@
 #    algorithms: str [Default: '']
 #    cluster: str [Default: '']
 #    collectives: str [Default: '']
-#    config: str [Default: 'tcp-job']
+#    config: str [Default: 'auto-job']
 #    fail_on: str [Default: 'fail']
 #    history: str [Default: '']
 #    max_bytes: str [Default: '']
@@ -1062,7 +1062,7 @@ root:
         isOptional: true
         parameterType: STRING
       config:
-        defaultValue: tcp-job
+        defaultValue: auto-job
         description: A preset's name, or the name of a ConfigMap with a config.yaml
           in the pipeline's namespace.
         isOptional: true

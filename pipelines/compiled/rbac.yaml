@@ -2,6 +2,8 @@ apiVersion: v1
 kind: Namespace
 metadata:
   name: nccl-sweep
+  labels:
+    pod-security.kubernetes.io/enforce: privileged
 ---
 apiVersion: v1
 kind: ServiceAccount

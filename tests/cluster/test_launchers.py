@@ -16,7 +16,7 @@ from tests.launch.objects import pod_templates
 
 PRESETS = [
     "infiniband-pytorchjob", "roce-jobset", "trainjob", "efa-mpijob", "efa-mpijob-v1alpha2", "tcpxo-pods",
-    "infiniband-statefulset", "tcp-job",
+    "infiniband-statefulset", "tcp-job", "auto-job",
 ]  # fmt: skip
 UNDER_AN_OPERATOR = ["pytorchjob", "jobset", "trainjob", "mpijob", "mpijob-v1alpha2"]
 

@@ -19,7 +19,7 @@ COMMITTED = ROOT / "pipelines" / "compiled"
 
 @pytest.fixture(scope="module")
 def files():
-    return compiled_files(installation("tcp-job"), "0 2 * * *")
+    return compiled_files(installation("auto-job"), "0 2 * * *")
 
 
 @pytest.fixture(scope="module")
@@ -64,7 +64,8 @@ def test_both_engines_show_the_same_described_form(files, pipeline):
         field["name"]: (field["value"], field["description"]) for field in on_argo
     }
     assert on_kubeflow.keys() == {*FORMS[pipeline], "steps_image"}
-    assert on_kubeflow["config"]["defaultValue"] == "tcp-job"
+    assert on_kubeflow["config"]["defaultValue"] == "auto-job"
+    assert load_config("auto-job").fabric == "auto", "nobody has chosen tcp, which skips the fabric's checks"
 
 
 @pytest.mark.parametrize("pipeline", FORMS)
