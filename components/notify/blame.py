@@ -2,6 +2,7 @@
 
 import re
 
+from ..core.blame import CODES
 from ..core.intermittent import INTERMITTENT, nodes_named
 from ..model.record import Record
 
@@ -27,7 +28,7 @@ def cleared_nodes(record: Record, *, swept: bool) -> set[str]:
         if not swept:
             tested |= {facts.node for facts in group.facts}
         elif _used_gpus_and_network(group):
-            tested |= set(group.nodes) - _slow_at_times(group)
+            tested |= set(group.nodes) - _slow_at_times(group) - _still_slow(group)
     return tested - set(blamed_nodes(record))
 
 
@@ -38,3 +39,8 @@ def _used_gpus_and_network(group: Record) -> bool:
 
 def _slow_at_times(group: Record) -> set[str]:
     return {node for f in group.findings if f.code == INTERMITTENT for node in nodes_named(f) or group.nodes}
+
+
+def _still_slow(group: Record) -> set[str]:
+    warned = (f for f in group.findings if f.status == "warn" and f.code in ("regression", *CODES))
+    return {node for finding in warned for node in nodes_named(finding)}

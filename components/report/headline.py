@@ -71,7 +71,8 @@ def _limits(record: Record) -> Iterator[str]:
     if covered.swept and "gpu-unused" not in codes and any(group.backend == "gloo" for group in record.groups()):
         one_machine = not on_cluster and covered.swept == 1
         yield f"It ran on CPUs, so it tested {'the software and no cluster' if one_machine else 'no GPU'}."
-    yield from dict.fromkeys(f.message for f in all_findings(record) if f.code == SETTINGS_ASSUMED)
+    doubts = (f for f in all_findings(record) if f.status == "unknown")
+    yield from dict.fromkeys(f.message for f in doubts if f.code in (SETTINGS_ASSUMED, "socket-fallback"))
     if unchecked := unchecked_sentence(record):
         yield unchecked
 

@@ -79,3 +79,22 @@ def test_only_a_sweep_of_gpus_across_nodes_clears_blame():
 def test_what_may_be_slow_at_times_is_not_cleared(about, cleared):
     finding = Finding(code="intermittent", status="warn", message="It keeps dropping.", **about)
     assert cleared_nodes(cluster_run(3, 3, findings=[finding]), swept=True) == cleared
+
+
+@pytest.mark.parametrize(
+    ("code", "about", "cleared"),
+    [
+        ("regression", {"node": "n0"}, {"n1", "n2"}),
+        ("slow-link", {"evidence": ["involves n0", "involves n1"]}, {"n2"}),
+        ("slow-fabric", {}, {"n0", "n1", "n2"}),
+        ("node-differs", {"node": "n0"}, {"n0", "n1", "n2"}),
+    ],
+)
+def test_a_node_that_is_still_warned_of_as_slow_is_not_cleared(code, about, cleared):
+    finding = Finding(code=code, status="warn", message="Seen.", **about)
+    assert cleared_nodes(cluster_run(3, 3, findings=[finding]), swept=True) == cleared
+
+
+def test_the_verdict_line_names_sockets_that_could_not_be_judged():
+    finding = Finding(code="socket-fallback", status="unknown", message="NCCL uses TCP sockets.")
+    assert finding.message in lead_sentence(cluster_run(2, 2, findings=[finding]))
