@@ -36,7 +36,8 @@ class ResultsFolder:
     def replace_earlier_run(self) -> None:
         if self.folder != self._out:
             _remove_report(self._out)
-            self.record_path.replace(self._out / _RECORD)
+            with suppress(FileNotFoundError):  # an interruption came just after the move
+                self.record_path.replace(self._out / _RECORD)
             with suppress(OSError):  # the user has put files in it
                 self.folder.rmdir()
             self.folder = self._out

@@ -1,6 +1,8 @@
 """A folder holds one whole run, and a run that fails to start costs no result."""
 
 import socket
+from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -51,6 +53,16 @@ def test_at_no_time_does_a_folder_mix_two_runs(tmp_path, earlier):
     run_flow(config, tmp_path, on_progress=look)
     assert list(dict.fromkeys(states)) == ["earlier", "new"]
     assert {path.name for path in tmp_path.iterdir()} == RESULTS | {"notes.txt"}
+
+
+def test_an_interruption_while_the_earlier_run_is_replaced_loses_nothing(tmp_path, earlier):
+    record = swept().model_copy(update={"run_id": "new"})
+    with results_folder(tmp_path) as results:
+        write_record(record, results.record_path)
+        with mock.patch.object(Path, "rmdir", side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
+            results.path_for(record)
+        write_record(record, results.path_for(record))
+    assert (read_record(tmp_path / "run.json").run_id, (tmp_path / "not-started").exists()) == ("new", False)
 
 
 def test_two_runs_cannot_write_to_one_folder(invoke, tmp_path):
