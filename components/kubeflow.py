@@ -135,11 +135,19 @@ def completion_gate(record_in: Input[Artifact], fail_on: str = "fail", plan: Inp
     tasks.completion_gate(Path(record_in.path), fail_on, plan and Path(plan.path))
 
 
-def deadline(deadline_s: int) -> None:
-    """Give the whole run a deadline, which Kubeflow before 2.17 cannot do itself."""
+def deadline(
+    deadline_s: int,
+    config: str = "",
+    run_id: str = "",
+    cluster: str = "",
+    namespace: str = "",
+    default_namespace: str = "",
+) -> None:
+    """Run beside the other steps, and end the run at its deadline, also if a step stays Pending."""
     from nccl_sweep.components import tasks
 
-    tasks.deadline(deadline_s)
+    form = {"config": config, "cluster": cluster, "namespace": namespace}
+    tasks.deadline(deadline_s, form, run_id=run_id, default_namespace=default_namespace)
 
 
 def cleanup(config: str, run_id: str, cluster: str = "", namespace: str = "", default_namespace: str = "") -> None:

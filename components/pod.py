@@ -95,15 +95,6 @@ def remove_verdict_mark(config: Config, run_id: str) -> None:
         Path(tempfile.gettempdir(), _mark_name(run_id)).unlink(missing_ok=True)
 
 
-def set_workflow_deadline(deadline_s: int) -> None:
-    """Kubeflow runs on Argo, which counts this from the run's start, and the time that pods are Pending too."""
-    if namespace := own_namespace():
-        api = connect(Kubernetes(namespace=namespace), patient=True)
-        path = api.path(WORKFLOW, os.environ[WORKFLOW_VARIABLE])
-        if api.request("GET", path)["spec"].get("activeDeadlineSeconds") is None:  # 0 means that it was terminated
-            api.request("PATCH", path, {"spec": {"activeDeadlineSeconds": deadline_s}})
-
-
 def start_delay_s() -> float:
     """How long after it was due a Kubeflow schedule started this run; 0 for any other run."""
     namespace, name = own_namespace(), os.environ.get(WORKFLOW_VARIABLE)

@@ -6,13 +6,14 @@ import json
 import shutil
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import ParamSpec, TypeVar
 
-from . import pod, steps
+from . import pod, steps, watchdog
 from .form import checked, rerun_command
 from .interrupts import interrupted_by_sigterm
 from .model.config import Config
@@ -148,9 +149,18 @@ def completion_gate(record_in: Path, fail_on: str, plan: Path | None = None) -> 
         gate(record_in, fail_on, plan)
 
 
-def deadline(deadline_s: int) -> None:
-    with tolerated("give the run a deadline, so a step that stays Pending will wait for ever"):
-        pod.set_workflow_deadline(deadline_s)
+def deadline(deadline_s: int, form: Mapping[str, str], *, run_id: str, default_namespace: str) -> None:
+    """Kubeflow's watchdog. It does the exit task's work where that will not run; without `run_id` there is none."""
+    namespace, due = pod.own_namespace(), None
+    with tolerated("watch the run's deadline, so a step that stays Pending may wait for ever"):
+        due = watchdog.watch(namespace, deadline_s) if namespace else None
+    if not due:
+        return
+    print("nccl-sweep: the run has reached its deadline, or was terminated", file=sys.stderr)
+    if run_id:
+        cleanup(form, run_id=run_id, default_namespace=default_namespace)
+    time.sleep(max(0, due + 1 - time.time()))  # this pod's end makes Argo look at the clock
+    sys.exit(3)
 
 
 def cleanup(form: Mapping[str, str], *, run_id: str, default_namespace: str) -> None:

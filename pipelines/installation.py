@@ -26,7 +26,7 @@ _SHORT_TASK_S = 900
 OLDEST_KFP = (2, 5)  # the first backend that tells a task its run's id
 
 USES_HISTORY = ("plan", "analyze", "compare")
-USES_NOTIFY_SECRET = ("notify", "cleanup")
+USES_NOTIFY_SECRET = ("notify", "cleanup", "deadline")
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,8 @@ class Installation:
         return {name: FIELDS[name].default for name in FORMS[pipeline]} | {"config": self.config_name} | image
 
     def task_deadline_s(self, task: str) -> int:
+        if task == "deadline":
+            return self.deadline_s + _SHORT_TASK_S
         return self.deadline_s if task in ("preflight", "sweep") else _SHORT_TASK_S
 
 

@@ -22,7 +22,7 @@ Start = Callable[..., Any]  # a component's name and its inputs, to its task
 # The first backends that know these settings. An earlier one does not just pass over them: 2.14 and 2.15 refuse a run
 # with a security context, and before 2.17 a deadline for the whole run makes all the pods' settings unreadable.
 _SECURITY_CONTEXT_SINCE, _RUN_DEADLINE_SINCE = (2, 16), (2, 17)
-_LEAST_REQUESTS = ("10m", "64Mi")  # no more than Kubeflow's own driver pods ask for
+_LEAST_REQUESTS = ("10m", "128Mi")  # for the step that must start when others cannot
 
 
 def pipeline(site: Installation, name: str) -> Any:
@@ -39,7 +39,7 @@ def pipeline(site: Installation, name: str) -> Any:
             return task.set_container_image(form["steps_image"]) if site.image_in_form else task
 
         if name == "compare":
-            _set_deadline(site, start)
+            start("deadline", deadline_s=site.deadline_s)
             start("compare", **{field: form[field] for field in FORMS[name]})
         else:
             _checks(site, name, form, start)
@@ -58,9 +58,9 @@ def pipeline(site: Installation, name: str) -> Any:
 
 def _checks(site: Installation, name: str, form: Form, start: Start) -> None:
     run = {"run_id": dsl.PIPELINE_JOB_ID_PLACEHOLDER, "default_namespace": site.worker_namespaces[0]}
-    cleanup = start("cleanup", config=form["config"], cluster=form["cluster"], namespace=form["namespace"], **run)
-    with dsl.ExitHandler(cleanup, name="steps"):
-        _set_deadline(site, start)
+    for_cleanup = {field: form[field] for field in ("config", "cluster", "namespace")} | run
+    with dsl.ExitHandler(start("cleanup", **for_cleanup), name="steps"):
+        start("deadline", deadline_s=site.deadline_s, **for_cleanup)  # beside the others, any of which may stay Pending
         plan = start("plan", pipeline=name, deadline_s=site.deadline_s, **form, **run).outputs["plan"]
         record = start("preflight", plan=plan).outputs["record"]
         if name == "sweep":
@@ -70,12 +70,6 @@ def _checks(site: Installation, name: str, form: Form, start: Start) -> None:
         last = start("notify", plan=plan, record_in=record)
         for gate in ("completion_gate", "gate"):
             last = start(gate, plan=plan, record_in=record, fail_on=form["fail_on"]).after(last)
-
-
-def _set_deadline(site: Installation, start: Start) -> None:
-    """Nothing waits for this task, and it waits for nothing: any other may be the one that stays Pending."""
-    if site.kfp_version < _RUN_DEADLINE_SINCE:
-        start("deadline", deadline_s=site.deadline_s)
 
 
 def _configured(task: Any, component: str, site: Installation) -> Any:

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from tests.cluster import seaweedfs
-from tests.cluster.argo import ARGO, HARDENED, Argo, install_definitions
+from tests.cluster.argo import ARGO, HARDENED, Argo, Run, install_definitions
 from tests.cluster.waiting import wait_until
 from tests.conftest import ROOT
 from tests.pipelines.receiver import receiver
@@ -216,6 +216,38 @@ def test_a_run_whose_step_stays_pending_ends_at_its_deadline(site):
     assert (done.returncode, run.exit_codes()["cleanup"]) == (3, 0), run.describe()
     (message,) = site.server.messages()
     assert "ended without a verdict" in message
+
+
+def test_kubeflows_deadline_step_ends_with_the_other_steps_or_ends_their_run(site):
+    """Kubeflow runs its tasks as an Argo workflow with no deadline, like these two."""
+    site.install("--image", site.image, "--service-account", "default")
+
+    def start(name, deadline_s, **other):
+        form = {"config": "nccl-sweep-site", "cluster": name, "namespace": ""}
+        call = f"tasks.deadline({deadline_s}, {form}, run_id='{name}', default_namespace='{site.workers}')"
+        watchdog = {
+            "image": site.image,
+            "command": ["python3", "-c", f"from nccl_sweep.components import tasks; {call}"],
+            "env": [{"name": "NCCL_SWEEP_WORKFLOW", "value": name}],
+            "volumeMounts": [{"name": "notify", "mountPath": "/etc/nccl-sweep/notify"}],
+        }
+        templates = [
+            {"name": "deadline", "container": watchdog},
+            {"name": "other", "container": {"image": site.image, "command": ["sleep", "25"]}, **other},
+            {"name": "main", "dag": {"tasks": [{"name": step, "template": step} for step in ("deadline", "other")]}},
+        ]
+        volumes = [{"name": "notify", "secret": {"secretName": "nccl-sweep-notify"}}]
+        spec = {"entrypoint": "main", "templates": templates, "volumes": volumes}
+        workflow = {"apiVersion": ARGO, "kind": "Workflow", "metadata": {"name": name}, "spec": spec}
+        site.cluster.api.create(workflow, site.argo.namespace)
+        return Run(site.argo, name)
+
+    healthy, stuck = start("healthy", 3600), start("stuck", 50, nodeSelector={"no-such": "node"})
+    assert healthy.wait().exit_codes() == {"deadline": 0, "other": 0}, healthy.describe()
+    assert healthy.step("deadline")["finishedAt"] >= healthy.step("other")["finishedAt"]
+    assert stuck.wait().step("other")["phase"] == "Failed", stuck.describe()
+    (message,) = site.server.messages()
+    assert "on stuck: the run ended without a verdict" in message
 
 
 def test_a_failing_preflight_has_a_report_and_labels_its_node(site, cluster, nodes):

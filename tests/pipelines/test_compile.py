@@ -94,7 +94,7 @@ def test_no_kubeflow_task_is_cached_or_installs_anything(site_files, pipeline):
         assert int(settings["activeDeadlineSeconds"]) > 0
         assert settings["imagePullSecret"][0]["secretName"] == "pull"
         assert ("store-keys" in str(settings)) == (label in ("exec-plan", "exec-analyze", "exec-compare"))
-        assert ("nccl-sweep-notify" in str(settings)) == (label in ("exec-notify", "exec-cleanup"))
+        assert ("nccl-sweep-notify" in str(settings)) == (label in ("exec-notify", "exec-cleanup", "exec-deadline"))
     # The backend resolves a placeholder only where it is a whole value.
     assert set(re.findall(r"constant: (.*\{\{.*)", text)) <= {"'{{$.pipeline_job_uuid}}'"}
 
@@ -107,7 +107,7 @@ def test_a_backend_gets_the_settings_that_it_knows_and_no_others(version, non_ro
     settings = _documents(kubeflow.to_yaml(kubeflow.pipeline(site, "compare")))[1]["platforms"]["kubernetes"]
     assert settings.get("pipelineConfig", {}).get("activeDeadlineSeconds") == deadline_s
     tasks = settings["deploymentSpec"]["executors"]
-    assert ("exec-deadline" in tasks) == (deadline_s is None)
+    assert int(tasks["exec-deadline"]["activeDeadlineSeconds"]) > 7200
     task = tasks["exec-compare"]
     assert task.get("securityContext", {}).get("runAsNonRoot") == non_root
 
