@@ -39,8 +39,28 @@ components:
     executorLabel: exec-deadline
     inputDefinitions:
       parameters:
+        cluster:
+          defaultValue: ''
+          isOptional: true
+          parameterType: STRING
+        config:
+          defaultValue: ''
+          isOptional: true
+          parameterType: STRING
         deadline_s:
           parameterType: NUMBER_INTEGER
+        default_namespace:
+          defaultValue: ''
+          isOptional: true
+          parameterType: STRING
+        namespace:
+          defaultValue: ''
+          isOptional: true
+          parameterType: STRING
+        run_id:
+          defaultValue: ''
+          isOptional: true
+          parameterType: STRING
 deploymentSpec:
   executors:
     exec-compare:
@@ -112,20 +132,28 @@ deploymentSpec:
           from kfp.dsl import *
           from typing import *
 
-          def deadline(deadline_s: int) -> None:
-              """Give the whole run a deadline, which Kubeflow before 2.17 cannot do itself."""
+          def deadline(
+              deadline_s: int,
+              config: str = "",
+              run_id: str = "",
+              cluster: str = "",
+              namespace: str = "",
+              default_namespace: str = "",
+          ) -> None:
+              """Run beside the other steps, and end the run at its deadline, also if a step stays Pending."""
               from nccl_sweep.components import tasks
 
-              tasks.deadline(deadline_s)
+              form = {"config": config, "cluster": cluster, "namespace": namespace}
+              tasks.deadline(deadline_s, form, run_id=run_id, default_namespace=default_namespace)
 
         image: '{{$.inputs.parameters[''pipelinechannel--steps_image'']}}'
         resources:
           cpuRequest: 0.01
           memoryLimit: 4.294967296
-          memoryRequest: 0.067108864
+          memoryRequest: 0.134217728
           resourceCpuRequest: 10m
           resourceMemoryLimit: 4Gi
-          resourceMemoryRequest: 64Mi
+          resourceMemoryRequest: 128Mi
 pipelineInfo:
   description: Compare the latest runs of several clusters.
   name: nccl-sweep-compare
@@ -206,7 +234,7 @@ platforms:
               cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
               karpenter.sh/do-not-disrupt: 'true'
         exec-deadline:
-          activeDeadlineSeconds: '900'
+          activeDeadlineSeconds: '22500'
           fieldPathAsEnv:
           - fieldPath: metadata.labels['workflows.argoproj.io/workflow']
             name: NCCL_SWEEP_WORKFLOW
@@ -214,3 +242,10 @@ platforms:
             annotations:
               cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
               karpenter.sh/do-not-disrupt: 'true'
+          secretAsVolume:
+          - mountPath: /etc/nccl-sweep/notify
+            optional: true
+            secretName: nccl-sweep-notify
+            secretNameParameter:
+              runtimeValue:
+                constant: nccl-sweep-notify

@@ -1,15 +1,40 @@
 # PIPELINE DEFINITION
 # Name: deadline
-# Description: Give the whole run a deadline, which Kubeflow before 2.17 cannot do itself.
+# Description: Run beside the other steps, and end the run at its deadline, also if a step stays Pending.
 # Inputs:
+#    cluster: str [Default: '']
+#    config: str [Default: '']
 #    deadline_s: int
+#    default_namespace: str [Default: '']
+#    namespace: str [Default: '']
+#    run_id: str [Default: '']
 components:
   comp-deadline:
     executorLabel: exec-deadline
     inputDefinitions:
       parameters:
+        cluster:
+          defaultValue: ''
+          isOptional: true
+          parameterType: STRING
+        config:
+          defaultValue: ''
+          isOptional: true
+          parameterType: STRING
         deadline_s:
           parameterType: NUMBER_INTEGER
+        default_namespace:
+          defaultValue: ''
+          isOptional: true
+          parameterType: STRING
+        namespace:
+          defaultValue: ''
+          isOptional: true
+          parameterType: STRING
+        run_id:
+          defaultValue: ''
+          isOptional: true
+          parameterType: STRING
 deploymentSpec:
   executors:
     exec-deadline:
@@ -34,11 +59,19 @@ deploymentSpec:
           from kfp.dsl import *
           from typing import *
 
-          def deadline(deadline_s: int) -> None:
-              """Give the whole run a deadline, which Kubeflow before 2.17 cannot do itself."""
+          def deadline(
+              deadline_s: int,
+              config: str = "",
+              run_id: str = "",
+              cluster: str = "",
+              namespace: str = "",
+              default_namespace: str = "",
+          ) -> None:
+              """Run beside the other steps, and end the run at its deadline, also if a step stays Pending."""
               from nccl_sweep.components import tasks
 
-              tasks.deadline(deadline_s)
+              form = {"config": config, "cluster": cluster, "namespace": namespace}
+              tasks.deadline(deadline_s, form, run_id=run_id, default_namespace=default_namespace)
 
         image: localhost/nccl-sweep:0.1.0
 pipelineInfo:
@@ -53,13 +86,43 @@ root:
           name: comp-deadline
         inputs:
           parameters:
+            cluster:
+              componentInputParameter: cluster
+            config:
+              componentInputParameter: config
             deadline_s:
               componentInputParameter: deadline_s
+            default_namespace:
+              componentInputParameter: default_namespace
+            namespace:
+              componentInputParameter: namespace
+            run_id:
+              componentInputParameter: run_id
         taskInfo:
           name: deadline
   inputDefinitions:
     parameters:
+      cluster:
+        defaultValue: ''
+        isOptional: true
+        parameterType: STRING
+      config:
+        defaultValue: ''
+        isOptional: true
+        parameterType: STRING
       deadline_s:
         parameterType: NUMBER_INTEGER
+      default_namespace:
+        defaultValue: ''
+        isOptional: true
+        parameterType: STRING
+      namespace:
+        defaultValue: ''
+        isOptional: true
+        parameterType: STRING
+      run_id:
+        defaultValue: ''
+        isOptional: true
+        parameterType: STRING
 schemaVersion: 2.1.0
 sdkVersion: kfp-2.18.2
