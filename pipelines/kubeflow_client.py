@@ -22,9 +22,9 @@ _EXPERIMENT = "nccl-sweep"
 _ENDED = ("SUCCEEDED", "FAILED", "CANCELED", "SKIPPED")
 # The first of these tasks that failed explains the run.
 _FAILURES = {
-    "deadline": Outcome(3, "reached its deadline, or was terminated"),  # which also fails the step that was waiting
     "completion-gate": Outcome(3, "has the verdict incomplete"),
     "gate": Outcome(1, "has a failing verdict"),
+    "deadline": Outcome(3, "reached its deadline, or was terminated"),  # which also fails the step that was waiting
     "plan": Outcome(2, "could not be planned; the log of its step `plan` says why"),
     "compare": Outcome(2, "could not compare; the log of its step `compare` says why"),
 }
