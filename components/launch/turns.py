@@ -24,7 +24,7 @@ from .spec import Launch
 from .troubles import trouble
 
 _NODES = f"{OWN_LABEL_PREFIX}nodes"
-_EXPIRY_S, _RENEW_S, _POLL_S = 120, 20, 2
+_EXPIRY_S, _RENEW_S, _POLL_S = 60, 10, 2
 _ANY_NODE = "any"  # for a pool that has yet to grow
 
 

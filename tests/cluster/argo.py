@@ -20,9 +20,13 @@ HARDENED = {
 
 
 def install_definitions(cluster):
-    cluster.kubectl("apply", "--server-side", "-k", source("argo") / "manifests/base/crds/full")
-    for name in ("workflows", "workflowtemplates", "cronworkflows", "workflowtaskresults"):
-        cluster.kubectl("wait", "--for=condition=Established", f"crd/{name}.argoproj.io")
+    """They are megabytes long, so they stay installed."""
+    installed = cluster.kubectl("get", "crd", "-o", "name")
+    for path in sorted(source("argo").glob("manifests/base/crds/full/argoproj.io_*.yaml")):
+        name = f"{path.stem.partition('_')[2]}.argoproj.io"
+        if f"/{name}" not in installed:
+            cluster.kubectl("create", "--validate=false", "-f", path)
+            cluster.kubectl("wait", "--for=condition=Established", "--timeout=120s", f"crd/{name}")
 
 
 class Argo(contextlib.ExitStack):

@@ -99,7 +99,8 @@ def test_an_interrupt(runs, leftovers):
 def test_a_statefulset_goes_by_its_deadline_when_its_controller_is_killed(runs, cluster, leftovers):
     def deadline_is_near():
         jobs = cluster.api.list("batch/v1", "Job", runs.namespace)
-        return runs.workers() and any(job["spec"]["activeDeadlineSeconds"] < 600 for job in jobs)
+        deadlines = [job["spec"] for job in jobs if job["metadata"]["name"].endswith("-deadline")]
+        return runs.workers() and any(spec["activeDeadlineSeconds"] < 600 for spec in deadlines)
 
     # The limit must leave time to import torch, or the run ends by itself.
     with runs.command(ENDLESS | {"launcher": "statefulset", "timeouts.run_s": 15}, nodes=1) as process:
