@@ -99,18 +99,26 @@ def test_a_bad_parameter_fails_in_plan_of_the_latest_uploaded_version(kubeflow):
     version = kubeflow.client.upload_pipeline_version(path, kubeflow.name, pipeline).pipeline_version_id
     done = kubeflow.command("submit", "no-such-site", "--pipeline", "preflight", "--wait")
     assert done.returncode == 2, done.stderr
-    run = done.stdout.strip()
+    run = done.stdout.split()[-1]  # after the links that the upload printed
     assert kubeflow.client.get_run(run).pipeline_version_reference.pipeline_version_id == version
     assert '"no-such-site" is neither a preset nor a ConfigMap' in kubeflow.log(run, "plan")
 
 
-def test_a_named_account_is_used_and_a_step_that_stays_pending_ends_the_run(kubeflow):
-    kubeflow.kubectl("create", "serviceaccount", kubeflow.name)
-    kubeflow.install("--service-account", kubeflow.name, "--deadline-s", 180, history={"volume_claim": "missing"})
+def test_a_step_that_stays_pending_ends_the_run(kubeflow):
+    kubeflow.install("--deadline-s", 150, history={"volume_claim": "missing"})
     run, status = kubeflow.submit()
     assert status == 3
-    cleanup = kubeflow.steps(run)["cleanup"]
-    assert (cleanup["spec"]["serviceAccountName"], cleanup["status"]["phase"]) == (kubeflow.name, "Succeeded")
+    assert kubeflow.steps(run)["cleanup"]["status"]["phase"] == "Succeeded"
+
+
+def test_a_named_account_has_all_that_a_run_needs(kubeflow):
+    kubeflow.kubectl("create", "serviceaccount", kubeflow.name)
+    kubeflow.install("--service-account", kubeflow.name)
+    run, status = kubeflow.submit("--pipeline", "preflight")
+    assert status == 0
+    assert {pod["spec"]["serviceAccountName"] for pod in kubeflow.steps(run).values()} == {kubeflow.name}
+    deadlines = ["-l", f"pipeline/runid={run}", "-o", "jsonpath={.items[*].spec.activeDeadlineSeconds}"]
+    assert kubeflow.kubectl("get", "workflows", *deadlines)
 
 
 def test_a_schedule_has_its_named_account_or_is_not_made(kubeflow):
