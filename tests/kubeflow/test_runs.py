@@ -108,7 +108,7 @@ def test_a_step_that_stays_pending_ends_the_run(kubeflow):
     kubeflow.install("--deadline-s", 150, history={"volume_claim": "missing"})
     run, status = kubeflow.submit()
     assert status == 3
-    assert kubeflow.steps(run)["cleanup"]["status"]["phase"] == "Succeeded"
+    assert "the run has reached its deadline" in kubeflow.log(run, "deadline")
 
 
 def test_a_named_account_has_all_that_a_run_needs(kubeflow):
