@@ -43,7 +43,7 @@ def test_a_host_that_vanishes_is_named_and_the_cells_so_far_are_kept(hosts):
     assert (run.exit_status, record["verdict"]) == (3, "incomplete"), run.output
     assert [(finding["code"], finding["node"]) for finding in findings(record, "warn")] == [("node-lost", "host2")]
     assert {m["status"] for m in record["measurements"]} == {"ok"}
-    assert run.processes[1].returncode == 0
+    assert run.processes[1].returncode == 3
 
 
 def test_hosts_that_never_come_are_listed(hosts):
