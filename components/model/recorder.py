@@ -58,10 +58,21 @@ class Recorder:
     def apply(self, update: Update, group: Record | None = None) -> None:
         with self._lock:
             _add(group or self.record, update)
+            already_unsaved = self._unsaved
             self._unsaved |= dataclasses.replace(update, progress=None) != Update()
             if update.progress and self._on_progress:
                 self._on_progress(update.progress)
-            if self._unsaved and time.monotonic() >= self._next_save:
+            wait_s = self._next_save - time.monotonic()
+            if wait_s <= 0:
+                self._save_changes()
+            elif self._unsaved and not already_unsaved:  # the next update may never come, if a rank hangs
+                timer = threading.Timer(wait_s, self._save_changes)
+                timer.daemon = True
+                timer.start()
+
+    def _save_changes(self) -> None:
+        with self._lock:
+            if self._unsaved:
                 self.save()
 
     def note(self, finding: Finding, group: Record | None = None) -> None:
