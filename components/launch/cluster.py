@@ -16,7 +16,7 @@ from ..preflight.judge import judge_nodes
 from .api import Api, ApiError, connect
 from .checking import check_cluster
 from .gangs import describe_site, sweep_group
-from .kinds import CREATED
+from .kinds import CREATED, SECRET
 from .naming import RUN_LABEL, launch_name, run_label
 from .nodes import INSTANCE_TYPE_LABEL, Node, group_nodes, missing, out_of_reach, select_nodes, tolerations
 from .probing import Probed, probe
@@ -80,12 +80,22 @@ def _remove_earlier_try(api: Api, plan: Plan) -> None:
     remove(api, created_kinds(plan.config), f"{RUN_LABEL}={run_label(plan.run_id)}")
 
 
-def cleanup(config: Config, run_id: str | None, dry_run: bool = False) -> list[str]:
-    """Remove what a run left, or with None what any run left. Gives each object as `Kind/name`."""
+def cleanup(config: Config, run_id: str | None, dry_run: bool = False, secrets_too: bool = False) -> list[str]:
+    """Remove what a run left, or with None what any run left. Gives each object as `Kind/name`.
+
+    A launch's Secret goes with its Job. The one that `render` prints has no owner: `secrets_too` removes it if allowed.
+    """
     api = connect(config.kubernetes, patient=run_id is not None)
     selector = RUN_LABEL if run_id is None else f"{RUN_LABEL}={run_label(run_id)}"
     # Whatever a run under another launcher made belongs to its Job, and goes with that.
-    return remove(api, created_kinds(config) if config.launcher != "local" else CREATED, selector, dry_run)
+    removed = remove(api, created_kinds(config) if config.launcher != "local" else CREATED, selector, dry_run)
+    if secrets_too:
+        try:
+            removed += remove(api, [SECRET], selector, dry_run)
+        except ApiError as error:
+            if error.status != 403:
+                raise
+    return removed
 
 
 def _preflight(api: Api, plan: Plan, recorder: Recorder) -> None:

@@ -36,7 +36,9 @@ def render(config: Config, namespace: str | None = None) -> list[Object]:
         raise InputError(f"launcher: {config.launcher} has no Kubernetes objects; choose from {', '.join(LAUNCHERS)}")
     launch = example_launch(config, "nccl-sweep", namespace or config.kubernetes.namespace)
     plan = Plan(run_id=launch.run_id, started_at=datetime.now(UTC), config=config)
-    return sweep_objects(launch, plan.orders(min_nodes=launch.minimum))
+    objects = sweep_objects(launch, plan.orders(min_nodes=launch.minimum))
+    # Its value is new each time, and the output may be applied again.
+    return [obj | {"immutable": False} if obj["kind"] == SECRET.name else obj for obj in objects]
 
 
 def site_secrets(config: Config, name: str, namespaces: Sequence[str | None]) -> list[Object]:

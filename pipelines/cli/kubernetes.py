@@ -72,7 +72,9 @@ def cleanup(
 
     if bool(run_id) == every_run:
         raise InputError("cleanup: give either --run-id ID or --all; `--all --dry-run` lists what there is")
-    removed = cluster.cleanup(load_config(config, _overrides(overrides, namespace)), run_id or None, dry_run)
+    removed = cluster.cleanup(
+        load_config(config, _overrides(overrides, namespace)), run_id or None, dry_run, secrets_too=True
+    )
     for name in removed:
         print(f"{'would remove' if dry_run else 'removed'} {name}")
     if not removed:

@@ -22,11 +22,15 @@ HARDENED = {
 def install_definitions(cluster):
     """They are megabytes long, so they stay installed."""
     installed = cluster.kubectl("get", "crd", "-o", "name")
-    for path in sorted(source("argo").glob("manifests/base/crds/full/argoproj.io_*.yaml")):
-        name = f"{path.stem.partition('_')[2]}.argoproj.io"
-        if f"/{name}" not in installed:
+    paths = {path.stem.partition("_")[2]: path for path in source("argo").glob("manifests/base/crds/full/argo*.yaml")}
+    for plural, path in paths.items():
+        if f"/{plural}.argoproj.io" not in installed:
             cluster.kubectl("create", "--validate=false", "-f", path)
-            cluster.kubectl("wait", "--for=condition=Established", "--timeout=120s", f"crd/{name}")
+
+    def served():
+        return cluster.api.serves(ARGO, "Workflow") and len(cluster.api.resources(ARGO)) == len(paths)
+
+    wait_until(served, "Argo's kinds")
 
 
 class Argo(contextlib.ExitStack):

@@ -19,7 +19,7 @@ metadata:
     app.kubernetes.io/managed-by: nccl-sweep
     nccl-sweep/run: nccl-sweep
     nccl-sweep/launch: nccl-sweep
-immutable: true
+immutable: false
 stringData:
   NCCL_SWEEP_SECRET: ''
 ---
