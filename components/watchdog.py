@@ -1,6 +1,6 @@
 """The deadline of a run on Kubeflow, which runs on Argo.
 
-Before 2.17 a pipeline cannot state one, and Argo notices one that is set later only when something happens in the run.
+Before 2.17 a pipeline cannot state one, and Argo looks at a run in which nothing happens only every 20 minutes.
 On every version, the deadline and Terminate kill the exit task too. So one task stays awake for the whole run.
 """
 

@@ -3,6 +3,8 @@
 import json
 import os
 import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
 from uuid import uuid4
 
 import pytest
@@ -212,7 +214,16 @@ def test_a_bad_form_fails_in_plan_and_the_exit_step_breaks_the_silence(site, for
 
 def test_a_run_whose_step_stays_pending_ends_at_its_deadline(site):
     site.install("--image", site.image, "--deadline-s", "60", history={"volume_claim": "never-made"})
-    done, run = site.submit("--wait")
+
+    def resync():
+        """With nothing happening in a run, Argo looks at it every 20 minutes. A change makes it look at once."""
+        wait_until(lambda: any(run.step("plan") for run in site.argo.runs()), "the first step")
+        time.sleep(61)
+        site.argo.kubectl("annotate", "workflows", "--all", "test.nccl-sweep/resync=now")
+
+    with ThreadPoolExecutor() as pool:
+        pool.submit(resync)
+        done, run = site.submit("--wait")
     assert (done.returncode, run.exit_codes()["cleanup"]) == (3, 0), run.describe()
     (message,) = site.server.messages()
     assert "ended without a verdict" in message
