@@ -181,5 +181,5 @@ def test_the_listed_rights_are_enough_and_one_that_is_withdrawn_is_named(runs, c
     record = runs.sweep()
 
     assert record.verdict == "incomplete"
-    assert 'cannot create resource "services"' in only(record, "permission-missing").message
+    assert 'cannot list resource "services"' in only(record, "permission-missing").message
     assert cluster.pods(name) == []
