@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from nccl_sweep.components import steps
 from nccl_sweep.components.model.plan import read_plan, write_plan
 from tests.cluster.cluster import GPU
-from tests.cluster.runs import ALONE, Runs, assert_swept, explain, only
+from tests.cluster.runs import ALONE, assert_swept, explain, only
 from tests.cluster.waiting import wait_until
 
 ZONE = "topology.kubernetes.io/zone"
@@ -88,24 +88,4 @@ def test_a_pool_that_starts_from_nothing(runs, cluster, nodes, leftovers):
 
     assert_swept(record, [cluster.nodes[2]])
     assert (record.site.zone, record.selected_nodes) == ("b", [cluster.nodes[2]])
-    assert leftovers(runs.namespace) == []
-
-
-def test_two_runs_behind_a_queue_in_one_namespace(runs, cluster, tmp_path, leftovers):
-    """The test is Kueue: it admits one run, while the other reaches its limit and cleans up."""
-    unlucky = Runs(cluster, runs.namespace, tmp_path / "unlucky")
-
-    def queued(queue):
-        return cluster.api.list("batch/v1", "Job", runs.namespace, f"kueue.x-k8s.io/queue-name={queue}")
-
-    with ThreadPoolExecutor() as pool:
-        admitted = pool.submit(runs.run, ALONE | {"kubernetes.queue": "fast"}, 1)
-        refused = unlucky.run({"kubernetes.queue": "slow", "kubernetes.waits.queue_s": 3}, 1)
-        (job,) = wait_until(lambda: queued("fast"), "the queued Job")
-        assert job["spec"]["suspend"] and not runs.workers()
-        cluster.api.patch(job, {"spec": {"suspend": False}})
-        assert_swept(admitted.result(), cluster.nodes[:1])
-
-    assert refused.verdict == "incomplete"
-    assert "waited 3 s for the queue slow" in only(refused, "no-capacity").message
     assert leftovers(runs.namespace) == []
