@@ -79,7 +79,7 @@ async def _obey(host: Host, channel: Channel) -> int:
     try:
         async for message in channel.messages():
             if "end" in message:
-                if message["end"]:
+                if message["end"] and host.index != 0:  # node 0 need not tell itself
                     print(f"nccl-sweep: {message['end']}", file=sys.stderr)
                 await kill_ranks(host, list(host.ranks))
                 return int(message["status"])
