@@ -84,7 +84,9 @@ def test_a_failed_post_hides_the_address_and_stops_nothing(notified, monkeypatch
 
 
 def test_only_a_failing_finding_blames_a_node():
-    record = swept(findings=[fault("a"), fault("b", code="gpu-temperature", status="warn"), fault("c", status="unknown")])
+    record = swept(
+        findings=[fault("a"), fault("b", code="gpu-temperature", status="warn"), fault("c", status="unknown")]
+    )
     assert blamed_nodes(record) == {"a": "slow-node"}
     assert cleared_nodes(record, swept=True) == {"b", "c"}
 
