@@ -6,7 +6,7 @@ PYTHON := .venv/bin/python
 INSTALLED := .venv/installed
 endif
 
-.PHONY: install run test test-gpu test-cluster lint types
+.PHONY: install run test test-gpu test-cluster lint types imports docs
 
 install: $(INSTALLED)
 
@@ -22,17 +22,26 @@ test: $(INSTALLED)
 	$(PYTHON) -m pytest -m "not cluster and not gpu" -n 2 --dist loadfile $(ARGS)
 
 test-gpu: $(INSTALLED)
-	$(PYTHON) -m pytest -m gpu tests/gpu $(ARGS)
+	$(PYTHON) -m pytest -m gpu tests/e2e/gpu $(ARGS)
 
 test-cluster: $(INSTALLED)
-	tests/cluster/lab/lab test $(ARGS)
+	tests/support/lab/lab test $(ARGS)
 
 lint: $(INSTALLED)
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .
 
-# mypy does not follow setuptools' package-dir, so it is shown the installed layout through links.
-types: $(INSTALLED)
-	mkdir -p .cache/types/nccl_sweep
-	for p in components configs pipelines; do ln -sfn ../../../$$p .cache/types/nccl_sweep/$$p; done
-	MYPYPATH=.cache/types $(PYTHON) -m mypy -p nccl_sweep
+# mypy and import-linter do not follow setuptools' package-dir, so they are shown the installed layout through links.
+LAYOUT := .cache/layout
+$(LAYOUT):
+	mkdir -p $@/nccl_sweep
+	for p in components configs pipelines; do ln -sfn ../../../$$p $@/nccl_sweep/$$p; done
+
+types: $(INSTALLED) | $(LAYOUT)
+	MYPYPATH=$(LAYOUT) $(PYTHON) -m mypy -p nccl_sweep
+
+imports: $(INSTALLED) | $(LAYOUT)
+	PYTHONPATH=$(LAYOUT) $(dir $(shell command -v $(PYTHON)))lint-imports --no-cache
+
+docs: $(INSTALLED)
+	$(PYTHON) -m mkdocs build --strict --site-dir .cache/site

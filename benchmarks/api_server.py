@@ -14,11 +14,11 @@ from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from nccl_sweep.components.launch.api import Api, ApiError, connect
-from nccl_sweep.components.launch.kinds import NODE, POD, Object
-from nccl_sweep.components.launch.watching import Streams
-from nccl_sweep.components.model.kubernetes import Kubernetes
-from tests.cluster.waiting import wait_until
+from nccl_sweep.components.kube.api import Api, ApiError, connect
+from nccl_sweep.components.kube.kinds import NODE, POD, Object
+from nccl_sweep.components.kube.watching import Streams
+from nccl_sweep.components.model.config.kubernetes import Kubernetes
+from tests.support.waiting import wait_until
 
 TOOLS = Path(__file__).parent.parent / ".cache/cluster/env/bin"
 # Fewer than the client has threads, so that some requests are answered with 429.
@@ -34,7 +34,7 @@ def _free_port() -> int:
 def _running(folder: Path, program: str, *arguments: str) -> Iterator[None]:
     path = shutil.which(program, path=f"{TOOLS}{os.pathsep}{os.environ['PATH']}")
     if not path:
-        raise SystemExit(f"{program} is missing; run `tests/cluster/lab/lab install`")
+        raise SystemExit(f"{program} is missing; run `tests/support/lab/lab install`")
     with (folder / f"{program}.log").open("w") as log:
         process = subprocess.Popen([path, *arguments], cwd=folder, stdout=log, stderr=log)
     try:

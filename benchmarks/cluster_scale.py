@@ -18,10 +18,10 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.api_server import api_server, kubelets
 from benchmarks.preflight_scale import copy, template
-from nccl_sweep.components.core.frames import to_frames
-from nccl_sweep.components.core.updates import Update
-from nccl_sweep.components.launch.api import Api
-from nccl_sweep.components.launch.kinds import POD
+from nccl_sweep.components.core.protocol.frames import to_frames
+from nccl_sweep.components.core.protocol.updates import Update
+from nccl_sweep.components.kube.api import Api
+from nccl_sweep.components.kube.kinds import POD
 from nccl_sweep.components.model.record import read_record
 
 

@@ -9,7 +9,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from nccl_sweep.components.core.cells import Measurement
+from nccl_sweep.components.core.types.cells import Measurement
 from nccl_sweep.components.model.record import Record, read_record
 from nccl_sweep.components.readers.runs import load_runs
 

@@ -10,12 +10,12 @@ import tempfile
 import time
 
 from nccl_sweep.components.analysis.analyze import analyze_and_save
-from nccl_sweep.components.analysis.history import Archive
-from nccl_sweep.components.analysis.store import Store
-from nccl_sweep.components.analysis.trend import trend_of
+from nccl_sweep.components.analysis.history.runs import Archive
+from nccl_sweep.components.analysis.history.store import Store
+from nccl_sweep.components.analysis.history.trend import trend_of
 from nccl_sweep.components.model.config import Config
 from nccl_sweep.components.model.record import Record
-from tests.judging.runs import run, sweep
+from tests.support.runs import run, sweep
 
 
 def main() -> None:

@@ -10,9 +10,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from nccl_sweep.components.core.blame import WHOLE_NODE
-from nccl_sweep.components.core.pairing import FOLLOW_UP, Layout, Pair, Trial
-from nccl_sweep.components.core.search import Outcome, advance, search
+from nccl_sweep.components.core.locate.blame import WHOLE_NODE
+from nccl_sweep.components.core.locate.pairing import FOLLOW_UP, Layout, Pair, Trial
+from nccl_sweep.components.core.locate.search import Outcome, advance, search
 
 RAILS = 8
 NODE_COUNTS = (8, 9, 16, 33, 64, 128, 255, 512, 1024)

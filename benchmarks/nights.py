@@ -21,7 +21,7 @@ from itertools import combinations
 from pathlib import Path
 
 from benchmarks.mps import private_mps
-from nccl_sweep.components.analysis.compare import compare
+from nccl_sweep.components.analysis.compare.sides import compare
 from nccl_sweep.components.model.record import Record, read_record
 
 Night = Callable[[bool], Path]  # runs one, slowed or not, and gives its folder
@@ -44,7 +44,7 @@ def local(folder: Path) -> Iterator[Night]:
 
 @contextmanager
 def link(folder: Path) -> Iterator[Night]:
-    from tests.netns.network import Network
+    from tests.support.network import Network
 
     sweep = {"min_bytes": "2K", "max_bytes": "2M", "depth": "quick", "placements": ["in_place"]}
     config = {"cluster": "link", "history": {"url": str(folder / "history")}, "sweep": sweep}

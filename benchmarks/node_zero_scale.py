@@ -18,22 +18,22 @@ from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from nccl_sweep.components.core.frames import MARK, FrameReader
-from nccl_sweep.components.node.membership import Keys
+from nccl_sweep.components.core.protocol.frames import MARK, FrameReader
+from nccl_sweep.components.core.protocol.membership import Keys
+from nccl_sweep.components.node.coordinator.members import Members
 from nccl_sweep.components.node.program import conduct
-from nccl_sweep.components.node.roster import Roster
 
 LOG_LIMIT_MIB = 10  # the kubelet's default containerLogMaxSize
 KEYS = Keys(configuration="scale", secret="scale")
 SETTINGS = ["fabric=infiniband", "locate=always", "command.run=false; exit", "sweep={}"]
 
 
-def node_zero(orders, count, port, log, to_parent):
+def node_zero(job_spec, count, port, log, to_parent):
     async def lead():
-        roster = Roster(count, KEYS)
+        roster = Members(count, KEYS)
         await roster.listen(port)
         to_parent.send("listening")
-        await conduct(orders, roster, asyncio.Event())
+        await conduct(job_spec, roster, asyncio.Event())
 
     started_s, cpu_s = time.monotonic(), time.process_time()
     with log.open("w") as sys.stdout:
@@ -66,7 +66,7 @@ def measure(count, folder):
         port = free.getsockname()[1]
     context, log = multiprocessing.get_context("spawn"), folder / "log"
     from_child, to_parent = context.Pipe(duplex=False)
-    process = context.Process(target=node_zero, args=(plan.orders(count), count, port, log, to_parent), daemon=True)
+    process = context.Process(target=node_zero, args=(plan.job_spec(count), count, port, log, to_parent), daemon=True)
     process.start()
     to_parent.close()
     from_child.recv()

@@ -2,7 +2,7 @@
 
     python -m benchmarks.preflight_scale
 
-The nodes are copies of a synthetic tree (tests/preflight/trees.py) with 8 GPUs and 8 ports, each copy with identifiers
+The nodes are copies of a synthetic tree (tests/support/trees.py) with 8 GPUs and 8 ports, each copy with identifiers
 and counters of its own. They measure no hardware.
 """
 
@@ -13,11 +13,11 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from nccl_sweep.components.core.codec import encode
-from nccl_sweep.components.core.facts import Gpu, NodeFacts
-from nccl_sweep.components.core.frames import to_frames
-from nccl_sweep.components.core.updates import Update
-from tests.preflight.trees import GPU, healthy, judge
+from nccl_sweep.components.core.hardware.facts import Gpu, NodeFacts
+from nccl_sweep.components.core.protocol.frames import to_frames
+from nccl_sweep.components.core.protocol.updates import Update
+from nccl_sweep.components.core.types.codec import encode
+from tests.support.trees import GPU, healthy, judge
 
 
 def template(folder: Path) -> NodeFacts:

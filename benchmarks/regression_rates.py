@@ -6,7 +6,7 @@ A seeded simulation through the real analysis. Run it from the checkout: python 
 import argparse
 import sys
 
-from tests.judging.simulation import trial
+from tests.support.simulation import trial
 
 
 def main() -> None:

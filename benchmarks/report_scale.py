@@ -2,7 +2,7 @@
 
     python -m benchmarks.report_scale
 
-The records come from a formula (tests/report/records.py): they have a real run's size, and measure no hardware.
+The records come from a formula (tests/support/report_records.py): they have a real run's size, and measure no hardware.
 """
 
 import resource
@@ -18,9 +18,9 @@ MOST_SECONDS, MOST_MEMORY_MB, MOST_PAGE_MB = 15, 1000, 5
 
 
 def write_synthetic(node_count: int, path: Path) -> None:
-    from nccl_sweep.components.core.collectives import COLLECTIVES
+    from nccl_sweep.components.core.types.collectives import COLLECTIVES
     from nccl_sweep.components.model.record import write_record
-    from tests.report.records import large_record
+    from tests.support.report_records import large_record
 
     write_record(large_record(node_count, tuple(COLLECTIVES)), path)
 

@@ -11,12 +11,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.preflight_scale import copy, template
-from nccl_sweep.components.core.counters import Snapshot
-from nccl_sweep.components.core.log_summary import HostLog, LogSummary
-from nccl_sweep.components.core.pacing import ROUND_SAMPLES
-from nccl_sweep.components.core.workloads import CommandResult
-from nccl_sweep.components.node.channel import Channel
-from nccl_sweep.components.node.membership import Keys, join
+from nccl_sweep.components.core.hardware.counters import Snapshot
+from nccl_sweep.components.core.nccl_log.summary import HostLog, LogSummary
+from nccl_sweep.components.core.protocol.channel import Channel
+from nccl_sweep.components.core.protocol.membership import Keys, join
+from nccl_sweep.components.core.sweep.pacing import ROUND_SAMPLES
+from nccl_sweep.components.core.types.workloads import CommandResult
 
 RANKS = 8
 SLOW_EVERY = 50  # one rail of each fiftieth node runs at half speed

@@ -35,7 +35,7 @@ def plan(
     """Check the form, the configuration and the permissions before any GPU is taken."""
     from pathlib import Path
 
-    from nccl_sweep.components import tasks
+    from nccl_sweep.components.runtime import tasks
 
     form = {
         "config": config, "cluster": cluster, "namespace": namespace, "nodes": nodes, "node_selector": node_selector,
@@ -58,7 +58,7 @@ def preflight(plan: Input[Artifact], record: Output[Artifact]) -> None:
     """Check every selected node, without taking a GPU."""
     from pathlib import Path
 
-    from nccl_sweep.components import tasks
+    from nccl_sweep.components.runtime import tasks
 
     tasks.preflight(Path(plan.path), Path(record.path))
 
@@ -67,7 +67,7 @@ def sweep(plan: Input[Artifact], record_in: Input[Artifact], record: Output[Arti
     """Measure the collectives on the nodes that passed."""
     from pathlib import Path
 
-    from nccl_sweep.components import tasks
+    from nccl_sweep.components.runtime import tasks
 
     tasks.sweep(Path(plan.path), Path(record_in.path), Path(record.path))
 
@@ -76,7 +76,7 @@ def analyze(plan: Input[Artifact], record_in: Input[Artifact], record: Output[Ar
     """Judge the run against the hardware and the history, and add it to the history."""
     from pathlib import Path
 
-    from nccl_sweep.components import tasks
+    from nccl_sweep.components.runtime import tasks
 
     tasks.analyze(Path(plan.path), Path(record_in.path), Path(record.path))
 
@@ -95,7 +95,7 @@ def report(
     """Write the report, whatever the verdict, and give the verdict."""
     from pathlib import Path
 
-    from nccl_sweep.components import tasks
+    from nccl_sweep.components.runtime import tasks
 
     artifacts = {
         "report.html": report, "summary.md": summary, "headline.json": headline, "run.json": record,
@@ -112,7 +112,7 @@ def notify(plan: Input[Artifact], record_in: Input[Artifact]) -> None:
     """Post the verdict, push the metrics and label blamed nodes, as far as the site has chosen to."""
     from pathlib import Path
 
-    from nccl_sweep.components import tasks
+    from nccl_sweep.components.runtime import tasks
 
     tasks.notify(Path(plan.path), Path(record_in.path))
 
@@ -121,7 +121,7 @@ def gate(record_in: Input[Artifact], fail_on: str = "fail", plan: Input[Artifact
     """Fail the run if the verdict is bad."""
     from pathlib import Path
 
-    from nccl_sweep.components import tasks
+    from nccl_sweep.components.runtime import tasks
 
     tasks.gate(Path(record_in.path), fail_on, plan and Path(plan.path))
 
@@ -130,7 +130,7 @@ def completion_gate(record_in: Input[Artifact], fail_on: str = "fail", plan: Inp
     """Fail only if the run is incomplete, which says nothing against the hardware."""
     from pathlib import Path
 
-    from nccl_sweep.components import tasks
+    from nccl_sweep.components.runtime import tasks
 
     tasks.completion_gate(Path(record_in.path), fail_on, plan and Path(plan.path))
 
@@ -144,7 +144,7 @@ def deadline(
     default_namespace: str = "",
 ) -> None:
     """Run beside the other steps, and end the run at its deadline, also if a step stays Pending."""
-    from nccl_sweep.components import tasks
+    from nccl_sweep.components.runtime import tasks
 
     form = {"config": config, "cluster": cluster, "namespace": namespace}
     tasks.deadline(deadline_s, form, run_id=run_id, default_namespace=default_namespace)
@@ -152,7 +152,7 @@ def deadline(
 
 def cleanup(config: str, run_id: str, cluster: str = "", namespace: str = "", default_namespace: str = "") -> None:
     """For an exit handler: remove what the run left, and notify if it ended without a verdict."""
-    from nccl_sweep.components import tasks
+    from nccl_sweep.components.runtime import tasks
 
     form = {"config": config, "cluster": cluster, "namespace": namespace}
     tasks.cleanup(form, run_id=run_id, default_namespace=default_namespace)
@@ -169,7 +169,7 @@ def compare(
     """Compare the latest runs of the named clusters in a history."""
     from pathlib import Path
 
-    from nccl_sweep.components import tasks
+    from nccl_sweep.components.runtime import tasks
 
     artifacts = {"comparison.html": report, "comparison.md": summary, "comparison.json": comparison}
     form = {"config": config, "clusters": clusters, "history": history}

@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
-from .core.findings import Finding
-from .core.updates import Progress, Update
+from .core.protocol.updates import Progress, Update
+from .core.types.findings import Finding
 from .interrupts import interrupted_at
 from .launch import local
 from .model.config import Config
@@ -60,7 +60,7 @@ def preflight(
         if planned.config.launcher == "local":
             local.preflight(planned, recorder, root)
         else:
-            from .analysis.coverage import unchecked_findings
+            from .analysis.history.coverage import unchecked_findings
             from .launch import cluster
 
             cluster.preflight(planned, recorder)

@@ -7,14 +7,14 @@ from typing import Any
 from hera.workflows import DAG, Artifact, Container, CronWorkflow, NoneArchiveStrategy, Task, Workflow, WorkflowTemplate
 from hera.workflows import models as m
 
-from nccl_sweep.components import pod
-from nccl_sweep.components.form import FAIL_ON, FIELDS, FORMS
-from nccl_sweep.components.launch.kinds import Object
-from nccl_sweep.components.launch.template import DO_NOT_EVICT
-from nccl_sweep.components.model.judging import CLAIM_MOUNT
+from nccl_sweep.components.kube.kinds import Object
+from nccl_sweep.components.launch.manifests.template import DO_NOT_EVICT
+from nccl_sweep.components.model.config.judging import CLAIM_MOUNT
+from nccl_sweep.components.runtime import pod
+from nccl_sweep.components.runtime.argo_task import COMPARISON_FILES, INPUTS, OUTPUTS, PLAN, RECORD, REPORT_FILES
+from nccl_sweep.components.runtime.parameters import FAIL_ON, FIELDS, FORMS
 
 from . import installation as fixed
-from .argo_task import COMPARISON_FILES, INPUTS, OUTPUTS, PLAN, RECORD, REPORT_FILES
 from .installation import Installation
 
 _ORDER = {
@@ -147,7 +147,7 @@ def _container(site: Installation, pipeline: str, task: str) -> Container:
     return Container(
         name=task,
         image="{{workflow.parameters.steps_image}}" if site.image_in_form else site.image,
-        command=["python3", "-m", "nccl_sweep.pipelines.argo_task", task],
+        command=["python3", "-m", "nccl_sweep.components.runtime.argo_task", task],
         args=[f"{name}={value}" for name, value in _arguments(site, pipeline, task).items()] or None,
         inputs=[*inputs] or None,
         outputs=outputs or None,

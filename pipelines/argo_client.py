@@ -6,11 +6,11 @@ from typing import Any
 
 from kubernetes import client
 
-from nccl_sweep.components.launch.api import Api, ApiError, load_credentials
-from nccl_sweep.components.launch.kinds import Kind, Object
+from nccl_sweep.components.kube.api import Api, ApiError, load_credentials
+from nccl_sweep.components.kube.kinds import Kind, Object
+from nccl_sweep.components.model.config.kubernetes import Kubernetes
 from nccl_sweep.components.model.errors import CannotComplete, InputError
-from nccl_sweep.components.model.kubernetes import Kubernetes
-from nccl_sweep.components.pod import WORKFLOW
+from nccl_sweep.components.runtime.pod import WORKFLOW
 
 from . import argo
 from .installation import NAMES

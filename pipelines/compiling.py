@@ -9,11 +9,11 @@ from typing import Any, get_args
 
 import yaml
 
+from nccl_sweep.components.kube.kinds import Object
 from nccl_sweep.components.kubeflow import components
-from nccl_sweep.components.launch.kinds import Object
 from nccl_sweep.components.model.config import LauncherName
+from nccl_sweep.components.model.config.kubernetes import Image, Name, Namespace
 from nccl_sweep.components.model.errors import InputError
-from nccl_sweep.components.model.kubernetes import Image, Name, Namespace
 from nccl_sweep.components.model.loading import load_config, preset_names
 
 from . import argo, kubeflow

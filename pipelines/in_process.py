@@ -49,7 +49,7 @@ def run_flow(
             with ThreadPoolExecutor() as meanwhile:
                 steps.preflight(plan_path, checked, on_progress=on_progress)
                 if config.launcher == "local":  # matplotlib loads while the ranks load torch
-                    meanwhile.submit(importlib.import_module, "nccl_sweep.components.report.plots")
+                    meanwhile.submit(importlib.import_module, "nccl_sweep.components.report.render.plots")
                 steps.sweep(plan_path, checked, results.path_for, on_progress, hosts)
         except KeyboardInterrupt as interrupt:
             steps.note_interruption(results.record_path, interrupt)

@@ -5,9 +5,9 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from nccl_sweep.components.form import FIELDS, FORMS
 from nccl_sweep.components.model.config import Config
 from nccl_sweep.components.model.errors import InputError
+from nccl_sweep.components.runtime.parameters import FIELDS, FORMS
 
 SERVICE_ACCOUNT = WORKER_NAMESPACE = "nccl-sweep"  # which rbac.yaml makes, unless the user names their own
 # What Kubeflow gives a run that names no account: on a standalone installation, and on a multi-user one.

@@ -8,11 +8,11 @@ from typing import Any
 
 from kfp import compiler, dsl, kubernetes
 
-from nccl_sweep.components import pod
-from nccl_sweep.components.form import FIELDS, FORMS
 from nccl_sweep.components.kubeflow import components
-from nccl_sweep.components.launch.template import DO_NOT_EVICT
-from nccl_sweep.components.model.judging import CLAIM_MOUNT
+from nccl_sweep.components.launch.manifests.template import DO_NOT_EVICT
+from nccl_sweep.components.model.config.judging import CLAIM_MOUNT
+from nccl_sweep.components.runtime import pod
+from nccl_sweep.components.runtime.parameters import FIELDS, FORMS
 
 from . import installation as fixed
 from .installation import Installation

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from nccl_sweep.components.form import FORMS, checked, in_form_words, to_overrides
+from nccl_sweep.components.model.config.kubernetes import Namespace
 from nccl_sweep.components.model.errors import InputError
 from nccl_sweep.components.model.files import read_bytes
-from nccl_sweep.components.model.kubernetes import Namespace
 from nccl_sweep.components.model.loading import load_config, preset_names
 from nccl_sweep.components.model.yaml_input import MAX_YAML_BYTES, key_shown, parse_yaml
+from nccl_sweep.components.runtime.parameters import FORMS, checked, in_form_words, to_overrides
 
 from .installation import checked_option, file_name
 

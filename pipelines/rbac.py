@@ -8,11 +8,11 @@ from collections.abc import Iterable
 
 import yaml
 
-from nccl_sweep.components.launch.kinds import CONFIG_MAP, Object
+from nccl_sweep.components.kube.kinds import CONFIG_MAP, Object
 from nccl_sweep.components.launch.rights import Right, required_rights
-from nccl_sweep.components.model.credentials import split_secrets
+from nccl_sweep.components.model.config.credentials import split_secrets
 from nccl_sweep.components.model.loading import preset_names
-from nccl_sweep.components.pod import CONFIG_KEY
+from nccl_sweep.components.runtime.pod import CONFIG_KEY
 
 from .installation import KUBEFLOW_ACCOUNTS, SERVICE_ACCOUNT, WORKER_NAMESPACE, Installation
 

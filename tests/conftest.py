@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.receiver import receiver
+
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "nccl_sweep.pipelines.cli"]
 
@@ -42,3 +44,12 @@ def invoke(capsys):
         return subprocess.CompletedProcess(arguments, ended.value.code or 0, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def notified(monkeypatch):
+    """A server at the addresses that the site's Secret would hold."""
+    with receiver() as server:
+        for name, value in server.secret.items():
+            monkeypatch.setenv(name, value)
+        yield server

@@ -3,18 +3,18 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from ..core.acceptance import best_alone, best_by_rail
-from ..core.blame import CODES
-from ..core.facts import NodeFacts
-from ..core.findings import Finding
-from ..core.floors import applies, read_floor
-from ..core.intermittent import INTERMITTENT, nodes_named
-from ..core.pairing import SOAK, WITHOUT_BLAMED
-from ..core.reference import Limit
-from ..core.series import by_series
+from ..core.hardware.facts import NodeFacts
+from ..core.locate.acceptance import best_alone, best_by_rail
+from ..core.locate.blame import CODES
+from ..core.locate.intermittent import INTERMITTENT, nodes_named
+from ..core.locate.pairing import SOAK, WITHOUT_BLAMED
+from ..core.sweep.series import by_series
+from ..core.thresholds.floors import applies, read_floor
+from ..core.thresholds.reference import Limit
+from ..core.types.findings import Finding
 from ..model.advice import NodeAcceptance
-from ..model.expect import machine_row
-from ..model.locating import Acceptance
+from ..model.config.expect import machine_row
+from ..model.config.locating import Acceptance
 from ..model.record import Record
 
 _NOT_ACCEPTED = "not-accepted"

@@ -5,32 +5,32 @@ import os
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from ..core.findings import Finding
-from ..core.reference import Reference
-from ..core.sizes import format_size
-from ..core.words import counted, listed
+from ..core.thresholds.reference import Reference
+from ..core.types.findings import Finding
+from ..core.types.sizes import format_size
+from ..core.types.words import counted, listed
 from ..model.assessment import Assessment
 from ..model.comparison import Comparison
 from ..model.config import Config
+from ..model.config.judging import CLAIM_MOUNT, History
 from ..model.errors import InputError
-from ..model.judging import CLAIM_MOUNT, History
 from ..model.record import Record
 from ..model.verdict import LOW_COVERAGE, settle
 from .acceptance import accept
-from .assumptions import SETTINGS_ASSUMED, assumption_findings
-from .baselines import Choice, Precedent
-from .compare import compare, latest_alike
-from .coverage import SAMPLE_ONLY, coverage_findings, last_swept, stale_findings, stale_nodes
-from .history import Archive, clusters_in
-from .past import Past, pasts_of
-from .rating import rate_group
-from .recurring import FIX as RECURRING_FIX
-from .reference import make_reference
-from .regressions import Rules, judge_losses
-from .sensitivity import BASELINE_LOST, TOO_NOISY
-from .standards import adopt, standards_of
-from .store import Store, StoreError
-from .tuning import advise
+from .compare.sides import compare, latest_alike
+from .history.baselines import Choice, Precedent
+from .history.coverage import SAMPLE_ONLY, coverage_findings, last_swept, stale_findings, stale_nodes
+from .history.recurring import FIX as RECURRING_FIX
+from .history.reference import make_reference
+from .history.regressions import Rules, judge_losses
+from .history.runs import Archive, clusters_in
+from .history.sensitivity import BASELINE_LOST, TOO_NOISY
+from .history.store import Store, StoreError
+from .history.summary import Past, pasts_of
+from .rating.assumptions import SETTINGS_ASSUMED, assumption_findings
+from .rating.judge import rate_group
+from .rating.standards import adopt, standards_of
+from .tuning.advice import advise
 
 # The findings that only analysis makes, and so replaces when it is run again.
 _OF_ONE_RUN = (

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 
-from ..core.cells import UNKNOWN
-from ..core.series import Series
-from ..core.sizes import format_size
-from ..core.words import counted
+from ..core.sweep.series import Series
+from ..core.types.cells import UNKNOWN
+from ..core.types.sizes import format_size
+from ..core.types.words import counted
 
 
 def figure(value: float) -> str:

@@ -6,22 +6,22 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+from ..kube.api import CONCURRENCY, Api, ApiError
+from ..kube.kinds import ACCESS_REVIEW, POD, TRAIN_JOB, Kind, Object, kind_of
+from ..kube.nodes import group_nodes, select_nodes
 from ..model.config import Config
 from ..model.errors import CannotComplete, InputError
 from ..model.plan import Plan
-from .api import CONCURRENCY, Api, ApiError
-from .kinds import ACCESS_REVIEW, POD, TRAIN_JOB, Kind, Object, kind_of
-from .launchers import LAUNCHERS
-from .lifetime import deadline_job
-from .naming import launch_name
-from .nodes import group_nodes, select_nodes
-from .placement import hardware_of
+from .manifests.launchers import LAUNCHERS
+from .manifests.naming import launch_name
+from .manifests.placement import hardware_of
+from .manifests.queues import QUEUE_LABEL, WORKLOADS, group_kind, is_held, kueue_labels, outside_its_group, unsuspended
+from .manifests.render import example_launch, sweep_objects
+from .manifests.template import preflight_template, worker_template
+from .monitor.failures import refusal
+from .monitor.lifetime import deadline_job
 from .probing import is_gated, on_node, preflight_pod
-from .queues import QUEUE_LABEL, WORKLOADS, group_kind, is_held, kueue_labels, outside_its_group, unsuspended
-from .render import example_launch, sweep_objects
 from .rights import Right, required_rights
-from .template import preflight_template, worker_template
-from .troubles import refusal
 
 
 def check_cluster(api: Api, plan: Plan, sweeping: bool) -> None:
@@ -90,7 +90,7 @@ def _trial_objects(api: Api, plan: Plan, sweeping: bool, whole: bool) -> Iterato
     if whole:
         yield deadline_job(launch, 1)
         # A TrainJob's webhook wants its runtime to exist.
-        yield from (obj for obj in sweep_objects(launch, plan.orders(min_nodes=1)) if kind_of(obj) != TRAIN_JOB)
+        yield from (obj for obj in sweep_objects(launch, plan.job_spec(min_nodes=1)) if kind_of(obj) != TRAIN_JOB)
 
 
 def _dry_runs(api: Api, objects: Sequence[Object], config: Config) -> Iterator[ApiError]:

@@ -5,27 +5,27 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
-from ..core.findings import Finding
-from ..core.software import Software
-from ..core.updates import Update
+from ..core.protocol.updates import Update
+from ..core.types.findings import Finding
+from ..core.types.software import Software
+from ..kube.api import Api, ApiError, connect
+from ..kube.kinds import CREATED, SECRET
+from ..kube.nodes import INSTANCE_TYPE_LABEL, Node, group_nodes, missing, out_of_reach, select_nodes, tolerations
 from ..model.config import Config
 from ..model.plan import Plan
 from ..model.record import Record
 from ..model.recorder import Recorder, new_record
 from ..preflight.judge import judge_nodes
-from .api import Api, ApiError, connect
 from .checking import check_cluster
-from .gangs import describe_site, sweep_group
-from .kinds import CREATED, SECRET
-from .naming import RUN_LABEL, launch_name, run_label
-from .nodes import INSTANCE_TYPE_LABEL, Node, group_nodes, missing, out_of_reach, select_nodes, tolerations
+from .groups import describe_site, sweep_group
+from .manifests.naming import RUN_LABEL, launch_name, run_label
+from .manifests.spec import Launch
+from .manifests.template import image
+from .monitor.failures import is_trouble, refusal
+from .monitor.removal import remove
+from .monitor.turns import turn
 from .probing import Probed, probe
-from .removal import remove
 from .rights import created_kinds
-from .spec import Launch
-from .template import image
-from .troubles import is_trouble, refusal
-from .turns import turn
 
 _NO_NODES = Finding(
     code="no-nodes",
@@ -118,7 +118,7 @@ def _preflight(api: Api, plan: Plan, recorder: Recorder) -> None:
     record.selected_nodes += unknown
     recorder.apply(Update(findings=[missing(name) for name in unknown] if nodes or unknown else [_NO_NODES]))
     reachable = [node.name for node in nodes if not out_of_reach(node, config)]
-    probed = probe(api, launch, plan.orders(min_nodes=1), reachable, recorder.apply) if reachable else Probed()
+    probed = probe(api, launch, plan.job_spec(min_nodes=1), reachable, recorder.apply) if reachable else Probed()
     recorder.apply(Update(findings=probed.findings, evidence=probed.evidence))
     for group, members in zip(record.groups(), groups, strict=True):
         recorder.apply(_judged(members, probed, plan), group)

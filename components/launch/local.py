@@ -16,18 +16,18 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 
-from ..core.findings import Finding
-from ..core.frames import FrameReader
-from ..core.updates import Update
+from ..core.protocol.frames import FrameReader
+from ..core.protocol.identity import node_name
+from ..core.protocol.updates import Update
+from ..core.types.findings import Finding
 from ..model.config import Config
-from ..model.credentials import carried, references, split_secrets
+from ..model.config.credentials import carried, references, split_secrets
 from ..model.errors import CannotComplete, InputError
 from ..model.plan import AGENT_SECTIONS, Plan
 from ..model.recorder import Recorder
-from ..node.identity import node_name
 from ..node.probes.gather import gather_facts
 from ..preflight.judge import judge_nodes
-from .bundle import node_zip, pack_orders
+from .manifests.bundle import node_zip, pack_job_spec
 from .shared_secret import secret_variables
 
 
@@ -115,10 +115,10 @@ def _start(plan: Plan, hosts: Hosts, folder: Path) -> subprocess.Popen[str]:
     (folder / "node.zip").write_bytes(node_zip())
     fewest = plan.config.nodes.min if 1 < plan.config.nodes.min <= hosts.count else hosts.count
     public, values = split_secrets(plan.config)
-    orders = dataclasses.replace(plan.orders(min_nodes=fewest), fingerprint=_fingerprint(public))
-    (folder / "orders").write_bytes(pack_orders(orders))
+    job_spec = dataclasses.replace(plan.job_spec(min_nodes=fewest), fingerprint=_fingerprint(public))
+    (folder / "job-spec").write_bytes(pack_job_spec(job_spec))
     command = [
-        sys.executable, str(folder / "node.zip"), "agent", "--orders", str(folder / "orders"),
+        sys.executable, str(folder / "node.zip"), "agent", "--job-spec", str(folder / "job-spec"),
         "--nnodes", str(hosts.count), "--node-rank", str(hosts.rank),
         f"--master-addr={hosts.master_addr}", "--master-port", str(hosts.master_port), "--until-stdin-closes",
     ]  # fmt: skip

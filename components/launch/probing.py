@@ -6,26 +6,26 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-from ..core.facts import NodeFacts
-from ..core.findings import Evidence, Finding
-from ..core.frames import FrameReader
-from ..core.orders import Orders
-from ..core.updates import Progress, Update
-from ..model.credentials import split_secrets
-from .api import CONCURRENCY, Api, ApiError
-from .evidence import scene_evidence
-from .kinds import POD, Object
-from .lifetime import Lifetime, lifetime
-from .nodes import select_nodes
-from .patching import patched
-from .placement import named
-from .queues import is_held, kueue_labels
-from .render import code_map, launch_secret
-from .scene import Pod, Scene
-from .spec import Launch
-from .template import preflight_template
-from .troubles import refusal, trouble
-from .watching import Streams
+from ..core.hardware.facts import NodeFacts
+from ..core.protocol.frames import FrameReader
+from ..core.protocol.job_spec import JobSpec
+from ..core.protocol.updates import Progress, Update
+from ..core.types.findings import Evidence, Finding
+from ..kube.api import CONCURRENCY, Api, ApiError
+from ..kube.kinds import POD, Object
+from ..kube.nodes import select_nodes
+from ..kube.watching import Streams
+from ..model.config.credentials import split_secrets
+from .manifests.patching import patched
+from .manifests.placement import named
+from .manifests.queues import is_held, kueue_labels
+from .manifests.render import code_map, launch_secret
+from .manifests.spec import Launch
+from .manifests.template import preflight_template
+from .monitor.evidence import scene_evidence
+from .monitor.failures import refusal, trouble
+from .monitor.lifetime import Lifetime, lifetime
+from .monitor.pod_state import Pod, PodState
 
 _QUOTA_PATIENCE_S = 10  # for a quota to notice that pods have finished
 _NO_HOST_MOUNTS = Finding(
@@ -95,7 +95,7 @@ def _admits(api: Api, launch: Launch, privileged: bool) -> bool:
     return True
 
 
-def probe(api: Api, launch: Launch, orders: Orders, nodes: Sequence[str], tell: Callable[[Update], None]) -> Probed:
+def probe(api: Api, launch: Launch, job_spec: JobSpec, nodes: Sequence[str], tell: Callable[[Update], None]) -> Probed:
     (host_mounts, privileged), waits = host_access(api, launch), launch.settings.waits
     probed = Probed(findings=[] if host_mounts else [_NO_HOST_MOUNTS])
     template = preflight_template(launch, host_mounts, privileged)
@@ -107,7 +107,7 @@ def probe(api: Api, launch: Launch, orders: Orders, nodes: Sequence[str], tell: 
     }
     limit_s = waits.start_s + 2 * waits.preflight_s + (waits.queue_s if gated else 0)
     with lifetime(api, launch, limit_s, probed.findings.append) as life:
-        life.create(code_map(launch, orders, {}))
+        life.create(code_map(launch, job_spec, {}))
         if any(key.startswith("kubernetes.") for key in split_secrets(launch.config)[1]):
             life.create(launch_secret(launch))
         _Visit(api, launch, life, probed).run(pods, tell)
@@ -117,7 +117,7 @@ def probe(api: Api, launch: Launch, orders: Orders, nodes: Sequence[str], tell: 
 class _Visit:
     def __init__(self, api: Api, launch: Launch, life: Lifetime, probed: Probed) -> None:
         self._api, self._launch, self._life, self._probed = api, launch, life, probed
-        self._scene, self._streams = Scene(launch), Streams(api)
+        self._scene, self._streams = PodState(launch), Streams(api)
         self._creators, self._readers = ThreadPoolExecutor(CONCURRENCY), ThreadPoolExecutor(CONCURRENCY)
         self._settled: set[str] = set()  # nodes whose pod needs no more watching
         self._busy_at = time.monotonic()  # when a pod of ours last counted against a quota

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from ..kube.kinds import CONFIG_MAP, CREATED, EVENT, JOB, NODE, POD, PRIORITY_CLASS, SECRET, Kind
 from ..model.config import Config
-from .kinds import CONFIG_MAP, CREATED, EVENT, JOB, NODE, POD, PRIORITY_CLASS, SECRET, Kind
-from .launchers import LAUNCHERS
-from .queues import WORKLOADS, group_kind
+from .manifests.launchers import LAUNCHERS
+from .manifests.queues import WORKLOADS, group_kind
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from ..node.membership import OPTIONAL_SECRET_VARIABLE, SECRET_VARIABLE
+from ..core.protocol.membership import OPTIONAL_SECRET_VARIABLE, SECRET_VARIABLE
 
 _FILE = "~/.config/nccl-sweep/secret"  # not under XDG_CONFIG_HOME, which sites point to a local disk
 _NETWORK_FILE_SYSTEMS = {

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from ..core.findings import Finding
-from ..core.log_scanner import quote
+from ..core.nccl_log.scanner import quote
+from ..core.types.findings import Finding
 from ..readers.manifest import Field
 from . import devices, lifetime, ranks, settings, validity
 from .jobs import Job, find_jobs

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
 
-from ..core.software import communication_settings
+from ..core.types.software import communication_settings
 from ..readers.manifest import Field, whole_number
 from .shell import Command, commands_of
 from .starters import Starter, find_mpirun, find_torchrun

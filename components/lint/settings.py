@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from ..core.selection import parse_selection
-from ..core.software import communication_settings
+from ..core.hardware.selection import parse_selection
+from ..core.types.software import communication_settings
 from ..preflight.variables import judge_variables
 from .jobs import Job
 from .roles import SEARCH_PATHS, Role, Setting

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from ..core.series import Series
+from ..core.sweep.series import Series
 
 Rating = Literal["good", "slow", "unknown"]
 

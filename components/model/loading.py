@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from ..core.credentials import hide_in_text, is_secret
+from ..core.types.credentials import hide_in_text, is_secret
 from .config import Config
 from .errors import InputError
 from .files import read_bytes

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from ..core.orders import Orders
-from ..core.reference import Reference
-from ..preflight.policy import Policy
+from ..core.protocol.job_spec import JobSpec
+from ..core.thresholds.reference import Reference
+from ..core.types.policy import Policy
 from .config import Config
-from .credentials import split_secrets
-from .expect import to_policy
+from .config.credentials import split_secrets
+from .config.expect import to_policy
 from .files import write_text
 
 # The sections that node 0's phases read for themselves.
@@ -41,10 +41,10 @@ class Plan(BaseModel):
         config = self.config
         return to_policy(config.fabric, config.machine, config.expect, config.checks)
 
-    def orders(self, min_nodes: int, node_labels: dict[str, dict[str, str]] | None = None) -> Orders:
+    def job_spec(self, min_nodes: int, node_labels: dict[str, dict[str, str]] | None = None) -> JobSpec:
         """With references in place of secrets, whose values reach the agents apart."""
         config, _ = split_secrets(self.config)
-        return Orders(
+        return JobSpec(
             run_id=self.run_id,
             fabric=config.fabric,
             grid=config.sweep.grid(),

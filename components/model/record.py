@@ -10,11 +10,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
 
-from ..core.cells import Backend, CellKey, Engine, Measurement, Section, cell_key
-from ..core.facts import NodeFacts
-from ..core.findings import Evidence, Finding
-from ..core.software import Software
-from ..core.workloads import CommandResult, TrainingResult
+from ..core.hardware.facts import NodeFacts
+from ..core.types.cells import Backend, CellKey, Engine, Measurement, Section, cell_key
+from ..core.types.findings import Evidence, Finding
+from ..core.types.software import Software
+from ..core.types.workloads import CommandResult, TrainingResult
 from .advice import NodeAcceptance, TuningAdvice
 from .assessment import Assessment
 from .errors import InputError

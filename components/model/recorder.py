@@ -7,12 +7,12 @@ from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 
-from ..core.codec import encode
-from ..core.fabric_detection import AUTO, detect_fabric
-from ..core.findings import Finding
-from ..core.software import Software, communication_settings
-from ..core.updates import Progress, Update
-from .expect import Expect, to_policy
+from ..core.hardware.fabric_detection import AUTO, detect_fabric
+from ..core.protocol.updates import Progress, Update
+from ..core.types.codec import encode
+from ..core.types.findings import Finding
+from ..core.types.software import Software, communication_settings
+from .config.expect import Expect, to_policy
 from .plan import Plan
 from .record import Record, Site, write_record
 from .verdict import settle

@@ -12,18 +12,18 @@ import sys
 import tempfile
 from pathlib import Path
 
-from ..core.codec import decode
-from ..core.credentials import resolved
-from ..core.findings import Finding
-from ..core.frames import to_frames
-from ..core.orders import Orders
-from ..core.updates import Update
-from .agent import serve
+from ..core.protocol.frames import to_frames
+from ..core.protocol.identity import node_name
+from ..core.protocol.job_spec import JobSpec
+from ..core.protocol.membership import Keys, take_keys
+from ..core.protocol.updates import Update
+from ..core.types.codec import decode
+from ..core.types.credentials import resolved
+from ..core.types.findings import Finding
+from .agent.host import Host
+from .agent.server import serve
 from .cancelling import cancel
-from .host import Host
-from .identity import node_name
-from .membership import Keys, take_keys
-from .roster import Roster
+from .coordinator.members import Members
 
 
 def main() -> None:
@@ -35,11 +35,11 @@ def main() -> None:
         gc.freeze()
         gc.enable()
         serve_calls(arguments.channel)
-    orders = decode(Orders, resolved(json.loads(gzip.decompress(arguments.orders.read_bytes())), os.environ))
+    job_spec = decode(JobSpec, resolved(json.loads(gzip.decompress(arguments.job_spec.read_bytes())), os.environ))
     if arguments.role == "probe":
-        _probe(orders, arguments.root)
+        _probe(job_spec, arguments.root)
     else:
-        sys.exit(asyncio.run(_agent(orders, arguments)))
+        sys.exit(asyncio.run(_agent(job_spec, arguments)))
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -48,7 +48,7 @@ def _parser() -> argparse.ArgumentParser:
     roles.add_parser("rank").add_argument("--channel", type=int, required=True)
     probe, agent = roles.add_parser("probe"), roles.add_parser("agent")
     for role in (probe, agent):
-        role.add_argument("--orders", type=Path, required=True)
+        role.add_argument("--job-spec", type=Path, required=True)
     probe.add_argument("--root", type=Path, default=Path("/"))
     agent.add_argument("--nnodes", type=int, required=True)
     place = agent.add_mutually_exclusive_group(required=True)
@@ -61,22 +61,22 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _probe(orders: Orders, root: Path) -> None:
+def _probe(job_spec: JobSpec, root: Path) -> None:
     from .probes.gather import gather_facts
 
-    facts = gather_facts(node_name(), root, {**os.environ, **orders.env}, in_sweep=False)
+    facts = gather_facts(node_name(), root, {**os.environ, **job_spec.env}, in_sweep=False)
     print(*to_frames(0, [Update(facts=[facts], complete=True)]), sep="\n", flush=True)
 
 
-async def _agent(orders: Orders, arguments: argparse.Namespace) -> int:
+async def _agent(job_spec: JobSpec, arguments: argparse.Namespace) -> int:
     # Node 0 holds a connection to every agent, and NCCL one to every peer.
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     interrupted = _interruption(arguments.until_stdin_closes)
-    keys, index = take_keys(orders.fingerprint), arguments.node_rank
+    keys, index = take_keys(job_spec.fingerprint), arguments.node_rank
     if index is None:
         index = int(os.environ[arguments.node_rank_from].rpartition("-")[2])  # a number, or a pod's name
     with tempfile.TemporaryDirectory(prefix="nccl-sweep-", ignore_cleanup_errors=True) as folder:
-        host = Host(name=node_name(), index=index, orders=orders, folder=Path(folder))
+        host = Host(name=node_name(), index=index, job_spec=job_spec, folder=Path(folder))
         if index == 0:
             status = await _lead(host, keys, arguments.nnodes, arguments.master_port, interrupted)
         else:
@@ -93,7 +93,7 @@ async def _agent(orders: Orders, arguments: argparse.Namespace) -> int:
 
 
 async def _lead(host: Host, keys: Keys, node_count: int, port: int, interrupted: asyncio.Event) -> int:
-    roster = Roster(node_count, keys)
+    roster = Members(node_count, keys)
     try:
         port = await roster.listen(port)
     except OSError as error:
@@ -106,7 +106,7 @@ async def _lead(host: Host, keys: Keys, node_count: int, port: int, interrupted:
     await asyncio.sleep(0.01)  # so that the ranks import torch while the phases are being imported
     from .program import conduct
 
-    await conduct(host.orders, roster, interrupted)
+    await conduct(host.job_spec, roster, interrupted)
     await cancel(serving)
     return 0
 

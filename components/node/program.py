@@ -6,28 +6,28 @@ import sys
 import traceback
 from collections.abc import Awaitable, Callable
 
-from ..core.findings import Finding
-from ..core.orders import Orders
-from ..core.updates import Progress, Update
-from ..core.words import counted, listed
+from ..core.protocol.job_spec import JobSpec
+from ..core.protocol.membership import SECRET_VARIABLE
+from ..core.protocol.updates import Progress, Update
+from ..core.types.findings import Finding
+from ..core.types.words import counted, listed
 from .cancelling import cancel
-from .gang import Gang
-from .held_failures import HOLD_S, HeldFailures
-from .membership import SECRET_VARIABLE
-from .memory import OutOfMemory
-from .phases import admission, locate, logs, muster, nccl_tests, recheck, shapes, soak, sweep, tuning, workloads
-from .publisher import Publisher
-from .roster import NodeLost, Roster
+from .coordinator.held_failures import HOLD_S, HeldFailures
+from .coordinator.members import Members, NodeLost
+from .coordinator.memory import OutOfMemory
+from .coordinator.publisher import Publisher
+from .coordinator.workers import Workers
+from .phases import fixed_tests, health_check, locate, logs, nccl_tests, recheck, setup, soak, sweep, tuning, workloads
 
-Phase = Callable[[Gang], Awaitable[None]]
+Phase = Callable[[Workers], Awaitable[None]]
 
 _PHASES: dict[str, tuple[Phase, ...]] = {
     "torch": (
-        muster.muster,
-        admission.admit,
+        setup.muster,
+        health_check.admit,
         sweep.sweep,
-        shapes.measure_shapes,
-        recheck.confirm_losses,
+        fixed_tests.measure_shapes,
+        recheck.confirm_slowdowns,
         locate.locate,
         soak.soak,
         tuning.tune,
@@ -35,11 +35,11 @@ _PHASES: dict[str, tuple[Phase, ...]] = {
         workloads.run_command,
     ),
     "nccl-tests": (
-        muster.muster,
-        admission.admit,
+        setup.muster,
+        health_check.admit,
         nccl_tests.sweep,
-        shapes.measure_shapes,
-        recheck.confirm_losses,
+        fixed_tests.measure_shapes,
+        recheck.confirm_slowdowns,
         locate.locate,
         soak.soak,
         tuning.tune,
@@ -47,18 +47,18 @@ _PHASES: dict[str, tuple[Phase, ...]] = {
     ),
 }
 # These run however the rest ended, since that is when they matter most.
-_CLOSING: tuple[Phase, ...] = (admission.judge_counters, logs.read_logs)
+_CLOSING: tuple[Phase, ...] = (health_check.judge_counters, logs.read_logs)
 _CLOSING_S = 120.0
 _CLOSING_INTERRUPTED_S = 5.0  # inside a pod's grace period
 
 
-async def conduct(orders: Orders, roster: Roster, interrupted: asyncio.Event) -> None:
+async def conduct(job_spec: JobSpec, roster: Members, interrupted: asyncio.Event) -> None:
     # A call to the gang holds objects for every rank, which by default the collector would scan again and again.
     gc.set_threshold(100_000)
     publisher = Publisher()
     publisher.send(Update(progress=Progress(phase="gathering nodes")))
     held = HeldFailures(publisher.send)
-    gang = Gang(orders, [], held.send)
+    gang = Workers(job_spec, [], held.send)
     work, interruption = asyncio.create_task(_work(gang, roster)), asyncio.create_task(interrupted.wait())
     await asyncio.wait([work, interruption], return_when=asyncio.FIRST_COMPLETED)
     finished = work.done()
@@ -70,7 +70,7 @@ async def conduct(orders: Orders, roster: Roster, interrupted: asyncio.Event) ->
     stopped = [node.name for node in gang.nodes if node.stopped]
     held.release(interrupted=not finished or bool(stopped))
     # On Kubernetes, the sweep step finds out why a pod was stopped, and the exit status comes from the record.
-    plain_hosts = orders.sections["launcher"] == "local"
+    plain_hosts = job_spec.sections["launcher"] == "local"
     was_interrupted = not finished or (plain_hosts and bool(stopped))
     if was_interrupted:
         cause = f": a signal ended it on {listed(stopped)}" if finished else ""
@@ -90,19 +90,19 @@ async def conduct(orders: Orders, roster: Roster, interrupted: asyncio.Event) ->
         )
 
 
-async def _work(gang: Gang, roster: Roster) -> None:
-    orders = gang.orders
-    gang.everyone = await roster.gather(orders.min_nodes, orders.join_timeout_s, orders.straggler_wait_s)
+async def _work(gang: Workers, roster: Members) -> None:
+    job_spec = gang.job_spec
+    gang.everyone = await roster.gather(job_spec.min_nodes, job_spec.join_timeout_s, job_spec.straggler_wait_s)
     gang.nodes = list(gang.everyone)
     for node in gang.nodes:
-        node.labels = orders.node_labels.get(node.name, {})
+        node.labels = job_spec.node_labels.get(node.name, {})
     if unproven := [node.name for node in gang.nodes if not node.has_secret]:
         remedy = f"to keep others out, set {SECRET_VARIABLE} to the same value on every host"
         print(f"nccl-sweep: {listed(unproven)} joined with no secret; {remedy}", file=sys.stderr)
     if not _enough_came(gang, roster):
         return
-    deadline = asyncio.get_running_loop().time() + orders.deadline_s
-    for phase in _PHASES[orders.grid.engine]:
+    deadline = asyncio.get_running_loop().time() + job_spec.deadline_s
+    for phase in _PHASES[job_spec.grid.engine]:
         if not gang.nodes:
             gang.complete = False
             return
@@ -110,23 +110,25 @@ async def _work(gang: Gang, roster: Roster) -> None:
             return
 
 
-def _enough_came(gang: Gang, roster: Roster) -> bool:
-    orders, came, started = gang.orders, len(gang.nodes), roster.node_count
+def _enough_came(gang: Workers, roster: Members) -> bool:
+    job_spec, came, started = gang.job_spec, len(gang.nodes), roster.node_count
     absent = sorted(set(range(started)) - {node.index for node in gang.nodes})
     missing = f"Node ranks missing: {', '.join(map(str, absent[:20]))}."
     fix = "Check that they started, and can reach node 0's address and port."
     if roster.strangers:
         fix += f" Node 0 refused {counted(roster.strangers, 'connection')} with another configuration or secret."
-    if came < orders.min_nodes:
-        message = f"Only {came} of the {orders.min_nodes} nodes needed reached node 0 in {orders.join_timeout_s:g} s."
+    if came < job_spec.min_nodes:
+        message = (
+            f"Only {came} of the {job_spec.min_nodes} nodes needed reached node 0 in {job_spec.join_timeout_s:g} s."
+        )
         _cut_short(gang, "nodes-missing", f"{message} {missing}", fix)
-    elif absent and orders.sections["launcher"] == "local":  # on Kubernetes, a pod that finds no free node is usual
+    elif absent and job_spec.sections["launcher"] == "local":  # on Kubernetes, a pod that finds no free node is usual
         message = f"The sweep went ahead with {came} of {started} hosts. {missing}"
         gang.publish(Update(findings=[Finding(code="nodes-missing", status="warn", message=message, fix=fix)]))
-    return came >= orders.min_nodes
+    return came >= job_spec.min_nodes
 
 
-async def _guarded(gang: Gang, phase: Phase, limit_s: float) -> bool:
+async def _guarded(gang: Workers, phase: Phase, limit_s: float) -> bool:
     """Whether the gang can go on. Whatever stops a phase, the results so far are kept."""
     try:
         await asyncio.wait_for(phase(gang), limit_s)
@@ -147,12 +149,12 @@ async def _guarded(gang: Gang, phase: Phase, limit_s: float) -> bool:
     return False
 
 
-def _cut_short(gang: Gang, code: str, message: str, fix: str) -> None:
+def _cut_short(gang: Workers, code: str, message: str, fix: str) -> None:
     gang.complete = False
     gang.publish(Update(findings=[Finding(code=code, status="warn", message=message, fix=fix)]))
 
 
-def _name_the_lost(gang: Gang) -> None:
+def _name_the_lost(gang: Workers) -> None:
     """A warning: from here, a preempted pod and a dead machine look alike."""
     message = "Its agent stopped answering during the run. What was measured until then is kept."
     fix = "Find out whether the node went down, or its pod or job was ended."

@@ -2,8 +2,8 @@
 
 import re
 
-from ..core.blame import CODES
-from ..core.intermittent import INTERMITTENT, nodes_named
+from ..core.locate.blame import CODES
+from ..core.locate.intermittent import INTERMITTENT, nodes_named
 from ..model.record import Record
 
 

@@ -1,7 +1,7 @@
 """The label on blamed nodes, for the site's own remediation to act on."""
 
-from ..launch.api import connect
-from ..launch.kinds import NODE, Object
+from ..kube.api import connect
+from ..kube.kinds import NODE, Object
 from ..model.config import Config
 from ..model.errors import CannotComplete
 from ..model.record import Record

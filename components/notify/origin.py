@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..core.credentials import REFERENCE, is_secret
-from ..core.software import communication_settings
+from ..core.types.credentials import REFERENCE, is_secret
+from ..core.types.software import communication_settings
 from ..model.config import Config
-from ..model.credentials import Place, hidden, split_secrets
+from ..model.config.credentials import Place, hidden, split_secrets
 from ..model.loading import parse_override, preset_names
 
 _MAX_NAME_CHARACTERS = 150

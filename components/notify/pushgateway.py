@@ -6,7 +6,7 @@ import os
 from prometheus_client import generate_latest
 
 from ..model.record import Record
-from ..report.metrics import metrics_registry
+from ..report.export.metrics import metrics_registry
 from .delivery import deliver
 
 _LAST_COMPLETED = "nccl_sweep_last_completed_timestamp_seconds"

@@ -5,7 +5,7 @@ import json
 import os
 from urllib.parse import quote
 
-from ..model.notify import Notify
+from ..model.config.notify import Notify
 from ..model.record import Record
 from ..report.folding import Folded, fold_findings
 from ..report.headline import headline_text

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from ..core.facts import NodeFacts
-from ..core.findings import Finding
-from ..core.selection import nccl_integer
-from .catalog import found, or_pass
+from ..core.hardware.facts import NodeFacts
+from ..core.hardware.selection import nccl_integer
+from ..core.types.catalog import found, or_pass
+from ..core.types.findings import Finding
 from .subject import Subject
 
 _TCPXO_INTERFACES = ",".join(f"eth{number}" for number in range(1, 9))

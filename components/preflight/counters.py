@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..core.counters import GPU_LIMITS, PORT_LIMITS, Limit, Snapshot, growth, saturated
-from ..core.facts import NodeFacts
-from ..core.findings import Finding, FindingStatus
-from .catalog import found, or_pass
-from .policy import Policy
+from ..core.hardware.counters import GPU_LIMITS, PORT_LIMITS, Limit, Snapshot, growth, saturated
+from ..core.hardware.facts import NodeFacts
+from ..core.types.catalog import found, or_pass
+from ..core.types.findings import Finding, FindingStatus
+from ..core.types.policy import Policy
 from .subject import Subject, subjects
 
 

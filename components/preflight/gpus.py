@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from ..core.counters import HARDWARE_SLOWDOWN
-from ..core.facts import Gpu
-from ..core.findings import Finding, FindingStatus
-from .catalog import CHECKS, found, or_pass
+from ..core.hardware.counters import HARDWARE_SLOWDOWN
+from ..core.hardware.facts import Gpu
+from ..core.types.catalog import CHECKS, found, or_pass
+from ..core.types.findings import Finding, FindingStatus
 from .subject import CONFIGURED, Subject
 
 Alarm = tuple[FindingStatus, str] | None

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from ..core.facts import Host
-from ..core.findings import Finding
-from ..core.sizes import format_size
-from ..core.software import release
-from .catalog import found
+from ..core.hardware.facts import Host
+from ..core.types.catalog import found
+from ..core.types.findings import Finding
+from ..core.types.sizes import format_size
+from ..core.types.software import release
 from .subject import Subject
 
 _MEMLOCK_FAILS_BYTES = 64 << 20  # the usual defaults, which NCCL's first buffers exceed

@@ -4,16 +4,16 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
-from ..core.facts import NodeFacts
-from ..core.findings import Finding
-from .catalog import GROUPS
+from ..core.hardware.facts import NodeFacts
+from ..core.types.catalog import GROUPS
+from ..core.types.findings import Finding
+from ..core.types.policy import Policy
 from .clouds import check_efa, check_tcpxo
 from .gpus import check_gpus
 from .host import check_host
 from .kernel_log import check_kernel_log
 from .pcie import check_pcie
 from .peers import check_peers
-from .policy import Policy
 from .rdma import check_rdma
 from .settings import check_settings
 from .subject import Subject, subjects

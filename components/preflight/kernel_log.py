@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from ..core.facts import KernelEvent
-from ..core.findings import Finding
-from .catalog import CHECKS, found
+from ..core.hardware.facts import KernelEvent
+from ..core.types.catalog import CHECKS, found
+from ..core.types.findings import Finding
 from .subject import Subject
 
 # By the immediate action in NVIDIA's Xid catalogue of October 2025.

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..core.fabric_detection import held_elsewhere
-from ..core.facts import PciDevice, PciLink, Port
-from ..core.findings import Finding, FindingStatus
-from .catalog import found, or_pass
+from ..core.hardware.fabric_detection import held_elsewhere
+from ..core.hardware.facts import PciDevice, PciLink, Port
+from ..core.types.catalog import found, or_pass
+from ..core.types.findings import Finding, FindingStatus
 from .subject import Subject
 
 

@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
-from ..core.fabric_detection import held_elsewhere
-from ..core.findings import Finding
-from .catalog import found
+from ..core.hardware.fabric_detection import held_elsewhere
+from ..core.types.catalog import found
+from ..core.types.findings import Finding
 from .subject import Subject, majority
 
 Trait = Callable[[Subject], str | None]

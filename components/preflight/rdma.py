@@ -5,12 +5,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..core.fabric import RDMA_FABRICS, adapter_model, doubtful_ports
-from ..core.fabric_detection import held_elsewhere
-from ..core.facts import Port
-from ..core.findings import Finding
-from ..core.selection import nccl_integer
-from .catalog import found, or_pass
+from ..core.hardware.fabric_detection import held_elsewhere
+from ..core.hardware.facts import Port
+from ..core.hardware.ports import RDMA_FABRICS, adapter_model, doubtful_ports
+from ..core.hardware.selection import nccl_integer
+from ..core.types.catalog import found, or_pass
+from ..core.types.findings import Finding
 from .counters import saturation
 from .subject import Subject
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..core.fabric_detection import held_elsewhere
-from ..core.facts import NodeFacts
-from ..core.findings import Finding
-from ..core.selection import parse_selection
-from ..core.software import communication_settings
-from .catalog import found
+from ..core.hardware.fabric_detection import held_elsewhere
+from ..core.hardware.facts import NodeFacts
+from ..core.hardware.selection import parse_selection
+from ..core.types.catalog import found
+from ..core.types.findings import Finding
+from ..core.types.software import communication_settings
 from .subject import Subject
 from .variables import judge_variables
 

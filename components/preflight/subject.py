@@ -5,11 +5,11 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from ..core.codec import encode
-from ..core.fabric import RDMA_FABRICS, fabric_ports
-from ..core.fabric_detection import AUTO, cabled, detect_fabric, fitted_fabric, held_elsewhere
-from ..core.facts import NodeFacts, Port
-from .policy import Expected, Policy, find_machine
+from ..core.hardware.fabric_detection import AUTO, cabled, detect_fabric, fitted_fabric, held_elsewhere
+from ..core.hardware.facts import NodeFacts, Port
+from ..core.hardware.ports import RDMA_FABRICS, fabric_ports
+from ..core.types.codec import encode
+from ..core.types.policy import Expected, Policy, find_machine
 
 T = TypeVar("T", bound=Hashable)
 CONFIGURED = "from `expect`"

@@ -6,9 +6,9 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
-from ..core.findings import Finding, FindingStatus
-from ..core.selection import MAX_ENTRIES, nccl_integer, parse_selection
-from .catalog import found
+from ..core.hardware.selection import MAX_ENTRIES, nccl_integer, parse_selection
+from ..core.types.catalog import found
+from ..core.types.findings import Finding, FindingStatus
 from .names import NCCL_NAMES, OTHER_NAMES
 
 SELECTION_CODES = {"NCCL_IB_HCA": "nccl-ib-hca", "NCCL_SOCKET_IFNAME": "nccl-socket-ifname"}

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 
-from ..core.log_scanner import scan_lines
-from ..core.log_summary import LogSummary
+from ..core.nccl_log.scanner import scan_lines
+from ..core.nccl_log.summary import LogSummary
 from ..model.errors import InputError
 from ..model.files import read_lines
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ..core.nccl_tests_output import Run
-from ..core.nccl_tests_rows import TYPES, Row
+from ..core.nccl_tests.output import Run
+from ..core.nccl_tests.rows import TYPES, Row
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, AliasChoices, BaseModel, Field, ValidationError
 
-from ..core.nccl_tests_options import read_timing_options
-from ..core.nccl_tests_output import PROGRAMS, Device, Run, release_name
-from ..core.nccl_tests_rows import Figures, Layout, Row
-from ..core.software import Software, communication_settings
+from ..core.nccl_tests.options import read_timing_options
+from ..core.nccl_tests.output import PROGRAMS, Device, Run, release_name
+from ..core.nccl_tests.rows import Figures, Layout, Row
+from ..core.types.software import Software, communication_settings
 from ..model.errors import InputError
 from .nccl_tests_record import Circumstances
 

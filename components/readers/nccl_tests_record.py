@@ -5,15 +5,15 @@ import hashlib
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from ..core.cells import Backend, Engine, Measurement
-from ..core.findings import Finding
-from ..core.log_scanner import quote
-from ..core.nccl_tests_cells import WITHOUT_MPI, WITHOUT_MPI_FIX, asked_by, row_measurements
-from ..core.nccl_tests_options import timing_options_text
-from ..core.nccl_tests_output import Device, Run
-from ..core.nccl_tests_rows import Row
-from ..core.sizes import format_size
-from ..core.software import Software
+from ..core.nccl_log.scanner import quote
+from ..core.nccl_tests.cells import WITHOUT_MPI, WITHOUT_MPI_FIX, asked_by, row_measurements
+from ..core.nccl_tests.options import timing_options_text
+from ..core.nccl_tests.output import Device, Run
+from ..core.nccl_tests.rows import Row
+from ..core.types.cells import Backend, Engine, Measurement
+from ..core.types.findings import Finding
+from ..core.types.sizes import format_size
+from ..core.types.software import Software
 from ..model.record import Record
 from ..model.verdict import settle
 from .inference import possible_collectives

@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice, pairwise
 from typing import cast
 
-from ..core.cells import Backend, Engine
-from ..core.diagnosis import diagnose
-from ..core.log_scanner import Scanner
-from ..core.nccl_tests_options import read_timing_options
-from ..core.nccl_tests_output import OutputParser, Run
-from ..core.software import communication_settings
+from ..core.nccl_log.diagnosis import diagnose
+from ..core.nccl_log.scanner import Scanner
+from ..core.nccl_tests.options import read_timing_options
+from ..core.nccl_tests.output import OutputParser, Run
+from ..core.types.cells import Backend, Engine
+from ..core.types.software import communication_settings
 from ..model.errors import InputError
 from .nccl_tests_record import Circumstances
 

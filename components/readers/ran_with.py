@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import get_args
 
-from ..core.collectives import Algorithm, Protocol
-from ..core.nccl_tests_cells import asked_by
-from ..core.nccl_tests_options import TIMING_OPTION, read_timing_options, timing_options_text
-from ..core.software import communication_settings
+from ..core.nccl_tests.cells import asked_by
+from ..core.nccl_tests.options import TIMING_OPTION, read_timing_options, timing_options_text
+from ..core.types.collectives import Algorithm, Protocol
+from ..core.types.software import communication_settings
 from ..model.errors import InputError
 from ..model.record import Record
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pydantic_core
 
-from ..core.nccl_tests_output import PROGRAMS
+from ..core.nccl_tests.output import PROGRAMS
 from ..model.errors import InputError
 from ..model.figures import check_figures
 from ..model.files import read_lines

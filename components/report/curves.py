@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import get_args
 
-from ..core.cells import Measurement, cell_key
-from ..core.collectives import COLLECTIVES, Algorithm, Protocol
-from ..core.ranking import fell_back
-from ..core.series import judgeable
+from ..core.sweep.series import judgeable
+from ..core.tuning.ranking import fell_back
+from ..core.types.cells import Measurement, cell_key
+from ..core.types.collectives import COLLECTIVES, Algorithm, Protocol
 from .document import Point
 from .words import choice_name, collective_name, placement_name
 

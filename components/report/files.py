@@ -5,11 +5,11 @@ from pathlib import Path
 from ..model.files import write_text
 from ..model.record import Record
 from .document import Page
-from .html import page_html
-from .markdown import page_markdown
-from .metrics import metrics_text
-from .run import run_page
-from .spreadsheet import acceptance_csv, measurements_csv
+from .export.metrics import metrics_text
+from .export.spreadsheet import acceptance_csv, measurements_csv
+from .pages.run import run_page
+from .render.html import page_html
+from .render.markdown import page_markdown
 
 
 def write_report(record: Record, folder: Path) -> None:

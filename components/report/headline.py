@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from ..analysis.assumptions import SETTINGS_ASSUMED
-from ..core.cells import Measurement
-from ..core.findings import Finding
-from ..core.sizes import format_size
-from ..core.words import counted
+from ..analysis.rating.assumptions import SETTINGS_ASSUMED
+from ..core.types.cells import Measurement
+from ..core.types.findings import Finding
+from ..core.types.sizes import format_size
+from ..core.types.words import counted
 from ..model.record import Record
 from ..model.verdict import INCONCLUSIVE
 from .curves import leading_curves

@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 
-from ..core.words import counted, listed
+from ..core.types.catalog import CHECKS
+from ..core.types.words import counted, listed
 from ..model.record import Record
-from ..preflight.catalog import CHECKS
 
 # These lead the list, in words. Any other check goes by its code.
 _NAMES = {"gpu-xid": "Xid errors", "pcie-acs": "ACS", "gpu-health": "GPU health"}

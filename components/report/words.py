@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from ..core.collectives import NCCL_NAMES
-from ..core.sizes import format_size
+from ..core.types.collectives import NCCL_NAMES
+from ..core.types.sizes import format_size
 
 MISSING = "–"
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from nccl_sweep.components.core.credentials import hide_in_text
+from nccl_sweep.components.core.types.credentials import hide_in_text
 from nccl_sweep.components.model.errors import CannotComplete, InputError
 
 from . import jobs, judging, kubernetes, records, run, tuning, workflows

@@ -12,7 +12,7 @@ from nccl_sweep.components.model.errors import InputError
 from .options import JsonOption
 
 if TYPE_CHECKING:
-    from nccl_sweep.components.core.findings import Finding
+    from nccl_sweep.components.core.types.findings import Finding
 
 commands = typer.Typer()
 
@@ -25,7 +25,7 @@ def diagnose(
     as_json: JsonOption = False,
 ) -> None:
     """Find the cause of a failure, or of slowness, in any NCCL job's log."""
-    from nccl_sweep.components.core import diagnosis
+    from nccl_sweep.components.core.nccl_log import diagnosis
     from nccl_sweep.components.readers.debug_log import read_debug_logs
 
     summary = read_debug_logs(logs)
@@ -65,7 +65,7 @@ def init(
     namespace: Annotated[str | None, typer.Option(metavar="NS", help="Where the sweep will run.")] = None,
 ) -> None:
     """Write a configuration from a live cluster's nodes, or from a manifest."""
-    from nccl_sweep.components.lint.from_manifest import draft_from_manifest
+    from nccl_sweep.components.init.from_manifest import draft_from_manifest
     from nccl_sweep.components.model.files import write_text
     from nccl_sweep.components.model.loading import parse_config
     from nccl_sweep.components.readers.manifest import read_manifest
@@ -79,7 +79,7 @@ def init(
         for key, value in given.items():
             draft.set("kubernetes", key, to=value)
     else:
-        from nccl_sweep.components.lint.from_cluster import draft_from_cluster
+        from nccl_sweep.components.init.from_cluster import draft_from_cluster
 
         draft = draft_from_cluster(settings)
     if out:
@@ -91,11 +91,11 @@ def init(
 
 def _finish(findings: Sequence["Finding"], as_json: bool, facts: dict[str, Any]) -> None:
     if as_json:
-        from nccl_sweep.components.core.codec import encode
+        from nccl_sweep.components.core.types.codec import encode
 
         print(json.dumps({"findings": findings, **facts}, default=encode, indent=2))
     else:
-        from nccl_sweep.components.report.terminal import print_findings
+        from nccl_sweep.components.report.render.terminal import print_findings
 
         print_findings(findings)
         for finding in filter(lambda finding: finding.evidence, findings):

@@ -14,7 +14,7 @@ from .records import RanWithOption
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
-    from nccl_sweep.components.analysis.history import Archive
+    from nccl_sweep.components.analysis.history.runs import Archive
     from nccl_sweep.components.model.record import Record
     from nccl_sweep.components.readers.ran_with import RanWith
     from nccl_sweep.components.report.document import Page
@@ -86,7 +86,7 @@ def analyze(
     if as_json:
         print(record.model_dump_json())
     else:
-        from nccl_sweep.components.report.terminal import print_summary
+        from nccl_sweep.components.report.render.terminal import print_summary
 
         print_summary(record)
     raise typer.Exit(EXIT_STATUS[record.verdict])
@@ -117,11 +117,11 @@ def compare(
     as_json: JsonOption = False,
 ) -> None:
     """Set clusters or configurations side by side."""
-    from nccl_sweep.components.analysis.compare import compare as side_by_side
-    from nccl_sweep.components.analysis.naming import side_names
+    from nccl_sweep.components.analysis.compare.naming import side_names
+    from nccl_sweep.components.analysis.compare.sides import compare as side_by_side
     from nccl_sweep.components.readers.ran_with import parse_ran_with
     from nccl_sweep.components.readers.runs import load_baselines
-    from nccl_sweep.components.report.comparison import comparison_page
+    from nccl_sweep.components.report.pages.comparison import comparison_page
 
     if names and len(names) != len(runs):
         raise InputError(f"--name: is given {len(names)} times for {len(runs)} runs; give it once for each, in order")
@@ -145,8 +145,8 @@ def history(
     url: _Url, cluster: _Cluster = None, endpoint: _Endpoint = None, out: _Out = None, as_json: JsonOption = False
 ) -> None:
     """Show one cluster over time, and where it changed."""
-    from nccl_sweep.components.analysis.trend import trend_of
-    from nccl_sweep.components.report.history import history_page
+    from nccl_sweep.components.analysis.history.trend import trend_of
+    from nccl_sweep.components.report.pages.history import history_page
 
     trend = trend_of(_archive(url, cluster, endpoint))
     if not trend.runs:
@@ -157,7 +157,7 @@ def history(
 def _show(name: str, result: "BaseModel", page: "Page", out: Path | None, as_json: bool) -> None:
     from nccl_sweep.components.model.files import write_text
     from nccl_sweep.components.report.files import write_page
-    from nccl_sweep.components.report.terminal import print_page
+    from nccl_sweep.components.report.render.terminal import print_page
 
     if out:
         write_text(out / f"{name}.json", result.model_dump_json() + "\n")
@@ -169,8 +169,8 @@ def _show(name: str, result: "BaseModel", page: "Page", out: Path | None, as_jso
 
 
 def _archive(url: str, cluster: str | None, endpoint: str | None, may_be_new: bool = False) -> "Archive":
-    from nccl_sweep.components.analysis.history import Archive, clusters_in
-    from nccl_sweep.components.analysis.store import Store
+    from nccl_sweep.components.analysis.history.runs import Archive, clusters_in
+    from nccl_sweep.components.analysis.history.store import Store
 
     store = Store(url, endpoint)
     if cluster and may_be_new:
@@ -206,7 +206,7 @@ def pin(
     collective: _Collective = None,
 ) -> None:
     """Judge later runs against these, and no longer against the latest."""
-    from nccl_sweep.components.analysis import marking
+    from nccl_sweep.components.analysis.history import marking
     from nccl_sweep.components.readers.runs import load_runs
 
     paths = [run for run in runs or [] if Path(run).exists()]
@@ -218,7 +218,7 @@ def pin(
 @baseline.command()
 def unpin(url: _Url, cluster: _Cluster = None, endpoint: _Endpoint = None) -> None:
     """Go back to judging against the latest sound runs."""
-    from nccl_sweep.components.analysis import marking
+    from nccl_sweep.components.analysis.history import marking
 
     archive = _archive(url, cluster, endpoint)
     _tell(marking.unpin(archive), archive)
@@ -227,7 +227,7 @@ def unpin(url: _Url, cluster: _Cluster = None, endpoint: _Endpoint = None) -> No
 @baseline.command()
 def exclude(url: _Url, run_ids: _RunIds, cluster: _Cluster = None, endpoint: _Endpoint = None) -> None:
     """Take bad runs out of the baseline. Their records stay."""
-    from nccl_sweep.components.analysis import marking
+    from nccl_sweep.components.analysis.history import marking
 
     archive = _archive(url, cluster, endpoint)
     _tell(marking.exclude(archive, run_ids), archive)
@@ -236,7 +236,7 @@ def exclude(url: _Url, run_ids: _RunIds, cluster: _Cluster = None, endpoint: _En
 @baseline.command()
 def include(url: _Url, run_ids: _RunIds, cluster: _Cluster = None, endpoint: _Endpoint = None) -> None:
     """Undo `exclude`."""
-    from nccl_sweep.components.analysis import marking
+    from nccl_sweep.components.analysis.history import marking
 
     archive = _archive(url, cluster, endpoint)
     _tell(marking.include(archive, run_ids), archive)
@@ -253,7 +253,7 @@ def accept(
     endpoint: _Endpoint = None,
 ) -> None:
     """Make a lasting loss the new normal. This also ends a pin."""
-    from nccl_sweep.components.analysis import marking
+    from nccl_sweep.components.analysis.history import marking
 
     archive = _archive(url, cluster, endpoint)
     _tell(marking.accept_loss(archive, run_id), archive)
@@ -262,7 +262,7 @@ def accept(
 @baseline.command()
 def show(url: _Url, cluster: _Cluster = None, endpoint: _Endpoint = None) -> None:
     """Say what the next run will be judged against."""
-    from nccl_sweep.components.analysis import marking
+    from nccl_sweep.components.analysis.history import marking
 
     archive = _archive(url, cluster, endpoint)
     _tell(marking.describe(archive), archive)

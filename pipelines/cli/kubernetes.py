@@ -31,7 +31,7 @@ def render(
     print_secrets: PrintSecretsOption = False,
 ) -> None:
     """Print the sweep's Kubernetes objects. Needs no cluster."""
-    from nccl_sweep.components.launch import render as rendering
+    from nccl_sweep.components.launch.manifests import render as rendering
     from nccl_sweep.components.model.loading import load_config
 
     loaded = load_config(config, _overrides(overrides, namespace))
@@ -42,7 +42,7 @@ def render(
 
 def offer_secrets(config: "Config", name: str, namespaces: Sequence[str | None], asked: bool) -> bool:
     """Print the Secret if that was asked for, and otherwise say how to get it. Gives `asked`."""
-    from nccl_sweep.components.launch.render import site_secrets, to_yaml
+    from nccl_sweep.components.launch.manifests.render import site_secrets, to_yaml
 
     secrets = site_secrets(config, name, namespaces)
     if asked:

@@ -67,15 +67,15 @@ def table(
 ) -> None:
     """Print a run in the layout of nccl-tests' table."""
     from nccl_sweep.components.readers.runs import stream_runs
-    from nccl_sweep.components.report.table import nccl_tests_table
+    from nccl_sweep.components.report.export.table import nccl_tests_table
 
     for record in list(stream_runs([run], collective, ran_with)):
         print(nccl_tests_table(record))
 
 
 def _describe(record: "Record") -> str:
-    from nccl_sweep.components.core.log_scanner import quote
-    from nccl_sweep.components.core.sizes import format_size
+    from nccl_sweep.components.core.nccl_log.scanner import quote
+    from nccl_sweep.components.core.types.sizes import format_size
 
     cells = record.measurements
     words = list(dict.fromkeys(m.collective or "unknown collective" for m in cells))

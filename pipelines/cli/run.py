@@ -14,7 +14,7 @@ from nccl_sweep.components.model.errors import InputError
 from .options import ConfigArgument, JsonOption, SetOption
 
 if TYPE_CHECKING:
-    from nccl_sweep.components.core.updates import Progress
+    from nccl_sweep.components.core.protocol.updates import Progress
     from nccl_sweep.components.launch.local import Hosts
     from nccl_sweep.components.model.config import Config
 
@@ -51,9 +51,9 @@ def run(
     if hosts and hosts.rank:
         raise typer.Exit(take_part(loaded, hosts))
 
-    from nccl_sweep.components.model.estimate import describe_plan
+    from nccl_sweep.components.model.config.estimate import describe_plan
     from nccl_sweep.components.notify.origin import command_origin
-    from nccl_sweep.components.report.terminal import print_summary, progress_bar
+    from nccl_sweep.components.report.render.terminal import print_summary, progress_bar
     from nccl_sweep.pipelines.in_process import run_flow
     from nccl_sweep.pipelines.results_folder import latest_folder
 
@@ -108,7 +108,7 @@ def _hosts(config: "Config", count: int, rank: int | None, address: str | None, 
 def plan(config: ConfigArgument = "local", overrides: SetOption = None) -> None:
     """Check a configuration as a run would, and say how many cells it has and about how long they take."""
     from nccl_sweep.components import steps
-    from nccl_sweep.components.model.estimate import describe_plan
+    from nccl_sweep.components.model.config.estimate import describe_plan
     from nccl_sweep.components.model.loading import load_config
 
     with tempfile.TemporaryDirectory(prefix="nccl-sweep-") as folder:
@@ -127,7 +127,7 @@ def preflight(
     """Run the checks alone. With --root, on that folder, whatever the launcher."""
     from nccl_sweep.components.model.loading import load_config
     from nccl_sweep.components.model.verdict import EXIT_STATUS
-    from nccl_sweep.components.report.terminal import print_summary, progress_bar
+    from nccl_sweep.components.report.render.terminal import print_summary, progress_bar
     from nccl_sweep.pipelines.in_process import run_preflight
 
     loaded = load_config(config, overrides or ())

@@ -31,9 +31,9 @@ def tune(
     """Say which NCCL settings to use, or why to keep the default."""
     import json
 
-    from nccl_sweep.components.analysis.assumptions import assumption_warnings
-    from nccl_sweep.components.analysis.pooling import pool
-    from nccl_sweep.components.analysis.tuning import advise, why_no_advice
+    from nccl_sweep.components.analysis.rating.assumptions import assumption_warnings
+    from nccl_sweep.components.analysis.tuning.advice import advise, why_no_advice
+    from nccl_sweep.components.analysis.tuning.pooling import pool
     from nccl_sweep.components.model.advice import TuningAdvice
     from nccl_sweep.components.readers.runs import stream_runs
     from nccl_sweep.components.report.words import printable
@@ -64,7 +64,7 @@ def _exports(advice: "TuningAdvice") -> list[str]:
 
 def _write(advice: "TuningAdvice", folder: Path) -> None:
     """Also where nothing is recommended, so that an earlier recommendation does not stay in force."""
-    from nccl_sweep.components.analysis.tuning_syntax import tuner_table
+    from nccl_sweep.components.analysis.tuning.syntax import tuner_table
     from nccl_sweep.components.model.files import write_text
 
     write_text(folder / "nccl.env", "\n".join(_exports(advice) or ["# Keep NCCL's default."]) + "\n")
@@ -73,7 +73,7 @@ def _write(advice: "TuningAdvice", folder: Path) -> None:
 
 
 def _lines(advice: "TuningAdvice") -> Iterator[str]:
-    from nccl_sweep.components.core.ranking import Forced
+    from nccl_sweep.components.core.tuning.ranking import Forced
     from nccl_sweep.components.report.words import size_range
 
     yield advice.summary

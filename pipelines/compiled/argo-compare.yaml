@@ -51,7 +51,7 @@ spec:
       command:
       - python3
       - -m
-      - nccl_sweep.pipelines.argo_task
+      - nccl_sweep.components.runtime.argo_task
       - compare
       image: '{{workflow.parameters.steps_image}}'
       resources:

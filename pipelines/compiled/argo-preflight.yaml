@@ -105,7 +105,7 @@ spec:
       command:
       - python3
       - -m
-      - nccl_sweep.pipelines.argo_task
+      - nccl_sweep.components.runtime.argo_task
       - plan
       image: '{{workflow.parameters.steps_image}}'
       resources:
@@ -136,7 +136,7 @@ spec:
       command:
       - python3
       - -m
-      - nccl_sweep.pipelines.argo_task
+      - nccl_sweep.components.runtime.argo_task
       - preflight
       image: '{{workflow.parameters.steps_image}}'
       resources:
@@ -172,7 +172,7 @@ spec:
       command:
       - python3
       - -m
-      - nccl_sweep.pipelines.argo_task
+      - nccl_sweep.components.runtime.argo_task
       - report
       image: '{{workflow.parameters.steps_image}}'
       resources:
@@ -248,7 +248,7 @@ spec:
       command:
       - python3
       - -m
-      - nccl_sweep.pipelines.argo_task
+      - nccl_sweep.components.runtime.argo_task
       - notify
       image: '{{workflow.parameters.steps_image}}'
       resources:
@@ -285,7 +285,7 @@ spec:
       command:
       - python3
       - -m
-      - nccl_sweep.pipelines.argo_task
+      - nccl_sweep.components.runtime.argo_task
       - gate
       image: '{{workflow.parameters.steps_image}}'
       resources:
@@ -324,7 +324,7 @@ spec:
       command:
       - python3
       - -m
-      - nccl_sweep.pipelines.argo_task
+      - nccl_sweep.components.runtime.argo_task
       - cleanup
       image: '{{workflow.parameters.steps_image}}'
       resources:

@@ -154,7 +154,7 @@ spec:
       command:
       - python3
       - -m
-      - nccl_sweep.pipelines.argo_task
+      - nccl_sweep.components.runtime.argo_task
       - plan
       image: '{{workflow.parameters.steps_image}}'
       resources:
@@ -185,7 +185,7 @@ spec:
       command:
       - python3
       - -m
-      - nccl_sweep.pipelines.argo_task
+      - nccl_sweep.components.runtime.argo_task
       - preflight
       image: '{{workflow.parameters.steps_image}}'
       resources:
@@ -221,7 +221,7 @@ spec:
       command:
       - python3
       - -m
-      - nccl_sweep.pipelines.argo_task
+      - nccl_sweep.components.runtime.argo_task
       - sweep
       image: '{{workflow.parameters.steps_image}}'
       resources:
@@ -260,7 +260,7 @@ spec:
       command:
       - python3
       - -m
-      - nccl_sweep.pipelines.argo_task
+      - nccl_sweep.components.runtime.argo_task
       - analyze
       image: '{{workflow.parameters.steps_image}}'
       resources:
@@ -299,7 +299,7 @@ spec:
       command:
       - python3
       - -m
-      - nccl_sweep.pipelines.argo_task
+      - nccl_sweep.components.runtime.argo_task
       - report
       image: '{{workflow.parameters.steps_image}}'
       resources:
@@ -375,7 +375,7 @@ spec:
       command:
       - python3
       - -m
-      - nccl_sweep.pipelines.argo_task
+      - nccl_sweep.components.runtime.argo_task
       - notify
       image: '{{workflow.parameters.steps_image}}'
       resources:
@@ -412,7 +412,7 @@ spec:
       command:
       - python3
       - -m
-      - nccl_sweep.pipelines.argo_task
+      - nccl_sweep.components.runtime.argo_task
       - gate
       image: '{{workflow.parameters.steps_image}}'
       resources:
@@ -451,7 +451,7 @@ spec:
       command:
       - python3
       - -m
-      - nccl_sweep.pipelines.argo_task
+      - nccl_sweep.components.runtime.argo_task
       - cleanup
       image: '{{workflow.parameters.steps_image}}'
       resources:

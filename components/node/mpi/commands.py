@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...core.cells import Cell
-from ...core.collectives import round_size
-from ...core.nccl_tests_pacing import GRAPH_LAUNCHES, ITERATIONS
-from ...core.nccl_tests_rows import type_name
+from ...core.nccl_tests.pacing import GRAPH_LAUNCHES, ITERATIONS
+from ...core.nccl_tests.rows import type_name
+from ...core.types.cells import Cell
+from ...core.types.collectives import round_size
 
 HOST_PREFIX = "ncclsweep"
 RANK_SCRIPT = "NCCL_SWEEP_RANK_SCRIPT"  # a variable, since each agent has a folder of its own

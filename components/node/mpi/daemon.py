@@ -9,10 +9,10 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...core.codec import decode
-from ...core.signatures import find_signatures
-from ...core.tuning_log import DEBUG_ENVIRONMENT, Choice, parse_choices
-from ..host import Host, interface_of
+from ...core.nccl_log.signatures import find_signatures
+from ...core.nccl_log.tuning_log import DEBUG_ENVIRONMENT, Choice, parse_choices
+from ...core.types.codec import decode
+from ..agent.host import Host, interface_of
 from .commands import RANK_SCRIPT, Settings, mpi_environment, rank_script
 
 # Where vendors' images have them.
@@ -104,14 +104,14 @@ def kill_session(session: int) -> bool:
 
 
 def _settings(host: Host) -> Settings:
-    return decode(Settings, host.orders.sections["nccl_tests"])
+    return decode(Settings, host.job_spec.sections["nccl_tests"])
 
 
 def _rank_variables(host: Host, part: Part, local_rank: int, interface: str | None) -> dict[str, str]:
     log = host.new_log(local_rank, part.variant)
     log.output.touch()  # the rank's own goes to mpirun
     (host.folder / part.job / f"{local_rank}.nccl").symlink_to(log.nccl)
-    shared, site = host.orders.grid.share_gpu, host.environment
+    shared, site = host.job_spec.grid.share_gpu, host.environment
     defaults = {"NCCL_TESTS_DEVICE": str(local_rank % max(host.gpus, 1) if shared else local_rank)}
     if shared and interface:
         defaults["NCCL_SOCKET_IFNAME"] = f"={interface}"

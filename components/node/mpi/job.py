@@ -14,11 +14,11 @@ import tempfile
 from collections.abc import AsyncIterator, Mapping, Sequence
 from pathlib import Path
 
-from ...core.codec import decode
-from ...core.log_scanner import quote
-from ...core.orders import Orders
-from ..host import interface_of
-from ..roster import Node
+from ...core.nccl_log.scanner import quote
+from ...core.protocol.job_spec import JobSpec
+from ...core.types.codec import decode
+from ..agent.host import interface_of
+from ..coordinator.members import Node
 from .commands import HOST_PREFIX, Settings, for_mpirun_alone, host_alias, mpi_environment, mpirun_command
 from .daemon import Part, clear_up, kill_session, run_daemon
 
@@ -42,9 +42,9 @@ class CannotStart(Exception):
         self.fix, self.code = fix, code
 
 
-def find_mpirun(orders: Orders) -> str:
+def find_mpirun(job_spec: JobSpec) -> str:
     """As one would type it: given with its folder, mpirun puts its own libraries first on every node."""
-    wanted, path = orders.sections["nccl_tests"]["mpirun"], {**os.environ, **orders.env}.get("PATH")
+    wanted, path = job_spec.sections["nccl_tests"]["mpirun"], {**os.environ, **job_spec.env}.get("PATH")
     name = wanted or "mpirun"
     found = name if shutil.which(name, path=path) else shutil.which(name, path=os.pathsep.join(MPIRUN_FOLDERS))
     if found is None:
@@ -59,11 +59,11 @@ def _turns(head: Node) -> asyncio.Semaphore:
 
 
 class Job:
-    def __init__(self, orders: Orders, head: Node, local_ranks: Mapping[Node, list[int]]) -> None:
+    def __init__(self, job_spec: JobSpec, head: Node, local_ranks: Mapping[Node, list[int]]) -> None:
         self.name = f"mpi-{secrets.token_hex(4)}"
         self.ended = False  # by itself
         self.complaints: list[str] = []  # from NCCL's logs on every node, once the job has ended
-        self._orders, self._head, self._local_ranks = orders, head, local_ranks
+        self._job_spec, self._head, self._local_ranks = job_spec, head, local_ranks
         self._nodes = {host_alias(position): node for position, node in enumerate(local_ranks)}
         self._lines: asyncio.Queue[str | Exception | None] = asyncio.Queue()
         self._tasks: list[asyncio.Task[None]] = []
@@ -103,11 +103,11 @@ class Job:
         return item
 
     async def _start(self, folder: Path, program: Sequence[str]) -> asyncio.subprocess.Process:
-        settings = decode(Settings, self._orders.sections["nccl_tests"])
+        settings = decode(Settings, self._job_spec.sections["nccl_tests"])
         slots = {alias: len(self._local_ranks[node]) for alias, node in self._nodes.items()}
         (folder / "hosts").write_text("".join(f"{alias} slots={count}\n" for alias, count in slots.items()))
         (folder / "starter").write_text(_STARTER)
-        mpirun, site = find_mpirun(self._orders), {**os.environ, **self._orders.env}
+        mpirun, site = find_mpirun(self._job_spec), {**os.environ, **self._job_spec.env}
         environment = mpi_environment(site, folder, interface_of(self._head.address), settings)
         return await asyncio.create_subprocess_exec(
             *mpirun_command(mpirun, folder / "hosts", list(slots.values()), settings.mpirun_options, program),

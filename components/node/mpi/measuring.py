@@ -5,26 +5,26 @@ import dataclasses
 import shlex
 from collections.abc import AsyncIterator, Callable, Sequence
 
-from ...core.cells import Cell, CellStatus, Measurement
-from ...core.codec import encode
-from ...core.collectives import round_size
-from ...core.findings import Evidence, Finding
-from ...core.grid import grid_sizes
-from ...core.log_scanner import quote
-from ...core.nccl_tests_cells import WITHOUT_MPI, WITHOUT_MPI_FIX, row_measurements
-from ...core.nccl_tests_options import read_timing_options, timing_options_text
-from ...core.nccl_tests_output import Run
-from ...core.nccl_tests_rows import Row
-from ...core.orders import Orders
-from ...core.signatures import BY_CODE, REFUSALS, signature_code
-from ...core.sizes import format_size
-from ...core.software import Software
-from ...core.tuning_log import choice_environment, too_old_for, with_choice
-from ...core.updates import Update
-from ..measuring import MAX_FAILURES_IN_A_ROW, Method, Outcome
-from ..rank_process import Answer
-from ..roster import Node
-from ..team import Team, TeamFailure
+from ...core.nccl_log.scanner import quote
+from ...core.nccl_log.signatures import BY_CODE, REFUSALS, signature_code
+from ...core.nccl_log.tuning_log import choice_environment, too_old_for, with_choice
+from ...core.nccl_tests.cells import WITHOUT_MPI, WITHOUT_MPI_FIX, row_measurements
+from ...core.nccl_tests.options import read_timing_options, timing_options_text
+from ...core.nccl_tests.output import Run
+from ...core.nccl_tests.rows import Row
+from ...core.protocol.job_spec import JobSpec
+from ...core.protocol.updates import Update
+from ...core.sweep.grid import grid_sizes
+from ...core.types.cells import Cell, CellStatus, Measurement
+from ...core.types.codec import encode
+from ...core.types.collectives import round_size
+from ...core.types.findings import Evidence, Finding
+from ...core.types.sizes import format_size
+from ...core.types.software import Software
+from ..agent.rank_process import Answer
+from ..coordinator.measuring import MAX_FAILURES_IN_A_ROW, Method, Outcome
+from ..coordinator.members import Node
+from ..coordinator.process_group import GroupFailure, ProcessGroup
 from .commands import Stretch, next_stretch, program_command
 from .daemon import read_choices
 from .job import CannotStart, Job
@@ -38,18 +38,18 @@ class NcclTestsMeasurer:
 
     def __init__(
         self,
-        team: Team,
+        team: ProcessGroup,
         method: Method,
-        orders: Orders,
+        job_spec: JobSpec,
         head: Node,
         swept: Sequence[Measurement],
         publish: Callable[[Update], None] | None,
     ) -> None:
         self._swept = swept
-        self._members, self._method, self._orders, self._head, self._publish = (
+        self._members, self._method, self._job_spec, self._head, self._publish = (
             team.members,
             method,
-            orders,
+            job_spec,
             head,
             publish,
         )
@@ -57,12 +57,12 @@ class NcclTestsMeasurer:
         for member in team.members:
             self._local_ranks.setdefault(member.node, []).append(member.local_rank)
         self._pending: list[Cell] = []
-        self._options: list[str] = orders.sections["nccl_tests"]["options"]
+        self._options: list[str] = job_spec.sections["nccl_tests"]["options"]
         self._failures = 0
 
     async def run(self, cells: list[Cell]) -> AsyncIterator[Outcome]:
         """One outcome for each cell, a size's placements together, unless so many starts fail that it is no use."""
-        grid, self._pending = self._orders.grid, list(cells)
+        grid, self._pending = self._job_spec.grid, list(cells)
         while self._pending and self._failures < MAX_FAILURES_IN_A_ROW:
             stretch = next_stretch(self._pending, grid_sizes(grid, "nccl"), grid.step_factor, len(self._members))
             async for outcome in self._launch(stretch):
@@ -72,7 +72,7 @@ class NcclTestsMeasurer:
         method, first, left = self._method, stretch.cells[0], list(stretch.cells)
         program = program_command(stretch, method.depth, method.timing == "graph", self._options)
         asked = choice_environment(first.algorithm, first.protocol)
-        job, transcript = Job(self._orders, self._head, self._local_ranks), Transcript(stretch, self._swept)
+        job, transcript = Job(self._job_spec, self._head, self._local_ranks), Transcript(stretch, self._swept)
         try:
             async with job.running(program, method.variant, method.variables | asked):
                 async for row in self._rows(job, transcript):
@@ -155,7 +155,7 @@ class NcclTestsMeasurer:
         first, *others = (self._give_up(cell, status, reason) for cell in cells)
         return [dataclasses.replace(first, failure=failure), *others]
 
-    def _failure(self, job: Job, transcript: Transcript) -> tuple[TeamFailure, str]:
+    def _failure(self, job: Job, transcript: Transcript) -> tuple[GroupFailure, str]:
         run, answers = transcript.run, [Answer(state="waiting") for _ in self._members]
         signalled = transcript.signalled_rank()
         hosts = {host for host, _ in transcript.crashed}
@@ -173,7 +173,7 @@ class NcclTestsMeasurer:
             reason = f"nccl-tests printed no row for over {self._method.timeout_s:g} s"
         if not run.rows:
             reason += "; this was before its first row, and its warm-up goes through every size"
-        return TeamFailure(self._members, answers), reason
+        return GroupFailure(self._members, answers), reason
 
     def _give_up(self, cell: Cell, status: CellStatus, reason: str) -> Outcome:
         self._pending.remove(cell)

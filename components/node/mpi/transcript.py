@@ -4,10 +4,10 @@ import re
 from collections import deque
 from collections.abc import Sequence
 
-from ...core.cells import Measurement
-from ...core.log_scanner import quote
-from ...core.nccl_tests_output import FAILURE, OutputParser, Run
-from ...core.nccl_tests_rows import Row
+from ...core.nccl_log.scanner import quote
+from ...core.nccl_tests.output import FAILURE, OutputParser, Run
+from ...core.nccl_tests.rows import Row
+from ...core.types.cells import Measurement
 from .commands import Stretch
 
 _KEPT_LINES = 600  # from each end

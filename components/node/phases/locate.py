@@ -5,19 +5,19 @@ import dataclasses
 import itertools
 from statistics import median
 
-from ...core.blame import Background, blame
-from ...core.cells import Cell, Measurement
-from ...core.findings import Finding
-from ...core.grid import grid_cells
-from ...core.intermittent import INVOLVES
-from ...core.losses import SHAPES
-from ...core.pairing import WITHOUT_BLAMED, Layout, Pair, Trial, pair_of
-from ...core.search import Outcome, advance, search
-from ...core.sizes import format_size
-from ...core.updates import Update
-from ..gang import Gang
-from ..pair_tests import PairTests, failed
-from ..roster import Node
+from ...core.locate.blame import Background, blame
+from ...core.locate.intermittent import INVOLVES
+from ...core.locate.pairing import WITHOUT_BLAMED, Layout, Pair, Trial, pair_of
+from ...core.locate.search import Outcome, advance, search
+from ...core.protocol.updates import Update
+from ...core.sweep.grid import grid_cells
+from ...core.thresholds.slowdowns import FIXED_TESTS
+from ...core.types.cells import Cell, Measurement
+from ...core.types.findings import Finding
+from ...core.types.sizes import format_size
+from ..coordinator.members import Node
+from ..coordinator.pair_tests import PairTests, failed
+from ..coordinator.workers import Workers
 
 _NO_GROUP = "(no group)"
 # A quicker test shows latency, which differs with the number of switches between two sound nodes.
@@ -25,8 +25,8 @@ _SHOWS_BANDWIDTH_US = 500.0
 _NODE_CODES = ("slow-node", "slow-rail", "dead-node", "dead-rail")
 
 
-async def locate(gang: Gang) -> None:
-    sections = gang.orders.sections
+async def locate(gang: Workers) -> None:
+    sections = gang.job_spec.sections
     always = sections["locate"] == "always" or sections["profile"] == "acceptance"
     if always and len(gang.nodes) < 2:
         message = "With one node there is no pair to test."
@@ -37,12 +37,12 @@ async def locate(gang: Gang) -> None:
             await _measure_without_blamed(gang)
 
 
-def unblamed(gang: Gang) -> list[Node]:
+def unblamed(gang: Workers) -> list[Node]:
     blamed = {f.node for f in gang.findings if f.code in _NODE_CODES}
     return [node for node in gang.nodes if node.name not in blamed]
 
 
-async def find_culprits(gang: Gang, slowness: str | None = None) -> bool:
+async def find_culprits(gang: Workers, slowness: str | None = None) -> bool:
     """Search the nodes that are not yet blamed. Whether any is now; a dead one leaves the gang."""
     nodes = unblamed(gang)
     if len(nodes) < 2:
@@ -61,7 +61,7 @@ async def find_culprits(gang: Gang, slowness: str | None = None) -> bool:
         too_small = Finding(code="search", status="unknown", message=message, fix="Raise sweep.max_bytes.")
         findings = [finding for finding in findings if finding.code.startswith("dead-")] + [too_small]
     findings += _rails_left_out(nodes, layout.rails)
-    gang.publish(Update(findings=gang.orders.policy.apply(findings)))
+    gang.publish(Update(findings=gang.job_spec.policy.apply(findings)))
     dead = {finding.node for finding in findings if finding.code.startswith("dead-")}
     sound = unblamed(gang)
     for node in nodes:
@@ -80,26 +80,26 @@ def _rails_left_out(nodes: list[Node], rails: int) -> list[Finding]:
     return [Finding(code="search", status="unknown", message=message, fix=fix, evidence=evidence)]
 
 
-def _has_odd_pair(gang: Gang) -> bool:
+def _has_odd_pair(gang: Workers) -> bool:
     """Among the pairs that every run measures. It only starts a search, which blames nobody for one result."""
     return any(map(failed, _fixed_pairs(gang))) or bool(_slow_pairs(gang))
 
 
-def _fixed_pairs(gang: Gang) -> list[Measurement]:
-    return [m for m in gang.measurements["pair_measurements"] if m.purpose == SHAPES]
+def _fixed_pairs(gang: Workers) -> list[Measurement]:
+    return [m for m in gang.measurements["pair_measurements"] if m.purpose == FIXED_TESTS]
 
 
-def _slow_pairs(gang: Gang) -> list[Pair]:
+def _slow_pairs(gang: Workers) -> list[Pair]:
     """The slowest first."""
     timed = sorted((m.time_us, pair_of(*m.nodes)) for m in _fixed_pairs(gang) if m.usable and m.time_us)
     if len(timed) < 2 or median(time_us for time_us, _ in timed) < _SHOWS_BANDWIDTH_US:
         return []
-    min_loss: float = gang.orders.sections["search"]["min_loss_percent"] / 100
+    min_loss: float = gang.job_spec.sections["search"]["min_loss_percent"] / 100
     return [pair for time_us, pair in reversed(timed) if timed[len(timed) // 4][0] / time_us < 1 - min_loss]
 
 
-def _layout(gang: Gang, nodes: list[Node]) -> Layout:
-    settings = gang.orders.sections["search"]
+def _layout(gang: Workers, nodes: list[Node]) -> Layout:
+    settings = gang.job_spec.sections["search"]
     label, listed = settings["topology_label"], settings["groups"]
     known = {name: group for group, names in listed.items() for name in names}
     known |= {node.name: node.labels[label] for node in nodes if label in node.labels}
@@ -117,7 +117,7 @@ def _layout(gang: Gang, nodes: list[Node]) -> Layout:
     )
 
 
-async def _search(gang: Gang, layout: Layout, tests: PairTests) -> Outcome:
+async def _search(gang: Workers, layout: Layout, tests: PairTests) -> Outcome:
     steps, numbers = search(layout, _slow_pairs(gang)), itertools.count(1)
     step: list[Trial] | Outcome = next(steps)
     while not isinstance(step, Outcome):
@@ -128,7 +128,7 @@ async def _search(gang: Gang, layout: Layout, tests: PairTests) -> Outcome:
     return step
 
 
-async def _measure_without_blamed(gang: Gang) -> None:
+async def _measure_without_blamed(gang: Workers) -> None:
     nodes = unblamed(gang)
     if (ranks := sum(node.ranks for node in nodes)) < 2:
         return
@@ -144,15 +144,15 @@ async def _measure_without_blamed(gang: Gang) -> None:
         gang.publish(Update(findings=[Finding(code="blame-removed", status="pass", message=message)]))
 
 
-def _telling_cells(gang: Gang, ranks: int) -> list[Cell]:
+def _telling_cells(gang: Workers, ranks: int) -> list[Cell]:
     """The top of the sweep's first curve, and the whole of each curve that has a floor."""
-    cells = grid_cells(gang.orders.grid, gang.backend, ranks)
+    cells = grid_cells(gang.job_spec.grid, gang.backend, ranks)
     first = [c for c in cells if dataclasses.replace(c, size_bytes=cells[0].size_bytes) == cells[0]]
-    floored = {(limit.collective, limit.algorithm, "default") for limit in gang.orders.reference.floors}
+    floored = {(limit.collective, limit.algorithm, "default") for limit in gang.job_spec.reference.floors}
     return [c for c in cells if c in first[-3:] or (c.collective, c.algorithm, c.protocol) in floored]
 
 
-def _before(gang: Gang, after: Measurement) -> str:
+def _before(gang: Workers, after: Measurement) -> str:
     def kind(m: Measurement) -> tuple[object, ...]:
         # Some collectives round their sizes by the number of ranks.
         return m.collective, m.dtype, m.in_place, m.algorithm, m.protocol, round(m.size_bytes / after.size_bytes, 1)

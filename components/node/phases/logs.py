@@ -5,20 +5,20 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ...core.fabric_detection import AUTO, detect_fabric
-from ...core.log_scanner import scan_lines
-from ...core.log_summary import LogSummary
-from ...core.signatures import signature_code
-from ...core.sweep_diagnosis import Circumstances, diagnose_sweep
-from ..gang import Gang
-from ..host import Host
-from ..roster import Node
+from ...core.hardware.fabric_detection import AUTO, detect_fabric
+from ...core.nccl_log.scanner import scan_lines
+from ...core.nccl_log.signatures import signature_code
+from ...core.nccl_log.summary import LogSummary
+from ...core.nccl_log.sweep_diagnosis import Circumstances, diagnose_sweep
+from ..agent.host import Host
+from ..coordinator.members import Node
+from ..coordinator.workers import Workers
 
 _SCAN_S = 90.0
 _MAX_LINE_CHARACTERS = 1 << 20
 
 
-async def read_logs(gang: Gang) -> None:
+async def read_logs(gang: Workers) -> None:
     scanned: dict[str, LogSummary] = {}
 
     async def ask(node: Node) -> None:
@@ -31,7 +31,7 @@ async def read_logs(gang: Gang) -> None:
         for node in gang.everyone:
             summary.add(scanned.get(node.name, LogSummary()), as_host=node.name)
         update = diagnose_sweep(summary, _circumstances(gang))
-        gang.publish(replace(update, findings=gang.orders.policy.apply(update.findings)))
+        gang.publish(replace(update, findings=gang.job_spec.policy.apply(update.findings)))
 
 
 async def scan_logs(host: Host) -> LogSummary:
@@ -47,19 +47,19 @@ def _lines(host: Host) -> Iterator[str]:
                 yield line.rstrip("\n")
 
 
-def _circumstances(gang: Gang) -> Circumstances:
+def _circumstances(gang: Workers) -> Circumstances:
     cells = [m for section in gang.measurements.values() for m in section if not m.variant]
     failed = [m for m in cells if m.status in ("timeout", "error")]
     faults = {finding.code for finding in gang.findings if finding.status == "fail"}
     starved = any(finding.code == "rank-out-of-memory" for finding in gang.findings)
     facts = [node.facts for node in gang.everyone if node.facts]
-    fabric = detect_fabric(facts, gang.orders.policy)
+    fabric = detect_fabric(facts, gang.job_spec.policy)
     may_have_rdma = any(node.ports is None or any(port.active for port in node.ports) for node in facts)
     return Circumstances(
         fabric=fabric,
-        fabric_in_doubt=fabric == "tcp" and gang.orders.fabric == AUTO and may_have_rdma,
+        fabric_in_doubt=fabric == "tcp" and gang.job_spec.fabric == AUTO and may_have_rdma,
         swept=[node.name for node in gang.nodes],
-        shared_gpu=gang.orders.grid.share_gpu,
+        shared_gpu=gang.job_spec.grid.share_gpu,
         broke=bool(failed) or not gang.complete or len(gang.nodes) < len(gang.everyone),
         lost_a_rank=starved or any(node.lost for node in gang.everyone) or bool(faults & {"rank-crashed", "rank-hung"}),
         ran_out_of_memory=any(signature_code(m.reason or "") == "out-of-memory" for m in failed),

@@ -6,28 +6,28 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import cycle, islice
 
-from ...core.ceiling import find_wire, read_fabric
-from ...core.cells import Measurement
-from ...core.findings import Finding
-from ...core.floors import Reading, applies, read_again, read_floor
-from ...core.intermittent import INTERMITTENT
-from ...core.losses import (
+from ...core.hardware.ceiling import find_wire, read_fabric
+from ...core.locate.intermittent import INTERMITTENT
+from ...core.protocol.updates import Update
+from ...core.sweep.series import Points, Series, by_series, judgeable
+from ...core.thresholds.floors import Reading, applies, read_again, read_floor
+from ...core.thresholds.reference import Baseline, Setting, span_of
+from ...core.thresholds.slowdowns import (
     CONFIRM,
     FOLLOW_UP,
     SCALING,
-    Loss,
+    Slowdown,
     curve_tests,
-    fixed_shapes,
+    fixed_test_slowdowns,
+    fixed_tests_of,
     repeats_of,
-    shape_losses,
-    sweep_losses,
+    sweep_slowdowns,
 )
-from ...core.reference import Baseline, Setting, span_of
-from ...core.series import Points, Series, by_series, judgeable
-from ...core.updates import Update
-from ...preflight.policy import find_machine
-from ..gang import Gang
-from ..roster import Node
+from ...core.types.cells import Measurement
+from ...core.types.findings import Finding
+from ...core.types.policy import find_machine
+from ..coordinator.members import Node
+from ..coordinator.workers import Workers
 
 _ROUNDS = 2  # a suspect stands only if it is slow in the sweep and in both of these
 _MOST_STANDING = 12  # one cause slows many curves, and the worst few prove it
@@ -53,9 +53,9 @@ class _Suspect:
     words: str
 
 
-async def confirm_losses(gang: Gang) -> None:
+async def confirm_slowdowns(gang: Workers) -> None:
     setting = _setting(gang)
-    main = by_series(gang.backend, gang.orders.grid.engine, gang.measurements["measurements"])
+    main = by_series(gang.backend, gang.job_spec.grid.engine, gang.measurements["measurements"])
     standing: list[_Suspect] = []
     cleared: list[_Suspect] = []
     for suspect in islice(_losses(gang, setting, main), _MOST_SUSPECTS):
@@ -76,45 +76,45 @@ async def confirm_losses(gang: Gang) -> None:
             return
 
 
-def _setting(gang: Gang) -> Setting:
+def _setting(gang: Workers) -> Setting:
     """Without the machine type, which analysis may know by another name; a needless rerun costs only a moment."""
     topology: dict[str, set[str]] = {}
     for node in gang.nodes:
         for label, value in node.labels.items():
             topology.setdefault(label, set()).add(value)
-    shared_gpu = gang.backend == "nccl" and gang.orders.grid.share_gpu and sum(n.ranks for n in gang.nodes) > 1
+    shared_gpu = gang.backend == "nccl" and gang.job_spec.grid.share_gpu and sum(n.ranks for n in gang.nodes) > 1
     return Setting(span=span_of(topology), shared_gpu=shared_gpu)
 
 
-def _machine_type(gang: Gang) -> str | None:
+def _machine_type(gang: Workers) -> str | None:
     first = gang.nodes[0]
     labelled = first.labels.get("node.kubernetes.io/instance-type")
-    return gang.orders.policy.machine or labelled or (first.facts.machine_type if first.facts else None)
+    return gang.job_spec.policy.machine or labelled or (first.facts.machine_type if first.facts else None)
 
 
-def _losses(gang: Gang, setting: Setting, main: Mapping[Series, Points]) -> Iterator[_Suspect]:
-    reference = gang.orders.reference
+def _losses(gang: Workers, setting: Setting, main: Mapping[Series, Points]) -> Iterator[_Suspect]:
+    reference = gang.job_spec.reference
     fitting = [b for b in reference.baselines if b.series in main and setting.admits(b.setting)]
     own = [baseline for baseline in fitting if baseline.setting.machine_type == _machine_type(gang)]
     by_setting: dict[Setting, list[tuple[Baseline, Points]]] = {}
     for baseline in own or fitting:
         by_setting.setdefault(baseline.setting, []).append((baseline, main[baseline.series]))
     for curves in by_setting.values():
-        yield from (_suspect(gang, loss, None) for loss in sweep_losses(curve_tests(curves), reference.min_loss))
+        yield from (_suspect(gang, loss, None) for loss in sweep_slowdowns(curve_tests(curves), reference.min_loss))
 
 
-def _suspect(gang: Gang, loss: Loss, nodes: list[Node] | None) -> _Suspect:
-    stands = partial(loss.persists, min_loss=gang.orders.reference.min_loss)
+def _suspect(gang: Workers, loss: Slowdown, nodes: list[Node] | None) -> _Suspect:
+    stands = partial(loss.persists, min_loss=gang.job_spec.reference.min_loss)
     words = f"{loss.series.name} is {loss.fraction:.0%} under its baseline."
     sizes = [slow.cell.size_bytes for slow in loss.clearest()]
     return _Suspect(loss.series, sizes, nodes, stands, loss.clear, loss.returns, words)
 
 
-def _missed_floors(gang: Gang, main: Mapping[Series, Points]) -> Iterator[_Suspect]:
+def _missed_floors(gang: Workers, main: Mapping[Series, Points]) -> Iterator[_Suspect]:
     scaling = [m for m in gang.measurements["scaling_measurements"] if m.purpose == SCALING]
-    curves = {**by_series(gang.backend, gang.orders.grid.engine, scaling), **main}
-    machine = find_machine(gang.orders.policy.machines, _machine_type(gang))
-    for limit in gang.orders.reference.floors:
+    curves = {**by_series(gang.backend, gang.job_spec.grid.engine, scaling), **main}
+    machine = find_machine(gang.job_spec.policy.machines, _machine_type(gang))
+    for limit in gang.job_spec.reference.floors:
         for series, points in curves.items():
             if not applies(limit, series, machine.name if machine else _machine_type(gang)):
                 continue
@@ -132,30 +132,30 @@ def _floor_stands(reading: Reading, points: Points, repeats: Sequence[Measuremen
     return not read_again(reading, points, min(times_us)).met if times_us else None
 
 
-def _repeats(gang: Gang, suspect: _Suspect) -> list[Measurement]:
+def _repeats(gang: Workers, suspect: _Suspect) -> list[Measurement]:
     names = [node.name for node in suspect.nodes or gang.nodes]
     return repeats_of(suspect.series, gang.measurements["repeat_measurements"], names)
 
 
-async def _measure_again(gang: Gang, suspect: _Suspect, purpose: str) -> list[Measurement]:
+async def _measure_again(gang: Workers, suspect: _Suspect, purpose: str) -> list[Measurement]:
     gang.announce("measuring again")
     cells = [suspect.series.cell(size) for size in suspect.sizes_bytes]
     return await gang.measure(cells, suspect.nodes, section="repeat_measurements", purpose=purpose)
 
 
-async def _still_slow(gang: Gang, suspect: _Suspect) -> bool:
+async def _still_slow(gang: Workers, suspect: _Suspect) -> bool:
     await _measure_again(gang, suspect, CONFIRM)
     return bool(suspect.stands(_repeats(gang, suspect)))
 
 
-async def _stays_slow(gang: Gang, suspect: _Suspect) -> bool:
+async def _stays_slow(gang: Workers, suspect: _Suspect) -> bool:
     for _ in range(_ROUNDS):
         if not await _still_slow(gang, suspect):
             return False
     return True
 
 
-async def _keeps_coming_back(gang: Gang, suspect: _Suspect) -> bool:
+async def _keeps_coming_back(gang: Workers, suspect: _Suspect) -> bool:
     """One good time shows that the hardware can be fast, and not that it always is."""
     returns = 0
     for done in range(1, _FOLLOW_UPS + 1):
@@ -169,16 +169,16 @@ async def _keeps_coming_back(gang: Gang, suspect: _Suspect) -> bool:
                 f"and slow in {returns} of {done} more measurements."
             )
             finding = Finding(code=INTERMITTENT, status="warn", message=message, fix=_INTERMITTENT_FIX)
-            gang.publish(Update(findings=gang.orders.policy.apply([finding])))
+            gang.publish(Update(findings=gang.job_spec.policy.apply([finding])))
             return True
     return False
 
 
-async def _slow_shapes(gang: Gang, setting: Setting) -> list[str]:
-    reference = gang.orders.reference
-    shapes = [m for name in ("node_measurements", "pair_measurements") for m in fixed_shapes(gang.measurements[name])]
+async def _slow_shapes(gang: Workers, setting: Setting) -> list[str]:
+    reference = gang.job_spec.reference
+    shapes = [m for name in ("node_measurements", "pair_measurements") for m in fixed_tests_of(gang.measurements[name])]
     baselines = [baseline for baseline in reference.node_baselines if setting.admits(baseline.setting)]
-    losses = shape_losses(baselines, shapes, reference.min_loss)
+    losses = fixed_test_slowdowns(baselines, shapes, reference.min_loss)
     slow = {name for loss in losses for name in loss.nodes}
     by_name = {node.name: node for node in gang.nodes}
     sound = [node for node in gang.nodes if node.name not in slow]
@@ -201,7 +201,7 @@ def _teams(suspects: list[Node], sound: list[Node]) -> Iterator[list[Node]]:
         yield sorted([suspect, partner], key=lambda node: node.index)
 
 
-_Trial = tuple[Loss, list[Node]]
+_Trial = tuple[Slowdown, list[Node]]
 
 
 def _disjoint(trials: Sequence[_Trial]) -> list[list[_Trial]]:
@@ -215,15 +215,15 @@ def _disjoint(trials: Sequence[_Trial]) -> list[list[_Trial]]:
     return [batch for _, batch in batches]
 
 
-async def _slow_trials(gang: Gang, batch: Sequence[_Trial]) -> list[_Trial]:
+async def _slow_trials(gang: Workers, batch: Sequence[_Trial]) -> list[_Trial]:
     slow = await asyncio.gather(*(_still_slow(gang, _suspect(gang, loss, team)) for loss, team in batch))
     return [trial for trial, still in zip(batch, slow, strict=True) if still]
 
 
-async def _below_ceiling(gang: Gang, main: Mapping[Series, Points]) -> list[str]:
-    if gang.backend == "gloo" or gang.orders.grid.share_gpu:
+async def _below_ceiling(gang: Workers, main: Mapping[Series, Points]) -> list[str]:
+    if gang.backend == "gloo" or gang.job_spec.grid.share_gpu:
         return []
-    wire = find_wire(gang.orders.policy, _machine_type(gang), [node.facts for node in gang.nodes if node.facts])
+    wire = find_wire(gang.job_spec.policy, _machine_type(gang), [node.facts for node in gang.nodes if node.facts])
     reading = read_fabric(wire, main) if wire else None
     if not reading or reading.outcome not in ("slow", "broken"):
         return []

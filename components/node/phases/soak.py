@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from statistics import median
 from typing import Any
 
-from ...core.acceptance import Heat, best_alone, best_by_rail, sag, second_chances
-from ...core.cells import Cell, Measurement
-from ...core.findings import Finding
-from ...core.pairing import FLOOR, SOAK
-from ...core.updates import Update
+from ...core.locate.acceptance import Heat, best_alone, best_by_rail, sag, second_chances
+from ...core.locate.pairing import FLOOR, SOAK
+from ...core.protocol.updates import Update
+from ...core.types.cells import Cell, Measurement
+from ...core.types.findings import Finding
 from ...preflight.counters import judge_growth
-from ..gang import Gang
-from ..pair_tests import PairTests, failed, plateau_cell
-from ..roster import Node
-from ..traffic import look
+from ..agent.traffic import look
+from ..coordinator.members import Node
+from ..coordinator.pair_tests import PairTests, failed, plateau_cell
+from ..coordinator.workers import Workers
 from .locate import find_culprits, unblamed
 
 _TRIES = 2  # for a node under a floor, after its first result
@@ -25,10 +25,10 @@ _MOST_SOAKS = 3
 _LARGEST_ALONE_BYTES = 4 << 30  # NVLink needs far larger messages than a NIC to reach its plateau
 
 
-async def soak(gang: Gang) -> None:
-    if gang.orders.sections["profile"] != "acceptance":
+async def soak(gang: Workers) -> None:
+    if gang.job_spec.sections["profile"] != "acceptance":
         return
-    settings = gang.orders.sections["acceptance"]
+    settings = gang.job_spec.sections["acceptance"]
     await _hold_nodes_to(gang, settings["min_node_busbw_gb_per_s"])
     await _hold_rails_to(gang, settings["min_rail_busbw_gb_per_s"])
     for left in reversed(range(_MOST_SOAKS if settings["soak_s"] else 0)):
@@ -42,7 +42,7 @@ async def soak(gang: Gang) -> None:
             return
 
 
-async def _hold_nodes_to(gang: Gang, floor_gb_per_s: float | None) -> None:
+async def _hold_nodes_to(gang: Workers, floor_gb_per_s: float | None) -> None:
     if not floor_gb_per_s:
         return
     swept = [m.size_bytes for m in gang.measurements["measurements"] if m.size_bytes <= _LARGEST_ALONE_BYTES]
@@ -59,7 +59,7 @@ async def _hold_nodes_to(gang: Gang, floor_gb_per_s: float | None) -> None:
     gang.publish(Update(findings=findings))
 
 
-async def _hold_rails_to(gang: Gang, floor_gb_per_s: float | None) -> None:
+async def _hold_rails_to(gang: Workers, floor_gb_per_s: float | None) -> None:
     if not floor_gb_per_s:
         return
     names, tests = {node.name for node in unblamed(gang)}, PairTests(gang)
@@ -86,7 +86,7 @@ def _below(name: str, rail: int | None, gb_per_s: float, floor_gb_per_s: float) 
     )
 
 
-async def _soak(gang: Gang, nodes: list[Node], settings: dict[str, Any]) -> Finding:
+async def _soak(gang: Workers, nodes: list[Node], settings: dict[str, Any]) -> Finding:
     soak_s, heat = settings["soak_s"], Heat(settings["max_temperature_c"])
     slice_s = max(min(_SLICE_S, soak_s / _LEAST_SLICES), soak_s / _MOST_SLICES)
     cell, repeats = plateau_cell(gang), 1
@@ -106,12 +106,12 @@ async def _soak(gang: Gang, nodes: list[Node], settings: dict[str, Any]) -> Find
     findings = list(heat.findings())
     for node in nodes:
         if node.facts and node.name in first and node.name in last:
-            findings += judge_growth(node.facts, first[node.name], last[node.name], gang.orders.policy)
+            findings += judge_growth(node.facts, first[node.name], last[node.name], gang.job_spec.policy)
     gang.publish(Update(findings=[*findings, *_unread_temperatures(nodes, heat)]))
     return _verdict(slices, time.monotonic() - started, heat, settings["max_soak_loss_percent"] / 100)
 
 
-async def _slice(gang: Gang, nodes: list[Node], cells: list[Cell]) -> Measurement:
+async def _slice(gang: Workers, nodes: list[Node], cells: list[Cell]) -> Measurement:
     """Its median cell stands for it, or the first that failed. Short operations are measured deeply, to keep the
     links busy for most of the time."""
     quick = any(m.usable and (m.time_us or 0) < 25_000 for m in gang.measurements["repeat_measurements"][-1:])

@@ -4,28 +4,28 @@ import time
 from collections.abc import Sequence
 from itertools import accumulate
 
-from ...core.cells import Cell, Measurement
-from ...core.findings import Finding
-from ...core.grid import grid_cells
-from ...core.pacing import DEPTHS, cell_cost_s
-from ...core.updates import Shape, Update
-from ..gang import Gang
+from ...core.protocol.updates import FixedTest, Update
+from ...core.sweep.grid import grid_cells
+from ...core.sweep.pacing import DEPTHS, cell_cost_s
+from ...core.types.cells import Cell, Measurement
+from ...core.types.findings import Finding
+from ..coordinator.workers import Workers
 
 _ONE_RANK = "Use more GPUs or nodes, or try NCCL on one GPU with sweep.ranks_per_node: 2 and sweep.share_gpu: true."
 
 
-def plan_sweep(gang: Gang) -> list[Cell]:
+def plan_sweep(gang: Workers) -> list[Cell]:
     """The main sweep's cells, now that it is known who takes part. Publishes the gang's shape."""
-    grid, ranks = gang.orders.grid, sum(node.ranks for node in gang.nodes)
+    grid, ranks = gang.job_spec.grid, sum(node.ranks for node in gang.nodes)
     cells = grid_cells(grid, gang.backend, ranks)
     shared_gpu = gang.backend == "nccl" and grid.share_gpu and ranks > 1
     names = [node.name for node in gang.nodes]
-    shape = Shape(backend=gang.backend, nodes=names, ranks=ranks, planned_cells=len(cells), shared_gpu=shared_gpu)
+    shape = FixedTest(backend=gang.backend, nodes=names, ranks=ranks, planned_cells=len(cells), shared_gpu=shared_gpu)
     gang.publish(Update(shape=shape))
     return cells
 
 
-async def sweep(gang: Gang) -> None:
+async def sweep(gang: Workers) -> None:
     cells = plan_sweep(gang)
     results = await gang.measure(cells, section="measurements", on_result=SweepProgress(gang, cells).advance)
     if len(results) < len(cells):
@@ -44,7 +44,7 @@ async def sweep(gang: Gang) -> None:
 class SweepProgress:
     """Announces each cell, with the time left by the bandwidth and the pace seen so far."""
 
-    def __init__(self, gang: Gang, cells: Sequence[Cell]) -> None:
+    def __init__(self, gang: Workers, cells: Sequence[Cell]) -> None:
         self._gang, self._count = gang, len(cells)
         self._bytes_so_far = list(accumulate((cell.size_bytes for cell in cells), initial=0))
         # Small sizes show latency alone, so there is no estimate until one large size has been seen.
@@ -68,5 +68,5 @@ class SweepProgress:
 
     def _cost_s(self, count: int) -> float:
         """Of the first cells. Cost is linear in size, so their mean size stands for them all."""
-        depth = DEPTHS[self._gang.orders.grid.depth]
+        depth = DEPTHS[self._gang.job_spec.grid.depth]
         return count * cell_cost_s(depth, self._bytes_so_far[count] // count, self._best_gb_per_s)

@@ -4,21 +4,21 @@ import dataclasses
 import time
 from collections import defaultdict
 
-from ...core.cells import Cell, Measurement
-from ...core.duels import contests, worth_alternating
-from ...core.grid import grid_cells
-from ...core.pacing import DEPTHS, cell_cost_s
-from ...core.ranking import DEFAULT, TUNING, Forced, asked
-from ...core.software import without_secrets
-from ...core.updates import Update
-from ...core.variants import VARIANT, differences
-from ..gang import Gang
+from ...core.protocol.updates import Update
+from ...core.sweep.grid import grid_cells
+from ...core.sweep.pacing import DEPTHS, cell_cost_s
+from ...core.tuning.comparisons import contests, worth_alternating
+from ...core.tuning.ranking import DEFAULT, TUNING, Forced, asked
+from ...core.tuning.variants import VARIANT, differences
+from ...core.types.cells import Cell, Measurement
+from ...core.types.software import without_secrets
+from ..coordinator.workers import Workers
 
 _ALTERNATIONS = 5
 
 
-async def tune(gang: Gang) -> None:
-    settings = gang.orders.sections["tuning"]
+async def tune(gang: Workers) -> None:
+    settings = gang.job_spec.sections["tuning"]
     min_gain = settings["min_gain_percent"] / 100
     swept = gang.measurements["measurements"]
     if swept and swept[0].node_count == len(gang.nodes):
@@ -26,11 +26,11 @@ async def tune(gang: Gang) -> None:
     await _sweep_variants(gang, settings["variants"], min_gain)
 
 
-def _trials(gang: Gang, min_gain: float, budget_s: float) -> dict[Forced, list[Cell]]:
+def _trials(gang: Workers, min_gain: float, budget_s: float) -> dict[Forced, list[Cell]]:
     """By choice, the cells to alternate: the largest differences first, as many as should fit in the time."""
     found = contests(gang.measurements["measurements"], [], min_gain)
     duels = [(contest, duel) for contest in found for duel in worth_alternating(contest)]
-    depth = DEPTHS[gang.orders.grid.depth]
+    depth = DEPTHS[gang.job_spec.grid.depth]
     trials: dict[Forced, set[Cell]] = defaultdict(set)
     for contest, duel in sorted(duels, key=lambda pair: -abs(pair[1].lead)):
         sides = {asked(m): m for m in (duel.default, duel.rival)}
@@ -44,7 +44,7 @@ def _trials(gang: Gang, min_gain: float, budget_s: float) -> dict[Forced, list[C
     return {forced: sorted(trials[forced], key=lambda c: (c.collective, c.size_bytes)) for forced in order}
 
 
-async def _alternate(gang: Gang, trials: dict[Forced, list[Cell]], budget_s: float) -> None:
+async def _alternate(gang: Workers, trials: dict[Forced, list[Cell]], budget_s: float) -> None:
     deadline = time.monotonic() + budget_s
     for done in range(_ALTERNATIONS if trials else 0):
         gang.announce("confirming better settings", done, _ALTERNATIONS)
@@ -57,11 +57,11 @@ async def _alternate(gang: Gang, trials: dict[Forced, list[Cell]], budget_s: flo
                 return
 
 
-async def _sweep_variants(gang: Gang, variants: dict[str, dict[str, str]], min_gain: float) -> None:
+async def _sweep_variants(gang: Workers, variants: dict[str, dict[str, str]], min_gain: float) -> None:
     """A variant that looks faster is swept again. The control comes last, which leaves unchanged ranks behind."""
     if not variants:
         return
-    grid = dataclasses.replace(gang.orders.grid, combinations=["default"])
+    grid = dataclasses.replace(gang.job_spec.grid, combinations=["default"])
     cells = grid_cells(grid, gang.backend, sum(node.ranks for node in gang.nodes))
     first = {name: await _sweep(gang, cells, name, variables) for name, variables in variants.items()}
     control = await _sweep(gang, cells, None, {})
@@ -72,7 +72,7 @@ async def _sweep_variants(gang: Gang, variants: dict[str, dict[str, str]], min_g
         await _sweep(gang, cells, None, {})
 
 
-async def _sweep(gang: Gang, cells: list[Cell], name: str | None, variables: dict[str, str]) -> list[Measurement]:
+async def _sweep(gang: Workers, cells: list[Cell], name: str | None, variables: dict[str, str]) -> list[Measurement]:
     def publish(m: Measurement) -> None:
         masked = dataclasses.replace(m, reason=m.reason and without_secrets(m.reason, variables))
         gang.publish(Update(measurements={"variant_measurements": [masked]}))

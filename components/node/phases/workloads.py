@@ -8,15 +8,15 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from ...core.findings import Finding
-from ...core.software import without_secrets
-from ...core.updates import Update
-from ...core.workloads import CommandResult, TrainingResult
-from ..gang import Gang
-from ..host import Host, kill_ranks
-from ..memory import check_memory
-from ..roster import Node
-from ..team import TeamFailure
+from ...core.protocol.updates import Update
+from ...core.types.findings import Finding
+from ...core.types.software import without_secrets
+from ...core.types.workloads import CommandResult, TrainingResult
+from ..agent.host import Host, kill_ranks
+from ..coordinator.members import Node
+from ..coordinator.memory import check_memory
+from ..coordinator.process_group import GroupFailure
+from ..coordinator.workers import Workers
 
 _COMMAND_PORT = 29571  # for the command's own rendezvous, clear of torchrun's default and of the agents' port
 _OUTPUT_BYTES = 8192  # of node 0's output, and of the first nodes where the command failed
@@ -25,15 +25,15 @@ _QUIET_OUTPUT_BYTES = 1024  # of any other node's,
 _ALL_QUIET_BYTES = 256 << 10  # and of all those together, since the results must fit through node 0's log
 
 
-async def train(gang: Gang) -> None:
-    settings = gang.orders.sections["training"]
+async def train(gang: Workers) -> None:
+    settings = gang.job_spec.sections["training"]
     if settings is None:
         return
     gang.announce("training check")
     try:
         together = await _samples_per_s(gang, gang.nodes, settings)
         alone = await _samples_per_s(gang, gang.nodes[:1], settings) if len(gang.nodes) > 1 else together
-    except TeamFailure as failure:
+    except GroupFailure as failure:
         fix = "Compare with the sweep: if that passed, look at the image's torch and cuDNN."
         message = f"The training check did not finish: {failure}"
         gang.publish(Update(findings=[Finding(code="training-failed", status="fail", message=message, fix=fix)]))
@@ -50,13 +50,13 @@ async def train(gang: Gang) -> None:
     gang.publish(Update(training=result))
 
 
-async def _samples_per_s(gang: Gang, nodes: list[Node], settings: dict[str, Any]) -> float:
-    team, timeout_s = gang.team(nodes), gang.orders.grid.cell_timeout_s
+async def _samples_per_s(gang: Workers, nodes: list[Node], settings: dict[str, Any]) -> float:
+    team, timeout_s = gang.team(nodes), gang.job_spec.grid.cell_timeout_s
     try:
         await team.start()
         await team.join({}, timeout_s)
         times_s = await team.call("training:train", timeout_s + settings["steps"], **settings)
-    except TeamFailure as failure:
+    except GroupFailure as failure:
         await team.kill()
         await check_memory(failure.by_node)
         raise
@@ -64,8 +64,8 @@ async def _samples_per_s(gang: Gang, nodes: list[Node], settings: dict[str, Any]
     return float(len(times_s) * settings["batch_size"] * settings["steps"] / max(times_s))
 
 
-async def run_command(gang: Gang) -> None:
-    command = gang.orders.sections["command"]
+async def run_command(gang: Workers) -> None:
+    command = gang.job_spec.sections["command"]
     if command is None:
         return
     gang.announce("the site's command")

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from ...core.facts import Host, NodeFacts
-from ...core.software import communication_settings
+from ...core.hardware.facts import Host, NodeFacts
+from ...core.types.software import communication_settings
 from .deadline import Probes
 from .host import has_efa_provider, read_driver, read_gpu_model, read_host, read_machine_type
 from .kernel_log import read_kernel_events

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from ...core.facts import Host
+from ...core.hardware.facts import Host
 from .sysfs import entries, exists, read, read_match
 
 _DMI = "sys/devices/virtual/dmi/id"

@@ -10,7 +10,7 @@ from dataclasses import replace
 from datetime import datetime, timezone
 from pathlib import Path
 
-from ...core.facts import KernelEvent
+from ...core.hardware.facts import KernelEvent
 from .sysfs import read_match
 
 RECENT_S = 24 * 3600

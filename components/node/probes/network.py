@@ -5,7 +5,7 @@ import socket
 import struct
 from pathlib import Path
 
-from ...core.facts import Interface
+from ...core.hardware.facts import Interface
 from .rdma import interface_up
 from .sysfs import entries, is_live, read
 

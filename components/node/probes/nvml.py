@@ -12,8 +12,8 @@ from typing import Any
 
 import pynvml
 
-from ...core.counters import HARDWARE_SLOWDOWN
-from ...core.facts import Gpu
+from ...core.hardware.counters import HARDWARE_SLOWDOWN
+from ...core.hardware.facts import Gpu
 from .sysfs import read, read_match
 
 _LOST = {15: "it has fallen off the bus", 16: "it needs a reset"}  # by NVML's return code

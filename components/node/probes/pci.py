@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from ...core.facts import PciDevice, PciKind, PciLink
+from ...core.hardware.facts import PciDevice, PciKind, PciLink
 from .sysfs import entries, exists, read, read_integer, read_match
 
 ADDRESS = re.compile(r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")

@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from ...core.counters import BYTE_COUNTERS, PORT_LIMITS
-from ...core.facts import Port, PortKind
+from ...core.hardware.counters import BYTE_COUNTERS, PORT_LIMITS
+from ...core.hardware.facts import Port, PortKind
 from .pci import ADDRESS, kind_of
 from .sysfs import entries, exists, read, read_integer, read_match
 

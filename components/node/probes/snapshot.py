@@ -6,8 +6,8 @@ from types import ModuleType
 
 import pynvml
 
-from ...core.counters import HARDWARE_SLOWDOWN, Snapshot
-from ...core.facts import Gpu, Port
+from ...core.hardware.counters import HARDWARE_SLOWDOWN, Snapshot
+from ...core.hardware.facts import Gpu, Port
 from .deadline import Probes
 from .nvml import devices
 from .rdma import port_folders, read_counters

@@ -8,10 +8,10 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from ...core.cells import Cell
-from ...core.collectives import footprint_bytes
-from ...core.pacing import ROUND_SAMPLES
-from ...core.tuning_log import parse_choices
+from ...core.nccl_log.tuning_log import parse_choices
+from ...core.sweep.pacing import ROUND_SAMPLES
+from ...core.types.cells import Cell
+from ...core.types.collectives import footprint_bytes
 from .device import Rank
 from .operations import OPERATIONS, Place, tables
 from .patterns import UNWRITTEN, count_wrong, fill
@@ -55,9 +55,9 @@ class Slots:
     def operation(self, slot: int = 0, size_bytes: int | None = None) -> Callable[[], object]:
         return functools.partial(self._operation.call, *self.buffers(slot, size_bytes), self._place)
 
-    def batches(self, batch: int, lead_in_bytes: int | None) -> list[Batch]:
+    def batches(self, batch: int, warm_up_bytes: int | None) -> list[Batch]:
         """A round: its lead-in, then its samples. The first operation of the cell's size is the one in slot 0."""
-        short: list[Batch] = [[self.operation(self._count - 1, lead_in_bytes)]] if lead_in_bytes else []
+        short: list[Batch] = [[self.operation(self._count - 1, warm_up_bytes)]] if warm_up_bytes else []
         count = batch * (1 + ROUND_SAMPLES - len(short))
         slots = [0] + [self._first_free + index % (self._count - self._first_free) for index in range(1, count)]
         calls = {slot: self.operation(slot) for slot in set(slots)}
@@ -102,11 +102,11 @@ def try_once(rank: Rank, cell: dict[str, Any], arena_bytes: int) -> float:
 
 
 def check_and_sample(
-    rank: Rank, cell: dict[str, Any], arena_bytes: int, timing: str, batch: int, lead_in_bytes: int | None
+    rank: Rank, cell: dict[str, Any], arena_bytes: int, timing: str, batch: int, warm_up_bytes: int | None
 ) -> dict[str, Any]:
     """One round. The result that is checked comes from the very round that is timed, where memory allows."""
     slots = _lay_out(rank, Cell(**cell), arena_bytes)
-    batches = slots.batches(batch, lead_in_bytes)
+    batches = slots.batches(batch, warm_up_bytes)
     slots.write_inputs()
     rank.arrived = True
     rank.held["round"] = ROUNDS[timing](batches)

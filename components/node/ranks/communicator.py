@@ -10,8 +10,8 @@ import torch
 import torch.distributed as dist
 from torch.distributed import PrefixStore, TCPStore  # type: ignore[attr-defined]  # public, but not in an __all__
 
-from ...core.software import release
-from ..host import interface_of
+from ...core.types.software import release
+from ..agent.host import interface_of
 from .device import Rank
 
 _NEVER = timedelta(days=2)  # node 0 keeps the time

@@ -9,7 +9,7 @@ import threading
 import traceback
 from typing import NoReturn
 
-from ..channel import Message, to_line
+from ...core.protocol.channel import Message, to_line
 from .device import Rank
 
 _MAX_ERROR_CHARACTERS = 600

@@ -1,0 +1,1 @@
+"""Clusters or configurations side by side."""

@@ -1,0 +1,121 @@
+"""What `baseline` does: pin or exclude runs, accept a loss, and say what the next run will be judged against."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from ...core.thresholds.noise import BASELINE_RUNS
+from ...core.types.words import counted, listed
+from ...model.errors import InputError
+from ...model.record import Record
+from .runs import Archive, Mark
+from .summary import Past, pasts_of
+
+
+def pin(archive: Archive, run_ids: Sequence[str], records: Sequence[Record]) -> str:
+    """`run_ids` are in the history already; `records` are added to it. With neither, the latest run is pinned."""
+    runs = _measured(archive, required=not records)
+    chosen = [_find(archive, runs, run_id).run_id for run_id in run_ids]
+    for record in records:
+        name = record.source or record.run_id
+        if record.cluster not in (None, archive.cluster):
+            raise InputError(
+                f'{name}: is a run of "{record.cluster}", not "{archive.cluster}"; pin it for that cluster'
+            )
+        if not any(group.curves for group in pasts_of(record)):
+            raise InputError(f"{name}: measured nothing; pin a run that did")
+    for record in records:
+        for group in record.groups():
+            group.cluster = archive.cluster
+        archive.save(record)
+    chosen = list(dict.fromkeys(chosen + [record.run_id for record in records])) or [runs[0].run_id]
+    archive.mark(Mark(action="pin", run_ids=chosen))
+    return f"Pinned {listed(chosen)}. Runs of the same shape are judged against it until `baseline unpin` or `accept`."
+
+
+def unpin(archive: Archive) -> str:
+    if not archive.choice.pinned:
+        return "Nothing is pinned."
+    archive.mark(Mark(action="unpin"))
+    return "Unpinned. Runs are judged against the latest sound ones again."
+
+
+def exclude(archive: Archive, run_ids: Sequence[str]) -> str:
+    runs = _measured(archive, required=True)
+    chosen = list(dict.fromkeys(_find(archive, runs, run_id).run_id for run_id in run_ids))
+    archive.mark(Mark(action="exclude", run_ids=chosen))
+    return f"Excluded {listed(chosen)} from the baseline. The history keeps the record; `baseline include` undoes this."
+
+
+def include(archive: Archive, run_ids: Sequence[str]) -> str:
+    excluded = archive.choice.excluded
+    if other := next((run_id for run_id in run_ids if run_id not in excluded), None):
+        raise InputError(
+            f'{archive.store.url}: "{other}" is not excluded; these are: {listed(sorted(excluded)) or "none"}'
+        )
+    archive.mark(Mark(action="include", run_ids=list(run_ids)))
+    return f"No longer excluded: {listed(run_ids)}."
+
+
+def accept_loss(archive: Archive, run_id: str | None) -> str:
+    """Without a run, from the first of the latest unbroken series of runs that had a loss."""
+    runs = _measured(archive, required=True)
+    first = _find(archive, runs, run_id) if run_id else _start_of_loss(archive, runs)
+    archive.mark(Mark(action="accept", accepted=(first.moment, runs[0].moment)))
+    count = len({run.run_id for run in runs if run.moment >= first.moment})
+    return f"Accepted. The baseline now begins with {first.run_id}, and holds {counted(count, 'run')}."
+
+
+def describe(archive: Archive) -> str:
+    precedent = archive.precedent()
+    pinned, lost = sorted(precedent.choice.pinned - precedent.lost_pins), sorted(precedent.lost_pins)
+    lines = [f"Pinned: {', '.join(pinned) or 'nothing'}."] if pinned or not lost else []
+    if lost:
+        lines.append(
+            f"Lost: the pin names {', '.join(lost)}, which the history no longer holds. Restore, pin or unpin."
+        )
+    if precedent.choice.excluded:
+        lines.append(f"Excluded: {', '.join(sorted(precedent.choice.excluded))}.")
+    if precedent.choice.accepted:
+        lines.append(f"Accepted: the runs from {precedent.choice.accepted[0]:%Y-%m-%d %H:%M %Z} on.")
+    latest = next((run for run in precedent.runs if run.curves), None)
+    behind = precedent.within(latest.setting).runs_of(next(iter(latest.curves))) if latest else []
+    if faulty := [
+        run for run in precedent.runs[:BASELINE_RUNS] if precedent.current(run) and not precedent.counts(run)
+    ]:
+        lines.append(f"Left out for a fault: {listed(f'{run.run_id} ({listed(run.faults)})' for run in faulty)}.")
+    if latest and any(map(precedent.within(latest.setting).remembered, latest.curves)):
+        lines.append("Lost: the healthy runs from before the slowdown. The latest record keeps their usual times.")
+    names = f": {listed((run.run_id for run in behind), BASELINE_RUNS)}" if behind else ""
+    return "\n".join([*lines, f"A run like the latest is judged against {counted(len(behind), 'run')}{names}."])
+
+
+def _measured(archive: Archive, required: bool) -> list[Past]:
+    runs = [run for run in archive.precedent(everything=True).runs if run.curves]
+    if required and not runs:
+        raise InputError(f'{archive.store.url}: holds no measured run of "{archive.cluster}"; run a sweep first')
+    return runs
+
+
+def _find(archive: Archive, runs: Sequence[Past], run_id: str) -> Past:
+    for run in runs:
+        if run.run_id == run_id:
+            return run
+    latest = listed(dict.fromkeys(run.run_id for run in runs), 3) or "none"
+    raise InputError(
+        f'{archive.store.url}: has no measured run "{run_id}" of "{archive.cluster}"; the latest are {latest}'
+    )
+
+
+def _start_of_loss(archive: Archive, newest_first: Sequence[Past]) -> Past:
+    start = None
+    for _, same_run in groupby(newest_first, lambda run: run.run_id):
+        groups = list(same_run)
+        if not any(group.troubled for group in groups):
+            break
+        start = groups[0]
+    if start is None:
+        raise InputError(
+            f"{archive.store.url}: the latest run, {newest_first[0].run_id}, shows no loss to accept; "
+            "to start the baseline afresh all the same, name the run that it should begin with"
+        )
+    return start

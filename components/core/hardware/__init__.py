@@ -1,0 +1,1 @@
+"""What a node has, and the bandwidth that it allows."""

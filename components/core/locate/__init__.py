@@ -1,0 +1,1 @@
+"""The search for slow and dead parts."""

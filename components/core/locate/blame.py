@@ -1,0 +1,214 @@
+"""From what the search found to findings."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from statistics import median
+
+from ..types.findings import Finding
+from .evidence import Result
+from .follow_up import Unsteady
+from .intermittent import INTERMITTENT, INVOLVES, SLOW_ONCE
+from .pairing import Layout, Trial
+from .search import Fault, Outcome
+
+WHOLE_NODE = 0.75  # with this share of its rails at fault, the cause is the node and not each rail
+CODES = tuple(f"{state}-{part}" for state in ("slow", "dead") for part in ("node", "rail", "link", "uplink", "fabric"))
+
+_MOST_TESTS_SHOWN = 6
+_FIXES = {
+    "slow-node": "Drain it. Check what its rails share: PCIe and NUMA settings, drivers, other load, its leaf switch.",
+    "slow-rail": "Drain the node. Check that rail's cable, transceiver, switch port and PCIe link.",
+    "slow-link": "Check the switches and routes between the two; either may be sound with other nodes.",
+    "slow-uplink": "Check that group's switch and its uplinks. Its nodes need no repair.",
+    "slow-fabric": "Look at the fabric's switches and at the settings, not at single nodes.",
+    "dead-node": "Drain it. Check its data interfaces: cables, switch ports, addresses, routes and firewall.",
+    "dead-rail": "Drain the node. Check that rail's cable, switch port, address and route.",
+    "dead-link": "Check the data interfaces of both, and the routes and firewall between them.",
+    "dead-uplink": "Check that group's switch, its uplinks, and the routes between groups.",
+    "dead-fabric": "Check that NCCL uses the right interfaces, and that the nodes may reach each other on any port.",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class RailView:
+    """What a node saw of one of its rails while that was tested."""
+
+    gpu: str | None = None
+    nics: list[str] = field(default_factory=list)  # those that carried its traffic
+    shown_by: str = ""
+    errors: dict[str, dict[str, int]] = field(default_factory=dict)  # by device, the counters that grew
+
+
+@dataclass(frozen=True, kw_only=True)
+class Background:
+    trouble: str | None = None  # why the sweep was called slow
+    views: Mapping[tuple[str, int], RailView] = field(default_factory=dict)
+    failures: Mapping[Trial, str] = field(default_factory=dict)
+    findings: Sequence[Finding] = ()  # of the run so far
+
+
+def blame(layout: Layout, outcome: Outcome, background: Background) -> list[Finding]:
+    alike = defaultdict(list)
+    for fault in outcome.faults:
+        alike[fault.kind, fault.names, bool(fault.gb_per_s)].append(fault)
+    findings = []
+    for (kind, _, _), faults in alike.items():
+        if kind != "node":
+            findings.append(_shared(layout, faults, background))
+        elif len(faults) >= WHOLE_NODE * layout.rails:
+            findings.append(_whole_node(layout, faults, background))
+        else:
+            findings += [_one_rail(fault, background) for fault in faults]
+    if outcome.undecided:
+        message = f"Neither cleared nor blamed, for noise or want of sound partners: {_listed(outcome.undecided)}."
+        fix = "Run again when the fabric is quiet, with more nodes, or, if it has racks, with search.topology_label."
+        evidence = [f"{INVOLVES}{name}" for name in outcome.undecided]
+        findings.append(Finding(code="search", status="unknown", message=message, fix=fix, evidence=evidence))
+    findings += [_intermittent(layout, part, background) for part in outcome.unsteady if part.recurs]
+    brief = [_slow_once(layout, part) for part in outcome.unsteady if part.recurs is False]
+    return (findings or [_nobody(layout, outcome, background.trouble)]) + brief
+
+
+def _intermittent(layout: Layout, part: Unsteady, background: Background) -> Finding:
+    """A warning: the part works, and whether to drain it for that is the site's choice."""
+    node = part.names[0] if len(part.names) == 1 and not part.are_groups else None
+    view = background.views.get((node or "", part.rail), RailView())
+    subject = f"Between {' and '.join([*part.names, 'other groups'][:2])}, bandwidth" if not node else "Its bandwidth"
+    others = f" Other pairs were slow in {part.others_slow} of {part.other_tests}." if part.other_tests else ""
+    involved = [name for group in part.names for name in layout.groups()[group]] if part.are_groups else part.names
+    return Finding(
+        code=INTERMITTENT,
+        status="warn",
+        node=node,
+        device=(view.nics[0] if len(view.nics) == 1 else view.gpu) if layout.rails > 1 else None,
+        message=f"{subject}{_on_rail(layout, part)} keeps dropping: to {part.share:.0%} of the usual, in "
+        f"{len(part.slow)} of {part.tests} tests.{others}",
+        fix="Look for a link that flaps or corrects errors, a GPU that throttles, or other load that comes and goes.",
+        evidence=[*_results(part.slow, background), *(f"{INVOLVES}{name}" for name in involved if not node)],
+    )
+
+
+def _slow_once(layout: Layout, part: Unsteady) -> Finding:
+    message = (
+        f"{' with '.join(part.names)} got {part.share:.0%} of the usual bandwidth{_on_rail(layout, part)}, "
+        "but further tests showed no fault."
+    )
+    return Finding(code=SLOW_ONCE, status="pass", message=message, evidence=[f"{INVOLVES}{n}" for n in part.names])
+
+
+def _on_rail(layout: Layout, part: Unsteady) -> str:
+    return f" on rail {part.rail}" if layout.rails > 1 else ""
+
+
+def _nobody(layout: Layout, outcome: Outcome, trouble: str | None) -> Finding:
+    if not outcome.usual_gb_per_s:
+        return Finding(code="search", status="unknown", message="No pair test could run.")
+    level = f"{outcome.usual_gb_per_s:.3g} GB/s on a rail"
+    if len(layout.names) == 2:
+        code, seen = (
+            "slow-link",
+            f"{' and '.join(layout.names)} get {level}; with two nodes, neither can be singled out",
+        )
+    else:
+        code = "slow-fabric"
+        seen = f"Tested in pairs, none of {len(layout.names)} nodes is {outcome.loss:.0%} under the usual {level}"
+    if not trouble:
+        return Finding(code="search", status="pass", message=f"{seen}.")
+    fix = "Test each with a third node." if code == "slow-link" else _FIXES[code]
+    evidence = [f"{INVOLVES}{name}" for name in layout.names] if code == "slow-link" else []
+    return Finding(code=code, status="warn", message=f"{trouble} {seen}.", fix=fix, evidence=evidence)
+
+
+def _whole_node(layout: Layout, faults: list[Fault], background: Background) -> Finding:
+    (name,), dead = faults[0].names, not faults[0].gb_per_s
+    where = f" on {len(faults)} of its {layout.rails} rails" if layout.rails > 1 else ""
+    if dead:
+        message = f"Its agent answers, but every test{where} failed, with partners that work with others."
+    else:
+        message = f"With sound partners it gets {_level(faults)}{where}."
+    code = "dead-node" if dead else "slow-node"
+    evidence = [*_tests(faults, background), *_seen_on_node(name, faults, background)]
+    return Finding(code=code, status="fail", node=name, message=message, fix=_FIXES[code], evidence=evidence)
+
+
+def _one_rail(fault: Fault, background: Background) -> Finding:
+    (name,), code = fault.names, "slow-rail" if fault.gb_per_s else "dead-rail"
+    view = background.views.get((name, fault.rail), RailView())
+    parts = ", ".join(filter(None, [view.gpu, *view.nics]))
+    rail = f"Rail {fault.rail}{f' ({parts})' if parts else ''}"
+    seen = f"gets {_level([fault])} with sound partners" if fault.gb_per_s else "failed every test with sound partners"
+    own = [counters for device, counters in view.errors.items() if device in (view.gpu, *view.nics)]
+    grown = "".join(f" {counter} grew by {more:,} meanwhile." for one in own for counter, more in one.items())
+    return Finding(
+        code=code,
+        status="fail",
+        node=name,
+        device=view.nics[0] if len(view.nics) == 1 else view.gpu or f"rail {fault.rail}",
+        message=f"{rail} {seen}.{grown}",
+        fix=_FIXES[code],
+        evidence=[*_tests([fault], background), *_seen_on_node(name, [fault], background)],
+    )
+
+
+def _shared(layout: Layout, faults: list[Fault], background: Background) -> Finding:
+    kind, names, dead = faults[0].kind, faults[0].names, not faults[0].gb_per_s
+    members = layout.groups()
+    alone = kind == "group" and len(members[names[0]]) == 1
+    # Without peers to compare with, what is slow may be built so.
+    sure = kind == "uplink" or (kind == "group" and not alone) or (kind == "link" and len(layout.names) > 2)
+    part, subject, remark = {
+        "link": ("link", f"Between {' and '.join(names)}", "Neither is blamed alone."),
+        "group": ("uplink", f"For every node of {names[0]}", "It is a single node, which may be at fault." * alone),
+        "uplink": ("uplink", f"Between {names[0]} and other groups", "Its nodes are sound among themselves."),
+        "between": ("uplink", f"Between the groups {_listed(names)}", "Their nodes are sound inside each group."),
+        "fabric": ("fabric", "For every pair of nodes", "No single node explains it."),
+    }[kind]
+    rails = ", ".join(str(fault.rail) for fault in faults)
+    where = f" on rail{'s' * (len(faults) > 1)} {rails}" if layout.rails > 1 else ""
+    seen = "every test failed" if dead else f"bandwidth is {_level(faults)}"
+    involved = names if kind == "link" else members[names[0]] if kind in ("group", "uplink") else ()
+    evidence = [*_tests(faults, background), *(f"{INVOLVES}{name}" for name in involved)]
+    for name in names if kind == "link" else ():
+        evidence += [f"{name}: {line}" for line in _seen_on_node(name, faults, background)]
+    code = f"{'dead' if dead else 'slow'}-{part}"
+    message = f"{subject}, {seen}{where}. {remark}".rstrip()
+    return Finding(
+        code=code, status="fail" if dead or sure else "warn", message=message, fix=_FIXES[code], evidence=evidence
+    )
+
+
+def _level(faults: Sequence[Fault]) -> str:
+    own, usual = median(fault.gb_per_s for fault in faults), median(fault.usual_gb_per_s for fault in faults)
+    return f"{own / usual:.0%} of its peers' ({own:.3g} against {usual:.3g} GB/s)"
+
+
+def _tests(faults: Sequence[Fault], background: Background) -> Iterator[str]:
+    return _results([result for fault in faults for result in fault.results], background)
+
+
+def _results(results: Sequence[Result], background: Background) -> Iterator[str]:
+    for trial, gb_per_s in results[:_MOST_TESTS_SHOWN]:
+        seen = f"{gb_per_s:.3g} GB/s" if gb_per_s else background.failures.get(trial, "failed")
+        yield f"{' with '.join(trial.pair)}, rail {trial.rail}: {seen}"
+    if more := results[_MOST_TESTS_SHOWN:]:
+        yield f"and {len(more)} more tests"
+
+
+def _seen_on_node(name: str, faults: Sequence[Fault], background: Background) -> Iterator[str]:
+    for fault in faults:
+        view = background.views.get((name, fault.rail), RailView())
+        if view.nics:
+            yield f"rail {fault.rail} used {', '.join(view.nics)}, by {view.shown_by}"
+        for device, counters in view.errors.items():
+            grown = ", ".join(f"{counter} +{more:,}" for counter, more in counters.items())
+            yield f"{device}, while rail {fault.rail} was tested: {grown}"
+    # Those on other devices too: a rank whose own NIC is down is slow on its neighbour's, which is sound.
+    for finding in background.findings:
+        if finding.node == name and finding.status in ("warn", "fail") and finding.code not in CODES:
+            yield f"{finding.code}{f' on {finding.device}' if finding.device else ''}: {finding.message}"
+
+
+def _listed(names: Iterable[str], most: int = 8) -> str:
+    every = list(names)
+    return ", ".join(every[:most]) + (f" and {len(every) - most} more" if every[most:] else "")

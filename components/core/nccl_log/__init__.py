@@ -1,0 +1,1 @@
+"""Reading and diagnosing NCCL's logs."""

@@ -1,0 +1,232 @@
+"""From a log's summary to findings: the first cause, then its fallout, then what the job ran on."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from ..types.findings import Finding, FindingStatus
+from .signatures import BY_CODE, Signature
+from .summary import MAX_QUOTED_LINES, HostLog, LogSummary, Sighting
+
+_SOCKET_FIX = (
+    "Give the pod its RDMA devices and network plugin, check that NCCL_IB_HCA matches a device (it has no "
+    "wildcards), and unset NCCL_IB_DISABLE."
+)
+_GPUDIRECT_FIXES = {
+    "gdr-disabled-hca": "Load nvidia-peermem on the node, or use the open driver with DMA-BUF.",
+    "gdr-disabled-gpu": "The NICs are further from the GPUs than NCCL_NET_GDR_LEVEL allows. Use NICs beside the GPUs, "
+    "give a virtual machine its NCCL_TOPO_FILE, or raise the level (PHB, SYS) and measure.",
+    "channel": "Check nvidia-peermem or DMA-BUF, and NCCL_NET_GDR_LEVEL. NCCL_DEBUG_SUBSYS=INIT,NET,GRAPH shows which.",
+}
+
+
+@dataclass(frozen=True)
+class Symptom:
+    """One signature, on every host that printed it, the earliest first."""
+
+    signature: Signature
+    sightings: dict[str, Sighting]
+
+    @property
+    def first(self) -> Sighting:
+        return next(iter(self.sightings.values()))
+
+    @property
+    def hosts(self) -> list[str]:
+        return [name for name in self.sightings if name]
+
+    @property
+    def lines(self) -> list[str]:
+        return _few(line for seen in self.sightings.values() for line in seen.lines)
+
+
+def diagnose(summary: LogSummary) -> list[Finding]:
+    """For any job's log. Its fabric is not known, so sockets between nodes are only a warning."""
+    found = symptoms(summary)
+    cause = first_cause(found, summary)
+    explained = cause is not None or any(symptom.signature.role == "fallout" for symptom in found)
+    findings = [
+        symptom_finding(symptom, summary, cause)
+        for symptom in sorted(found, key=lambda symptom: symptom is not cause)
+        if symptom.signature.role != "vague" or not explained
+    ]
+    if summary.several_nodes and (hosts := on_sockets(summary)):
+        findings.append(socket_finding(summary, hosts, "warn", "RDMA is many times faster, if the cluster has it"))
+    if hosts := without_gpudirect(summary):
+        findings.append(gpudirect_finding(summary, hosts))
+    findings.sort(key=lambda finding: ("fail", "warn", "unknown").index(finding.status))
+    return [*findings, transport_finding(summary)]
+
+
+def symptoms(summary: LogSummary) -> list[Symptom]:
+    """In the order in which they began."""
+    seen = [(code, name, one) for name, host in summary.hosts.items() for code, one in host.sightings.items()]
+    # Logs of several pods are often joined end to end, so the clock is the better guide where the causes have one.
+    timed = all(one.first_time for code, name, one in seen if name and BY_CODE[code].role in ("cause", "link"))
+    seen.sort(key=lambda item: ((item[2].first_time or "~") if timed else "", item[2].first_line))
+    by_code: dict[str, dict[str, Sighting]] = {}
+    for code, name, one in seen:
+        by_code.setdefault(code, {})[name] = one
+    return [Symptom(BY_CODE[code], sightings) for code, sightings in by_code.items()]
+
+
+def first_cause(found: Sequence[Symptom], summary: LogSummary) -> Symptom | None:
+    fatal = [symptom for symptom in found if symptom.signature.role in ("cause", "link")]
+    if fatal:
+        # A link that fails because a port went down is that port's fault.
+        ports = [symptom for symptom in found if symptom.signature.code == "rdma-port-error"]
+        return ports[0] if ports and fatal[0].signature.role == "link" else fatal[0]
+    return next((s for s in found if s.signature.role == "survivable" and not _survived(s, summary)), None)
+
+
+def _survived(symptom: Symptom, summary: LogSummary) -> bool:
+    """Pods that hold some of a node's NICs, and AWS images on other clouds, print these and run well."""
+    hosts = [summary.hosts[name] for name in symptom.hosts] or list(summary.hosts.values())
+    has_fabric = all(set(host.transports) - {"socket"} for host in hosts)
+    return has_fabric or summary.node_count == 1 or any(host.started for host in hosts)
+
+
+def symptom_finding(symptom: Symptom, summary: LogSummary, cause: Symptom | None) -> Finding:
+    role = symptom.signature.role
+    status: FindingStatus = "fail"
+    lead = ""
+    if symptom is cause:
+        lead = "First cause: "
+    elif cause and role in ("link", "fallout"):
+        status, lead = "warn", f"Fallout of {cause.signature.code}: "
+    elif role == "fallout":
+        lead = "Fallout of a cause that is not in this log: "
+    elif role in ("survivable", "notice"):
+        status = "warn" if role == "survivable" else "unknown"
+    devices = {device for seen in symptom.sightings.values() for device in seen.devices}
+    return Finding(
+        code=symptom.signature.code,
+        status=status,
+        node=symptom.hosts[0] if len(symptom.hosts) == 1 else None,
+        device=devices.pop() if len(devices) == 1 else None,
+        message=f"{lead}{symptom.signature.meaning}.{name_peers(symptom, summary)} {_extent(symptom)}",
+        fix=symptom.signature.fix,
+        evidence=symptom.lines,
+    )
+
+
+def name_peers(symptom: Symptom, summary: LogSummary) -> str:
+    hosts = {address: name for name, host in summary.hosts.items() if name for address in host.addresses}
+    peers = dict.fromkeys(peer for seen in symptom.sightings.values() for peer in seen.peers)
+    names = [f"{peer} ({hosts[peer]})" if peer in hosts else peer for peer in peers]
+    return f" Peer{'s' if len(names) > 1 else ''}: {some(names)}." if names else ""
+
+
+def _extent(symptom: Symptom) -> str:
+    count = sum(seen.count for seen in symptom.sightings.values())
+    first = symptom.first
+    where = f"line {first.first_line:,}" + (f", rank {first.rank}" if first.rank is not None else "")
+    hosts = f" on {some(symptom.hosts)}" if len(symptom.hosts) > 1 else ""
+    return f"Seen at {where}." if count == 1 else f"Seen in {count:,} lines{hosts}, first at {where}."
+
+
+def on_sockets(summary: LogSummary) -> list[str]:
+    return [name for name, host in summary.hosts.items() if "socket" in host.transports]
+
+
+def socket_finding(summary: LogSummary, hosts: Sequence[str], status: FindingStatus, expected: str) -> Finding:
+    logs = [summary.hosts[name] for name in hosts]
+    reasons = dict.fromkeys(filter(None, map(_why_sockets, logs)))
+    return Finding(
+        code="socket-fallback",
+        status=status,
+        node=hosts[0] or None if len(hosts) == 1 else None,
+        message=f"NCCL uses TCP sockets between nodes{_on(hosts)}; {expected}.{''.join(reasons)}",
+        fix=_SOCKET_FIX,
+        evidence=_quotes(logs[0], ("no-plugin", "no-device", "socket", "channel")),
+    )
+
+
+def _why_sockets(host: HostLog) -> str | None:
+    settings = host.settings
+    if settings.get("NCCL_IB_DISABLE", "0") != "0":
+        return " NCCL_IB_DISABLE is set."
+    if settings.get("NCCL_NET", "").lower() == "socket":
+        return " NCCL_NET asks for them."
+    if host.provider:
+        return f" libfabric chose its {host.provider} provider."
+    if "no-device" not in host.notes:
+        return None
+    matching = f" that matches NCCL_IB_HCA={settings['NCCL_IB_HCA']}" if "NCCL_IB_HCA" in settings else ""
+    return f" It found no RDMA device{matching}{', and no network plugin' if 'no-plugin' in host.notes else ''}."
+
+
+def without_gpudirect(summary: LogSummary) -> list[str]:
+    if summary.node_count == 1:
+        return []
+    # Lines that name no host are pieces of the others' lines, unless there are no others.
+    hosts = {name: host for name, host in summary.hosts.items() if name} or summary.hosts
+    judge_channels = any(host.channels for host in summary.hosts.values())
+    return [name for name, host in hosts.items() if _lacks_gpudirect(host, judge_channels)]
+
+
+def _lacks_gpudirect(host: HostLog, judge_channels: bool) -> bool:
+    """Healthy logs say "Disabled" of every NIC that is far from a GPU, so the channels decide where there are any."""
+    if "socket" in host.transports:
+        return False
+    if judge_channels:
+        return host.channels > 0 and not host.gpudirect_channels
+    return any(
+        f"gdr-disabled-{subject}" in host.notes and f"gdr-enabled-{subject}" not in host.notes
+        for subject in ("hca", "gpu")
+    )
+
+
+def gpudirect_finding(summary: LogSummary, hosts: Sequence[str]) -> Finding:
+    first = summary.hosts[hosts[0]]
+    return Finding(
+        code="gdr-disabled",
+        status="warn",
+        node=hosts[0] or None if len(hosts) == 1 else None,
+        message=f"GPUDirect RDMA is not in use{_on(hosts)}, so traffic between nodes is copied through host memory.",
+        fix=next(fix for topic, fix in _GPUDIRECT_FIXES.items() if topic in first.notes),
+        evidence=_quotes(first, _GPUDIRECT_FIXES),
+    )
+
+
+def transport_finding(summary: LogSummary) -> Finding:
+    software = summary.software()
+    if not software.transport and summary.node_count != 1:
+        return Finding(
+            code="transport",
+            status="unknown",
+            message="The log does not say which network NCCL used.",
+            fix="Run the job with NCCL_DEBUG=INFO.",
+        )
+    count = summary.node_count
+    parts = (
+        f"NCCL {software.nccl}" if software.nccl else None,
+        "one node, so no network" if count == 1 else f"transport {software.transport}",
+        f"{count} nodes" if count and count > 1 else None,
+        {True: "GPUDirect on", False: "GPUDirect off", None: None}[software.gpudirect],
+        f"plugin {software.net_plugin}" if software.net_plugin else None,
+        f"tuner {software.tuner}" if software.tuner else None,
+        f"NICs {some(summary.nics, 8)}" if summary.nics else None,
+    )
+    doubtful = software.transport == "socket" and not summary.several_nodes
+    return Finding(
+        code="transport",
+        status="unknown" if doubtful else "pass",
+        message=f"The log shows: {'; '.join(filter(None, parts))}.",
+        fix="Sockets are harmless on one node. If the job has more, give the logs of all." if doubtful else None,
+    )
+
+
+def some(names: Sequence[str], limit: int = 3) -> str:
+    return ", ".join(names[:limit]) + (f" and {len(names) - limit:,} more" if len(names) > limit else "")
+
+
+def _on(hosts: Sequence[str]) -> str:
+    return f" on {some([name for name in hosts if name])}" if len(hosts) > 1 else ""
+
+
+def _quotes(host: HostLog, topics: Iterable[str]) -> list[str]:
+    return [host.notes[topic] for topic in topics if topic in host.notes]
+
+
+def _few(lines: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(lines))[:MAX_QUOTED_LINES]

@@ -1,0 +1,1 @@
+"""The output and options of nccl-tests."""

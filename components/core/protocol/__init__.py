@@ -1,0 +1,1 @@
+"""What travels between the launcher, node 0 and the agents."""

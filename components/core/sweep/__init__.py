@@ -1,0 +1,1 @@
+"""The cells of a sweep, their pacing, and curves."""

@@ -1,0 +1,1 @@
+"""Baselines, noise and floors."""

@@ -1,0 +1,1 @@
+"""Whether one setting is faster than another."""

@@ -1,0 +1,1 @@
+"""Findings, cells, sizes and the other values that every layer uses."""

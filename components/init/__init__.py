@@ -1,0 +1,1 @@
+"""A configuration from a manifest or a live cluster."""

@@ -1,0 +1,160 @@
+"""A configuration from a live cluster's nodes and custom resources. It only reads."""
+
+from dataclasses import dataclass
+
+from ..core.nccl_log.diagnosis import some
+from ..kube import kinds
+from ..kube.api import Api, ApiError, connect
+from ..kube.kinds import Kind, Object
+from ..lint.roles import EFA_RESOURCE, RDMA_RESOURCE
+from ..model.config.expect import machine_row
+from ..model.config.kubernetes import Kubernetes
+from ..model.errors import CannotComplete
+from ..readers.manifest import whole_number
+from .draft import Draft
+
+# The launcher is the first of these that the cluster serves, since that is how its own jobs start.
+_OPERATORS = {
+    "pytorchjob": kinds.PYTORCH_JOB,
+    "trainjob": kinds.TRAIN_JOB,
+    "mpijob": kinds.MPI_JOB,
+    "jobset": kinds.JOB_SET,
+    "mpijob-v1alpha2": kinds.MPI_JOB_V1ALPHA2,
+}
+_ATTACHMENT = Kind("k8s.cni.cncf.io/v1", "NetworkAttachmentDefinition", "network-attachment-definitions")
+_QUEUES = [Kind(f"kueue.x-k8s.io/{version}", "LocalQueue", "localqueues") for version in ("v1beta2", "v1beta1")]
+_INSTANCE_TYPE = "node.kubernetes.io/instance-type"
+_TYPE_LABELS = (_INSTANCE_TYPE, "nvidia.com/gpu.product", "cloud.google.com/gke-accelerator")
+_CLUSTER_LABELS = ("alpha.eksctl.io/cluster-name", "kubernetes.azure.com/cluster")
+# Taints that say a node is unwell or about to go, which a sweep must not tolerate.
+_PASSING_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "ToBeDeleted", "karpenter.sh/")
+
+
+@dataclass(frozen=True)
+class _Node:
+    labels: dict[str, str]
+    devices: dict[str, int]
+    taints: frozenset[tuple[str, str, str]]
+
+    @property
+    def gpu_resource(self) -> str | None:
+        return next((name for name in self.devices if name.endswith("/gpu")), None)
+
+
+def draft_from_cluster(settings: Kubernetes) -> Draft:
+    api = connect(settings)
+    pools: dict[tuple[str | None, ...], list[_Node]] = {}
+    for node in map(_node, api.items(kinds.NODE)):
+        if node.gpu_resource:
+            pools.setdefault((node.gpu_resource, *map(node.labels.get, _TYPE_LABELS)), []).append(node)
+    if not pools:
+        raise CannotComplete(
+            "no node of this cluster offers GPUs; check the device plugin, or for a pool that scales from zero start "
+            "from a preset or from `init --from MANIFEST`"
+        )
+    pool, *others = sorted(pools.values(), key=len, reverse=True)
+    labels = {k: v for k, v in pool[0].labels.items() if all(node.labels.get(k) == v for node in pool)}
+    draft = Draft(f"a live cluster's {len(pool)} GPU node{'s' * (len(pool) > 1)}")
+    draft.set("cluster", to=settings.context or next(filter(None, map(labels.get, _CLUSTER_LABELS)), "cluster"))
+    draft.notes.append("`cluster` names the reports and the history: give each cluster its own.")
+    _launcher(draft, api)
+    _fabric(draft, api, pool, labels)
+    for key, value in settings.model_dump(include={"kubeconfig", "context"}).items():
+        draft.set("kubernetes", key, to=value)
+    draft.set("kubernetes", "namespace", to=api.namespace)
+    _placement(draft, pool, labels, others)
+    _queue(draft, api)
+    draft.notes.append("Set kubernetes.image to the image that your jobs run, so that its NCCL is the one tested.")
+    return draft
+
+
+def _node(node: Object) -> _Node:
+    allocatable = node.get("status", {}).get("allocatable", {})
+    # A shared device plugin advertises a thousand as `1k`.
+    counts = {name: whole_number(count.replace("k", "000")) for name, count in allocatable.items() if "/" in name}
+    return _Node(
+        labels=node["metadata"].get("labels", {}),
+        devices={name: count for name, count in sorted(counts.items()) if count},
+        taints=frozenset((t["key"], t.get("value", ""), t["effect"]) for t in node["spec"].get("taints", [])),
+    )
+
+
+def _launcher(draft: Draft, api: Api) -> None:
+    served = [launcher for launcher, kind in _OPERATORS.items() if api.serves(kind)]
+    draft.set("launcher", to=next(iter(served), "job"))
+    if served:
+        draft.notes.append(f"The cluster has the CRDs of {', '.join(served)}. `launcher: job` needs no operator.")
+
+
+def _fabric(draft: Draft, api: Api, pool: list[_Node], labels: dict[str, str]) -> None:
+    # What any node offers, so that the one whose NICs are gone is found out and does not set the standard.
+    devices = dict.fromkeys(name for node in pool for name in node.devices)
+    rdma = [name for name in devices if RDMA_RESOURCE.search(name)]
+    machine = machine_row(labels.get(_INSTANCE_TYPE))
+    usual = machine.fabrics[0] if machine else None
+    networks = _attachments(draft, api, rdma[0]) if rdma else []
+    if EFA_RESOURCE in devices:
+        fabric = "efa"
+    elif usual == "tcpxo" or labels.get("cloud.google.com/gke-accelerator") == "nvidia-h100-mega-80gb":
+        fabric = "tcpxo"
+        draft.notes.append("Set kubernetes.tcpxo.networks if your eight GPU networks are not vpc1 to vpc8.")
+    elif rdma:
+        fabric = "roce" if usual == "roce" or "roce" in " ".join(rdma + networks).lower() else "infiniband"
+        draft.notes.append(f"Node objects do not tell InfiniBand from RoCE; check `fabric: {fabric}`.")
+    else:
+        # Such a machine is meant to have its fabric, and a sweep over TCP would pass without it.
+        fabric = usual or "auto"
+        draft.notes.append("No node advertises an RDMA or EFA resource. If they have such NICs, check the plugin.")
+    draft.set("fabric", to=fabric)
+    draft.set("nodes", to="all")
+    draft.set("machine", to=machine.name if machine else None)
+    if rdma and fabric in ("infiniband", "roce"):
+        draft.set("kubernetes", "rdma", "resource", to=rdma[0])
+        draft.set("kubernetes", "rdma", "networks", to=networks)
+    if rdma[1:]:
+        draft.notes.append(f"The nodes also offer {some(rdma[1:], 8)}; request those under kubernetes.resources.")
+
+
+def _attachments(draft: Draft, api: Api, resource: str) -> list[str]:
+    return [
+        item["metadata"]["name"]
+        for item in _listed(draft, api, _ATTACHMENT)
+        if item["metadata"].get("annotations", {}).get("k8s.v1.cni.cncf.io/resourceName") == resource
+    ]
+
+
+def _listed(draft: Draft, api: Api, kind: Kind) -> list[Object]:
+    try:
+        return list(api.items(kind))
+    except ApiError as error:
+        if error.status not in (403, 404):
+            raise
+        if error.status == 403 and api.serves(kind):
+            draft.notes.append(f"You may not list {kind.plural} in {api.namespace}, so none is named here.")
+        return []
+
+
+def _placement(draft: Draft, pool: list[_Node], labels: dict[str, str], others: list[list[_Node]]) -> None:
+    gpu_resource = pool[0].gpu_resource
+    draft.set("kubernetes", "gpu_resource", to=gpu_resource if gpu_resource != "nvidia.com/gpu" else None)
+    for key in [key for key in _TYPE_LABELS if key in labels]:
+        if key == _INSTANCE_TYPE or any(other[0].labels.get(key) != labels[key] for other in others):
+            draft.set("kubernetes", "node_selector", key, to=labels[key])
+    if others:
+        names = [f"{len(o)} of {next(filter(None, map(o[0].labels.get, _TYPE_LABELS)), 'no type')}" for o in others]
+        draft.notes.append(f"This is the commonest type of GPU node. There are also {some(names, 8)}.")
+    tolerations = [
+        {"key": key, **({"value": value} if value else {"operator": "Exists"}), "effect": effect}
+        for key, value, effect in sorted(frozenset.intersection(*(node.taints for node in pool)))
+        if key != gpu_resource and not key.startswith(_PASSING_TAINTS)
+    ]
+    draft.set("kubernetes", "tolerations", to=tolerations)
+
+
+def _queue(draft: Draft, api: Api) -> None:
+    queues = next(filter(None, (_listed(draft, api, kind) for kind in _QUEUES)), [])
+    names = [queue["metadata"]["name"] for queue in queues]
+    if len(names) == 1:
+        draft.set("kubernetes", "queue", to=names[0])
+    elif names:
+        draft.notes.append(f"To wait in a Kueue queue, set kubernetes.queue to one of {some(names, 8)}.")

@@ -1,0 +1,185 @@
+"""One group's sweep: choose among the nodes that passed, launch a gang, and account for every node."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+
+from ..core.hardware.fabric_detection import AUTO
+from ..core.protocol.job_spec import JobSpec
+from ..core.protocol.updates import Update
+from ..core.types.findings import Finding
+from ..core.types.software import Software
+from ..kube.api import Api, ApiError
+from ..kube.kinds import POD, Object
+from ..kube.nodes import (
+    INSTANCE_TYPE_LABEL,
+    ZONE_LABEL,
+    Node,
+    devices,
+    group_nodes,
+    missing,
+    most_offered,
+    out_of_reach,
+    select_nodes,
+    short_of_devices,
+    tolerations,
+)
+from ..model.config import Config
+from ..model.plan import Plan
+from ..model.record import Record
+from .manifests.naming import launch_name
+from .manifests.placement import among, hardware_of, on_new_nodes, priority_class
+from .manifests.render import sweep_objects
+from .manifests.spec import Launch
+from .manifests.template import image, worker_template
+from .monitor.evidence import objects_evidence
+from .monitor.failures import trouble
+from .monitor.follow import Follower
+from .monitor.lifetime import Lifetime, lifetime
+from .monitor.scheduling import Smaller
+
+Tell = Callable[[Update], None]
+
+
+def sweep_group(api: Api, plan: Plan, group: Record, tell: Tell) -> None:
+    plan = with_fabric(plan, group.site.fabric)
+    config = plan.config
+    present = {node.name: node for node in select_nodes(api, config)}
+    members = [present[name] for name in group.selected_nodes if name in present]
+    tell(Update(findings=[missing(name) for name in group.selected_nodes if name not in present]))
+    alike = group_nodes(members, config)[0]
+    launch = Launch(
+        config=config,
+        run_id=plan.run_id,
+        name=launch_name(),
+        namespace=api.namespace,
+        minimum=config.nodes.min,
+        hardware=hardware_of(alike, config),
+        tolerations=tolerations(config, members),
+        priority_class=priority_class(api, config),
+    )
+    tell(Update(software=Software(image=image(launch))))  # the default one goes with the fabric
+    candidates = _candidates(launch, alike, group, tell)
+    if len(candidates) >= launch.minimum:
+        launch = among(launch, candidates, plan.last_swept)
+    elif len(present) < launch.minimum and not config.kubernetes.node_names and len(members) == len(present):
+        launch = on_new_nodes(api, launch, [node.name for node in members if node not in candidates])
+    else:
+        counts = f"{len(candidates)} of the {len(group.selected_nodes)} selected can be swept"
+        tell(Update(findings=[trouble("no-capacity", f"{counts}, and nodes.min is {launch.minimum}")]))
+        return
+    _sweep(api, plan, launch, candidates, group, tell)
+
+
+def with_fabric(plan: Plan, found: str | None) -> Plan:
+    """The workers get the fabric that preflight found. If it found none, they look for themselves."""
+    config = plan.config
+    on_cpus = config.sweep.backend == "gloo" or config.kubernetes.gpus_per_node == 0
+    if config.fabric != AUTO or (found in (None, "tcp") and not on_cpus):
+        return plan
+    return plan.model_copy(update={"config": config.model_copy(update={"fabric": "tcp" if on_cpus else found})})
+
+
+def _candidates(launch: Launch, members: Sequence[Node], group: Record, tell: Tell) -> list[Node]:
+    """Those that were checked, have no failing finding, and can still take a worker."""
+    container = worker_template(launch, [])["spec"]["containers"][0]
+    wanted, best = devices(container.get("resources", {}).get("limits", {})), most_offered(members)
+    obstacles = [out_of_reach(node, launch.config) or short_of_devices(node, wanted, best) for node in members]
+    tell(Update(findings=[finding for finding in obstacles if finding]))
+    passed = {facts.node for facts in group.facts} - {f.node for f in group.findings if f.status == "fail"}
+    return [node for node, obstacle in zip(members, obstacles, strict=True) if node.name in passed and not obstacle]
+
+
+def _sweep(api: Api, plan: Plan, launch: Launch, candidates: Sequence[Node], group: Record, tell: Tell) -> None:
+    job_spec = plan.job_spec(launch.minimum, {node.name: _told_labels(node, plan.config) for node in candidates})
+    if not launch.hardware.gpus and job_spec.grid.backend == "auto" and job_spec.grid.engine == "torch":
+        # `gpus_per_node: 0` asks for CPUs. Any GPU that such a pod can see belongs to somebody else.
+        job_spec = dataclasses.replace(job_spec, grid=dataclasses.replace(job_spec.grid, backend="gloo"))
+    if launch.needs_new_nodes:  # which arrive minutes apart
+        job_spec = dataclasses.replace(
+            job_spec, join_timeout_s=max(job_spec.join_timeout_s, launch.settings.waits.queue_s)
+        )
+    asked, reason = launch.size, ""
+    while True:
+        follower = Follower(api, launch, tell)
+        smaller = _launch(api, launch, job_spec, follower, tell)
+        reason = follower.admission.reason() or reason
+        if not smaller:
+            break
+        launch = dataclasses.replace(launch, name=launch_name(), size=smaller.size)
+    swept = [node for name in group.nodes if (node := follower.scene.nodes.get(name))]
+    describe_site(group, swept, plan.config)
+    placed = {pod.node for pod in follower.scene.pods.values() if pod.is_worker and pod.started_at}
+    if group.nodes and len(placed) < asked:
+        tell(
+            Update(
+                findings=_not_placed([n.name for n in candidates if n.name not in placed], asked - len(placed), reason)
+            )
+        )
+    if group.backend == "gloo" and launch.hardware.gpus and plan.config.sweep.backend == "auto":
+        said = any(finding.code == "gpu-unused" for finding in group.findings)  # by agents that could see the GPUs
+        tell(Update(findings=[] if said else plan.policy().apply([_gpus_unused(launch)])))
+
+
+def _launch(api: Api, launch: Launch, job_spec: JobSpec, follower: Follower, tell: Tell) -> Smaller | None:
+    objects = sweep_objects(launch, job_spec)
+    smaller = None
+    limit_s = launch.deadline_s + launch.settings.waits.queue_s  # a queue may take a workload that named none
+    try:
+        with lifetime(api, launch, limit_s, lambda finding: tell(Update(findings=[finding]))) as life:
+            _create(life, objects, follower)
+            smaller = follower.run(life.end_within)
+    finally:
+        if not smaller:
+            tell(Update(evidence=[objects_evidence(objects, launch.config)]))
+    return smaller
+
+
+def _create(life: Lifetime, objects: Sequence[Object], follower: Follower) -> None:
+    for obj in objects:
+        try:
+            life.create(obj)
+        except ApiError as error:
+            if obj["kind"] != POD.name or "exceeded quota" not in str(error):
+                raise
+            follower.scene.refusal = str(error)  # as under a controller, the pods so far may be enough
+            return
+
+
+def _told_labels(node: Node, config: Config) -> dict[str, str]:
+    labels = (INSTANCE_TYPE_LABEL, config.search.topology_label)
+    return {label: node.labels[label] for label in labels if label and label in node.labels}
+
+
+def describe_site(group: Record, nodes: Sequence[Node], config: Config) -> None:
+    if not nodes:
+        return
+    site, labels = group.site, nodes[0].labels
+    site.machine_type = labels.get(INSTANCE_TYPE_LABEL) or site.machine_type
+    site.zone = labels.get(ZONE_LABEL)
+    spans = {
+        label: _values(nodes, label) for label in (*config.kubernetes.group_by, config.search.topology_label) if label
+    }
+    site.topology = {label: values for label, values in spans.items() if values}
+
+
+def _values(nodes: Sequence[Node], label: str) -> list[str]:
+    return sorted({node.labels[label] for node in nodes if label in node.labels})
+
+
+def _not_placed(nodes: Sequence[str], pods: int, reason: str) -> list[Finding]:
+    """Which nodes were busy is known only if every candidate was asked for."""
+    fix = "Run it again later, or set kubernetes.queue to wait for the nodes."
+    if len(nodes) == pods:
+        message = f"It was checked but not swept: no pod could be placed on it. {reason}".strip()
+        return [Finding(code="node-busy", status="unknown", node=node, message=message, fix=fix) for node in nodes]
+    message = f"The gang is {pods} short of nodes.max, for want of free nodes. {reason}".strip()
+    return [Finding(code="node-busy", status="unknown", message=message, fix=fix)]
+
+
+def _gpus_unused(launch: Launch) -> Finding:
+    message = (
+        f"Each pod was given {launch.hardware.gpus} of {launch.settings.gpu_resource}, but torch saw no GPU. "
+        "The sweep ran on CPUs through gloo, and says nothing about the GPUs or NCCL."
+    )
+    fix = "Use an image with a CUDA build of torch, and check the container runtime. For CPUs, set sweep.backend: gloo."
+    return Finding(code="gpu-unused", status="fail", message=message, fix=fix)

@@ -1,0 +1,1 @@
+"""A launch's Kubernetes objects, as pure functions."""

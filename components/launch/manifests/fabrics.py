@@ -1,0 +1,176 @@
+"""What each fabric adds to a worker's pod template."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from ...core.hardware.fabric_detection import AUTO
+from ...kube.kinds import Object
+from ...model.config.expect import machine_row
+from .fragments import env_entries, host_path, in_container, requesting
+from .spec import Launch
+
+_NVIDIA_IMAGE = "nvcr.io/nvidia/pytorch:25.06-py3"
+_AWS_IMAGE = "public.ecr.aws/deep-learning-containers/pytorch-training:2.8.0-gpu-py312-cu129-ubuntu22.04-ec2"
+
+_HOST_DEVICE = "nvidia.com/hostdev"
+_SHARED_DEVICE_PREFIX = "rdma/"  # a node advertises how many pods may share its NICs, not how many NICs it has
+_USUAL_SHARED_DEVICE = "rdma/rdma_shared_device_a"
+
+_EFA = "vpc.amazonaws.com/efa"
+# By instance family, from the instance profiles of AWS's awsome-distributed-training. Nodes that exist are asked.
+_EFA_DEVICES = {"p4d": 4, "p4de": 4, "p5": 32, "p5e": 32, "p5en": 16, "p6-b200": 8, "p6-b300": 16}
+_HUGE_PAGES = "hugepages-2Mi"
+_HUGE_PAGES_MIB = 5120  # as AWS's own NCCL test asks
+
+_GKE_LIBRARIES = "/usr/local/nvidia/lib64"
+_GKE_LIBRARIES_ON_HOST = "/home/kubernetes/bin/nvidia/lib64"
+_APERTURE = "/dev/aperture_devices"
+_TCPXO_READY = "/run/health-check"  # the daemon refuses a name with an underscore
+_TCPXO_DAEMON = "/fts/entrypoint_rxdm_container.sh"
+
+
+@dataclass(frozen=True)
+class Fabric:
+    image: str  # a vendor's, with the network plugin
+    patches: Callable[[Launch], list[Object]]
+    command_prefix: tuple[str, ...] = ()
+
+
+def _rdma(launch: Launch) -> list[Object]:
+    rdma = launch.settings.rdma
+    # RDMA pins memory, far beyond a container's usual memlock limit.
+    patches = [in_container({"securityContext": {"capabilities": {"add": ["IPC_LOCK"]}}})]
+    count = rdma.count or 1
+    if resource := _rdma_resource(launch):
+        count = _rdma_count(launch, resource)
+        patches.append(requesting({resource: count}))
+    if rdma.networks:
+        # Multus moves one device into the pod for each entry, however many were requested.
+        entries = rdma.networks * count if len(rdma.networks) == 1 else rdma.networks
+        patches.append({"metadata": {"annotations": {"k8s.v1.cni.cncf.io/networks": ",".join(entries)}}})
+    if rdma.host_devices:
+        patches.append(host_path("infiniband", "/dev/infiniband", "/dev/infiniband"))
+    if not launch.settings.host_network:
+        # Left to itself NCCL would bootstrap over an attachment, and those need not route between rails.
+        patches.append(in_container({"env": env_entries({"NCCL_SOCKET_IFNAME": "eth0"})}))
+    return patches
+
+
+def _rdma_resource(launch: Launch) -> str | None:
+    rdma, allocatable = launch.settings.rdma, launch.hardware.allocatable
+    if rdma.resource or rdma.host_devices:
+        return rdma.resource
+    if allocatable is None:
+        return _USUAL_SHARED_DEVICE
+    return _offered_rdma(allocatable)
+
+
+def _offered_rdma(allocatable: Mapping[str, int]) -> str | None:
+    offered = (name for name in sorted(allocatable) if allocatable[name])
+    return next((name for name in offered if name == _HOST_DEVICE or name.startswith(_SHARED_DEVICE_PREFIX)), None)
+
+
+def _rdma_count(launch: Launch, resource: str) -> int:
+    rdma, hardware = launch.settings.rdma, launch.hardware
+    if rdma.count or resource.startswith(_SHARED_DEVICE_PREFIX):
+        return rdma.count or 1
+    if len(rdma.networks) > 1:
+        return len(rdma.networks)
+    # Virtual functions are advertised by the dozen, so the number of ports goes first where it is known.
+    return launch.config.expect.rdma_ports or (hardware.allocatable or {}).get(resource) or max(hardware.gpus, 1)
+
+
+def _efa(launch: Launch) -> list[Object]:
+    """No variable is set: aws-ofi-nccl 1.7 and later choose better than the ones that old guides give."""
+    efa, hardware = launch.settings.efa, launch.hardware
+    allocatable = hardware.allocatable or {}
+    family = (hardware.instance_type or launch.config.machine or "").partition(".")[0]
+    usual = allocatable.get(_EFA) or _EFA_DEVICES.get(family) or launch.config.expect.rdma_ports or 1
+    devices = usual if efa.devices is None else efa.devices
+    offered_mib = _HUGE_PAGES_MIB if hardware.allocatable is None else allocatable.get(_HUGE_PAGES, 0) >> 20
+    pages = efa.huge_pages or f"{min(offered_mib, _HUGE_PAGES_MIB)}Mi"
+    patches = [requesting({_EFA: devices} if devices else {})]
+    if pages not in ("0", "0Mi"):
+        # The API refuses huge pages without a request for memory or CPU.
+        patches += [requesting({_HUGE_PAGES: pages}), in_container({"resources": {"requests": {"memory": "8Gi"}}})]
+    return patches
+
+
+def _tcpxo(launch: Launch) -> list[Object]:
+    patches = [
+        host_path("nvidia", _GKE_LIBRARIES_ON_HOST, _GKE_LIBRARIES),
+        in_container({"env": env_entries({"NCCL_LIB_DIR": _GKE_LIBRARIES})}),
+        _tcpxo_daemon(launch),
+    ]
+    if launch.settings.host_network and launch.settings.privileged:  # it has the host's NICs and devices already
+        return patches
+    return [
+        *patches,
+        host_path("aperture-devices", _APERTURE, _APERTURE),
+        in_container({"env": env_entries({"NCCL_FASTRAK_LLCM_DEVICE_DIRECTORY": _APERTURE})}),
+        {"metadata": {"annotations": _tcpxo_annotations(launch)}},
+    ]
+
+
+def _tcpxo_annotations(launch: Launch) -> dict[str, str]:
+    devices = [*(f"nvidia{n}" for n in range(launch.hardware.gpus)), "nvidiactl", "nvidia-uvm", "dmabuf_import_helper"]
+    annotations = {"devices.gke.io/container.tcpxo-daemon": "".join(f"- path: /dev/{name}\n" for name in devices)}
+    if not launch.settings.host_network:
+        networks = ["default", *launch.settings.tcpxo.networks]
+        interfaces = [{"interfaceName": f"eth{n}", "network": name} for n, name in enumerate(networks)]
+        annotations["networking.gke.io/default-interface"] = "eth0"
+        annotations["networking.gke.io/interfaces"] = json.dumps(interfaces)
+    return annotations
+
+
+def _tcpxo_daemon(launch: Launch) -> Object:
+    rights = {"capabilities": {"add": ["NET_ADMIN", "NET_BIND_SERVICE"]}}
+    daemon = {
+        "name": "tcpxo-daemon",
+        "image": launch.settings.tcpxo.daemon_image,
+        "restartPolicy": "Always",  # a native sidecar: it starts first, and ends when the worker does
+        "command": ["/bin/sh", "-c", f"chmod 755 {_TCPXO_DAEMON} && exec {_TCPXO_DAEMON} --num_hops=2"],
+        "env": env_entries({"LD_LIBRARY_PATH": _GKE_LIBRARIES, "HEALTH_CHECK_LOG_FILE": _TCPXO_READY}),
+        "securityContext": {"privileged": True} if launch.settings.privileged else rights,
+        "startupProbe": {"exec": {"command": ["cat", _TCPXO_READY]}, "periodSeconds": 2, "failureThreshold": 60},
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "volumeMounts": [
+            {"name": "nvidia", "mountPath": _GKE_LIBRARIES},
+            {"name": "sys", "mountPath": "/hostsysfs"},
+            {"name": "proc-sys", "mountPath": "/hostprocsysfs"},
+        ],
+    }
+    volumes = [{"name": "sys", "hostPath": {"path": "/sys"}}, {"name": "proc-sys", "hostPath": {"path": "/proc/sys"}}]
+    return {"spec": {"initContainers": [daemon], "volumes": volumes}}
+
+
+# The profile comes with the plugin on the node, so it always matches it.
+# Set in the pod, LD_LIBRARY_PATH would replace the image's, which its torch may need.
+_NCCL_PROFILE = (
+    'export LD_LIBRARY_PATH="$NCCL_LIB_DIR${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}" && '
+    'source "$NCCL_LIB_DIR/nccl-env-profile.sh" && exec "$@"'
+)
+
+FABRICS = {
+    "tcp": Fabric(_NVIDIA_IMAGE, lambda launch: []),
+    "infiniband": Fabric(_NVIDIA_IMAGE, _rdma),
+    "roce": Fabric(_NVIDIA_IMAGE, _rdma),
+    "efa": Fabric(_AWS_IMAGE, _efa),
+    "tcpxo": Fabric(_NVIDIA_IMAGE, _tcpxo, ("bash", "-c", _NCCL_PROFILE, "nccl-sweep")),
+}
+
+
+def fabric_of(launch: Launch) -> Fabric:
+    """Where preflight has not told what `auto` is, the nodes' resources do, or else the configuration."""
+    config, allocatable, rdma = launch.config, launch.hardware.allocatable or {}, launch.settings.rdma
+    if config.fabric != AUTO:
+        return FABRICS[config.fabric]
+    if config.sweep.backend == "gloo" or launch.settings.gpus_per_node == 0:
+        return FABRICS["tcp"]
+    if allocatable.get(_EFA):
+        return FABRICS["efa"]
+    if rdma.resource or rdma.networks or rdma.host_devices or _offered_rdma(allocatable):
+        return FABRICS["infiniband"]  # RoCE needs the same
+    machine = machine_row(config.machine or launch.hardware.instance_type)
+    return FABRICS[machine.fabrics[0] if machine else "tcp"]

@@ -1,0 +1,119 @@
+"""An MPIJob, in either version. mpirun starts one agent on each worker, and carries node 0's frames back."""
+
+from ....kube.kinds import MPI_JOB, MPI_JOB_V1ALPHA2, SERVICE, Object
+from ..fragments import CONTAINER, in_container
+from ..naming import ROLE_LABEL
+from ..patching import patched
+from ..queues import kueue_pod_group, operator_group
+from ..spec import Launch
+from ..template import CODE_FOLDER, agent_command, helper_template, worker_template
+from .base import TTL_S, Launcher, headless_service, held_for_kueue, workload_metadata
+
+_SSH_PORT = 2222  # on the host network, 22 is the node's own
+_SAVED = "/dev/shm/nccl-sweep.env"
+
+# A login through ssh has none of the container's variables: not the image's PATH, the fabric's, or the site's
+# secrets. So each worker saves them, and the agent starts with those alone. MPI's own would mislead a second mpirun.
+_SAVE = f"umask 077; export -p >{_SAVED}.new && mv {_SAVED}.new {_SAVED}"
+_SSHD = (
+    f"{_SAVE}; umask 022; mkdir -p /run/sshd; ls /etc/ssh/ssh_host_*_key &>/dev/null || ssh-keygen -A; "
+    f"exec /usr/sbin/sshd -De -p {_SSH_PORT} -o StrictModes=no -o PidFile=none"
+)
+_IDLE = f"{_SAVE}; trap 'exit 0' TERM; sleep infinity & wait"
+_SCRIPTS = {
+    # Called by its full path, mpirun finds its daemon in the same place on the workers.
+    "mpirun.sh": 'mpirun=$(command -v mpirun) || { echo "mpirun: not found" >&2; exit 127; }\nexec "$mpirun" "$@"\n',
+    "restore.sh": (
+        f"until [ -e {_SAVED} ]; do sleep 1; done\n"
+        f'exec env -i NODE_RANK="$OMPI_COMM_WORLD_RANK" bash -c \'. {_SAVED}; cd "$PWD"; exec "$@"\' nccl-sweep "$@"\n'
+    ),
+}
+# The workers' names reach DNS a moment after they are ready, and ssh does not retry a name that is unknown.
+_AWAIT_WORKERS = (
+    'while read -r host _; do until getent hosts "$host" >/dev/null; do sleep 1; done; done </etc/mpi/hostfile; '
+    'exec "$@"'
+)
+
+
+def _launcher_template(launch: Launch, master: str, prefix: list[str], options: list[str]) -> Object:
+    mpirun = [
+        "bash", f"{CODE_FOLDER}/mpirun.sh", "--allow-run-as-root",
+        "--hostfile", "/etc/mpi/hostfile",  # Open MPI 5 ignores the operator's variable
+        "-np", str(launch.size), "--map-by", "ppr:1:node", "--bind-to", "none",
+        "--mca", "plm_rsh_no_tree_spawn", "1", *options,
+    ]  # fmt: skip
+    agent = agent_command(launch, master, "--node-rank-from", "NODE_RANK")
+    resources = {"requests": {"cpu": "100m", "memory": "256Mi"}}
+    # On the selected nodes, which have the image already. Never on the host network: Open MPI would take the worker
+    # that shares its node's address for its own host, and start that agent here.
+    placed = {"nodeSelector": launch.settings.node_selector, "priorityClassName": launch.priority_class}
+    return helper_template(
+        launch,
+        "launcher",
+        [*prefix, *mpirun, "bash", f"{CODE_FOLDER}/restore.sh", *agent],
+        in_container({"resources": resources}, **placed),
+    )
+
+
+def _replicas(launch: Launch, launcher: Object, worker: Object) -> Object:
+    return {
+        "slotsPerWorker": max(launch.hardware.gpus, 1),
+        "mpiReplicaSpecs": {
+            "Launcher": {"replicas": 1, "restartPolicy": "Never", "template": launcher},
+            "Worker": {"replicas": launch.size, "restartPolicy": "Never", "template": worker},
+        },
+    }
+
+
+def _limits(launch: Launch) -> Object:
+    """Under any other cleanPodPolicy, idle workers would hold their GPUs after the end."""
+    return {"cleanPodPolicy": "Running", "backoffLimit": 0, "activeDeadlineSeconds": launch.deadline_s}
+
+
+def _v2beta1(launch: Launch) -> list[Object]:
+    ssh = f"-p {_SSH_PORT} -o ConnectionAttempts=10 -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null"
+    launcher = _launcher_template(
+        launch,
+        f"{launch.name}-worker-0.{launch.name}",
+        ["bash", "-c", _AWAIT_WORKERS, "nccl-sweep"],
+        ["--mca", "plm_rsh_args", f"{ssh} -o LogLevel=ERROR"],
+    )
+    listening = {"readinessProbe": {"tcpSocket": {"port": _SSH_PORT}, "periodSeconds": 2}}
+    # The operator's deadline is the launcher's, and there is no launcher while a worker is Pending.
+    own = in_container(listening, activeDeadlineSeconds=launch.deadline_s)
+    # A group that counted the launcher would never fill, as that comes only when the workers run.
+    group = operator_group(launch.settings, launch.minimum)
+    spec = {
+        "launcherCreationPolicy": "WaitForWorkersReady",
+        "runPolicy": held_for_kueue(launch) | _limits(launch) | group | {"ttlSecondsAfterFinished": TTL_S},
+    } | _replicas(launch, launcher, worker_template(launch, ["bash", "-c", _SSHD], own))
+    return [MPI_JOB.make(workload_metadata(launch), spec=spec)]
+
+
+def _v1alpha2(launch: Launch) -> list[Object]:
+    """Its workers are a StatefulSet, whose Service the operator names and does not make."""
+    launcher = _launcher_template(launch, f"{launch.name}-worker-0.{launch.name}-worker", [], [])
+    worker = worker_template(launch, ["bash", "-c", _IDLE], kueue_pod_group(launch.settings, launch.name, launch.size))
+    spec = _limits(launch) | {"mainContainer": CONTAINER} | _replicas(launch, launcher, worker)
+    spec = patched(spec, {"mpiReplicaSpecs": {"Worker": {"restartPolicy": None}}})
+    job = MPI_JOB_V1ALPHA2.make(workload_metadata(launch, known_to_kueue=False), spec=spec)
+    return [headless_service(launch, "-worker"), job]
+
+
+_REPORTER = (ROLE_LABEL, "launcher")
+V2BETA1 = Launcher(
+    kinds=(MPI_JOB,),
+    objects=_v2beta1,
+    reporter=_REPORTER,
+    needs_every_pod=True,
+    scripts=_SCRIPTS,
+    operator="mpi-operator 0.5.0 or later",
+)
+V1ALPHA2 = Launcher(
+    kinds=(MPI_JOB_V1ALPHA2, SERVICE),
+    objects=_v1alpha2,
+    reporter=_REPORTER,
+    needs_every_pod=True,
+    scripts=_SCRIPTS,
+    operator="mpi-operator 0.2 or 0.3",
+)

@@ -1,0 +1,1 @@
+"""Creating, following and removing a launch's objects."""

@@ -1,0 +1,1 @@
+"""Node 0's means of running work on the agents."""

@@ -1,0 +1,206 @@
+"""Taking one team through a list of cells: communicators, iteration counts, and what to do when a cell fails."""
+
+import dataclasses
+import statistics
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from typing import Any
+
+from ...core.nccl_log.signatures import signature_code
+from ...core.nccl_log.tuning_log import Choice, choice_environment, too_old_for, with_choice
+from ...core.sweep.pacing import DEPTHS, ROUND_SAMPLES, batch_size, rounds_wanted, warm_up_bytes
+from ...core.types.cells import Backend, Cell, CellStatus, Measurement, Timing
+from ...core.types.codec import decode, encode
+from ...core.types.collectives import bandwidths_gb_per_s, footprint_bytes
+from ...core.types.sizes import format_size
+from .process_group import GroupFailure, Member, ProcessGroup
+
+MAX_FAILURES_IN_A_ROW = 3
+# NCCL connects all of an algorithm's channels at its first use. NVLS may leave that to a later size.
+_CONNECTED_AT_ONCE = ("ring", "tree")
+# No rank leaves these before every rank has entered, however small the message.
+_BARRIERS = ("all_reduce", "all_gather", "reduce_scatter", "alltoall")
+_REFUSALS = {
+    "unsupported-algorithm": "NCCL has no such algorithm and protocol for this collective on this hardware",
+    "setting-forbidden": "the site's configuration checker forbids this setting",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Method:
+    backend: Backend
+    timing: Timing
+    depth: str
+    timeout_s: float
+    nccl_version: str | None
+    variant: str | None
+    variables: dict[str, str]  # the variant's
+
+
+@dataclass(frozen=True)
+class Outcome:
+    measurement: Measurement
+    failure: GroupFailure | None = None
+    wrong: list[tuple[Member, int]] = dataclasses.field(default_factory=list)
+
+
+class Measurer:
+    def __init__(self, team: ProcessGroup, method: Method) -> None:
+        self._team, self._method = team, method
+        self._room_bytes: int | None = None  # None while there are no ranks
+        self._arena_bytes = 0
+        self._node_count = len({member.node for member in team.members})
+        self._joined: tuple[str, str] | None = None
+        self._refused: dict[Cell, str] = {}  # by series
+        self._last: dict[Cell, tuple[int, float]] = {}  # by series: size and time
+        self._run_here: dict[Cell, dict[int, float]] = {}  # on this communicator, by series: each size's time
+
+    async def run(self, cells: list[Cell]) -> AsyncIterator[Outcome]:
+        """One outcome for each cell, unless so many fail in a row that the rest is not worth its time limits."""
+        failures = 0
+        for cell in cells:
+            try:
+                outcome = await self._attempt(cell, cells)
+            except GroupFailure as failure:
+                outcome = await self._recover(cell, failure)
+            yield outcome
+            if outcome.failure or outcome.measurement.status == "ok":
+                failures = failures + 1 if outcome.failure else 0
+            if failures == MAX_FAILURES_IN_A_ROW:
+                break
+        await self._leave()
+
+    async def _attempt(self, cell: Cell, cells: list[Cell]) -> Outcome:
+        team, method, ranks = self._team, self._method, len(self._team.members)
+        if reason := self._refused.get(_series(cell)) or too_old_for(cell.algorithm, method.nccl_version):
+            return Outcome(self._without_figures(cell, "unsupported", reason))
+        if ranks == 1 and (cell.in_place or cell.collective == "sendrecv"):
+            return Outcome(self._without_figures(cell, "skipped", "on one rank it moves no data"))
+        if self._room_bytes is None:
+            self._room_bytes = min(await team.start(method.variant, method.variables))
+            fitting = [c.size_bytes for c in cells if footprint_bytes(c, ranks) <= self._room_bytes]
+            self._arena_bytes = min(2 * max(fitting, default=0), self._room_bytes)
+        if (needed := footprint_bytes(cell, ranks)) > self._room_bytes:
+            reason = f"it needs {format_size(needed)} of memory, more than a rank has free"
+            return Outcome(self._without_figures(cell, "skipped", reason))
+        if self._joined != (choice := (cell.algorithm, cell.protocol)):
+            await self._leave()
+            await team.start(method.variant, method.variables)
+            self._joined, self._run_here = choice, {}
+            await team.join(choice_environment(*choice), method.timeout_s)
+        return await self._measure(cell)
+
+    async def _measure(self, cell: Cell) -> Outcome:
+        depth, earlier_us = DEPTHS[self._method.depth], self._run_here.setdefault(_series(cell), {})
+        layout = {"cell": cell, "arena_bytes": self._arena_bytes}
+        time_us = await self._upper_bound(cell, layout)
+        lead_in = warm_up_bytes(cell.size_bytes, earlier_us) if cell.collective in _BARRIERS else None
+        how = {**layout, "timing": self._method.timing, "warm_up_bytes": lead_in}
+        wrong, batch = [0] * len(self._team.members), 0
+        while batch_size(time_us) > 2 * batch:  # again if the bound was far out, and the batches too short
+            batch = batch_size(time_us)
+            round_us = time_us * batch * (1 + ROUND_SAMPLES)
+            replies = await self._call("cell:check_and_sample", round_us, **how, batch=batch)
+            wrong = [max(count, reply["wrong"]) for count, reply in zip(wrong, replies, strict=True)]
+            times_us = [reply["times_us"] for reply in replies]
+            time_us = statistics.median(_over_ranks(times_us))
+        while rounds := rounds_wanted(depth, _over_ranks(times_us), batch):
+            round_us = time_us * batch * (1 + ROUND_SAMPLES)
+            added = await self._call("cell:sample", round_us * rounds, batch=batch, rounds=rounds)
+            times_us = [old + new for old, new in zip(times_us, added, strict=True)]
+        earlier_us[cell.size_bytes] = statistics.median(_over_ranks(times_us))
+        self._last[_series(cell)] = cell.size_bytes, earlier_us[cell.size_bytes]
+        measurement = self._with_figures(cell, times_us, batch, sum(wrong))
+        return Outcome(
+            with_choice(measurement, decode(list[Choice], replies[0]["choices"])),
+            wrong=[(member, count) for member, count in zip(self._team.members, wrong, strict=True) if count],
+        )
+
+    async def _upper_bound(self, cell: Cell, layout: dict[str, Any]) -> float:
+        """NCCL connects, or refuses, in a first operation, and neither should happen in a capture or a sample."""
+        guess_us = self._extrapolate(cell)
+        connected = cell.algorithm in _CONNECTED_AT_ONCE and self._run_here[_series(cell)]
+        if guess_us and (connected or self._method.backend == "gloo"):
+            return guess_us
+        tried_us = await self._call("cell:try_once", guess_us or 0, **layout)
+        return guess_us or statistics.fmean(tried_us)
+
+    async def _call(self, function: str, expected_us: float, **arguments: Any) -> list[Any]:
+        """A large message on a slow link is not a hang: the limit grows with what the operations should take."""
+        return await self._team.call(function, self._method.timeout_s + 2 * expected_us / 1e6, **arguments)
+
+    def _extrapolate(self, cell: Cell) -> float | None:
+        """At most this long, going by the last size."""
+        size_bytes, time_us = self._last.get(_series(cell), (0, 0.0))
+        growth = cell.size_bytes / size_bytes if size_bytes else None
+        return time_us * max(1.0, growth) if growth and growth <= 16 else None
+
+    async def _recover(self, cell: Cell, failure: GroupFailure) -> Outcome:
+        reason = _refusal(failure)
+        if reason and all(answer.state == "raised" for answer in failure.answers):
+            await self._leave()
+        else:
+            await self._team.kill()
+            self._joined = self._room_bytes = None
+        if reason:
+            self._refused[_series(cell)] = reason
+            return Outcome(self._without_figures(cell, "unsupported", reason))
+        return Outcome(self._without_figures(cell, "timeout" if failure.timed_out else "error", str(failure)), failure)
+
+    async def _leave(self) -> None:
+        if self._joined:
+            self._joined = None
+            await self._team.leave(self._method.timeout_s)
+
+    def _without_figures(self, cell: Cell, status: CellStatus, reason: str | None) -> Measurement:
+        return Measurement(
+            **encode(cell),
+            status=status,
+            reason=reason,
+            ranks=len(self._team.members),
+            node_count=self._node_count,
+            variant=self._method.variant,
+        )
+
+    def _with_figures(self, cell: Cell, times_us: list[list[float]], batch: int, wrong: int) -> Measurement:
+        samples, by_rank = _over_ranks(times_us), [statistics.fmean(of_rank) for of_rank in times_us]
+        time_us, slowest = statistics.fmean(samples), by_rank.index(max(by_rank))
+        algbw, busbw = bandwidths_gb_per_s(cell.collective, cell.size_bytes, time_us, len(by_rank))
+        figures = {
+            "time_us": time_us,
+            "algbw_gb_per_s": algbw,
+            "busbw_gb_per_s": busbw,
+            "time_min_us": min(samples),
+            "time_max_us": max(samples),
+            "time_stdev_us": statistics.stdev(samples),
+            "slowest_time_us": by_rank[slowest],
+        }
+        rounded: dict[str, Any] = {name: float(f"{value:.6g}") for name, value in figures.items()}
+        return dataclasses.replace(
+            self._without_figures(cell, "ok", None),
+            **rounded,
+            timing=self._method.timing,
+            wrong=wrong,
+            samples=len(samples),
+            iterations=len(samples) * batch,
+            slowest_rank=slowest,
+            slowest_node=self._team.members[slowest].node.name,
+        )
+
+
+def _series(cell: Cell) -> Cell:
+    return dataclasses.replace(cell, size_bytes=0)
+
+
+def _over_ranks(times_us: list[list[float]]) -> list[float]:
+    return [statistics.fmean(sample) for sample in zip(*times_us, strict=True)]
+
+
+def _refusal(failure: GroupFailure) -> str | None:
+    """Why the library would not run this cell, if that is what happened."""
+    for error in {answer.error for answer in failure.answers}:
+        if reason := _REFUSALS.get(signature_code(error) or ""):
+            return reason
+        if error.startswith("NotImplementedError: this torch's gloo"):
+            return error.partition(": ")[2]
+    return None

@@ -1,0 +1,162 @@
+"""The gang, as node 0's phases use it."""
+
+import asyncio
+import contextlib
+import dataclasses
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, TypeVar, overload
+
+from ...core.protocol.job_spec import JobSpec
+from ...core.protocol.updates import Progress, Update
+from ...core.types.cells import Backend, Cell, Measurement, Section
+from ...core.types.findings import Finding
+from ...core.types.software import Software
+from ..agent.rank_process import Answer
+from ..mpi.measuring import NcclTestsMeasurer
+from .cell_findings import cell_findings
+from .measuring import Measurer, Method
+from .members import Node, NodeLost
+from .memory import check_memory
+from .process_group import GroupFailure, ProcessGroup
+
+T = TypeVar("T")
+
+
+class Workers:
+    def __init__(self, job_spec: JobSpec, nodes: list[Node], send: Callable[[Update], None]) -> None:
+        self.job_spec = job_spec
+        self.everyone = nodes  # all that joined, the excluded and the lost too
+        self.nodes = list(nodes)  # those that are swept
+        self.backend: Backend = "nccl"
+        self.software = Software()  # as the first rank describes itself
+        self.trouble: str | None = None  # why the sweep calls for a search: it was slow, or it hung
+        self.complete = True  # a phase clears it when planned work was not reached
+        self.measurements: dict[Section, list[Measurement]] = defaultdict(list)  # all that were published
+        self.findings: list[Finding] = []
+        self._send = send
+
+    def publish(self, update: Update) -> None:
+        for section, measurements in update.measurements.items():
+            self.measurements[section] += measurements
+        if update.withdrawn:
+            self.findings = [finding for finding in self.findings if finding not in update.withdrawn]
+        self.findings += update.findings
+        self._send(update)
+
+    def announce(self, phase: str, done: int = 0, total: int | None = None, left_s: float | None = None) -> None:
+        self.publish(Update(progress=Progress(phase=phase, done=done, total=total, left_s=left_s)))
+
+    def exclude(self, node: Node) -> None:
+        """Sweep without it. Publish the finding that says why."""
+        self.nodes = [other for other in self.nodes if other is not node]
+
+    def team(self, nodes: Sequence[Node] | None = None, rail: int | None = None) -> ProcessGroup:
+        """Every rank of these nodes, or only the local rank `rail` of each."""
+        return ProcessGroup(
+            list(self.nodes if nodes is None else nodes), rail, self.backend, self.job_spec.grid.share_gpu
+        )
+
+    async def measure(
+        self,
+        cells: Sequence[Cell],
+        nodes: Sequence[Node] | None = None,
+        *,
+        section: Section | None,
+        rail: int | None = None,
+        purpose: str | None = None,
+        variant: str | None = None,
+        variables: dict[str, str] | None = None,
+        depth: str | None = None,
+        timeout_s: float | None = None,
+        on_result: Callable[[Measurement], None] | None = None,
+    ) -> list[Measurement]:
+        """Measure and validate the cells on `team(nodes, rail)`, and publish each to `section` unless that is None.
+
+        Calls on disjoint ranks may run at once. Sizes must be rounded for the team (`round_size`). A change of
+        algorithm or protocol from one cell to the next makes a fresh communicator, and a `variant` fresh ranks with its
+        `variables`. A hang or a crash costs that cell; after three in a row the rest are not measured, and the list is
+        short. Raises NodeLost and OutOfMemory.
+        """
+        grid = self.job_spec.grid
+        method = Method(
+            backend=self.backend,
+            timing=grid.timing if self.backend == "nccl" else "host",
+            depth=depth or grid.depth,
+            timeout_s=timeout_s or grid.cell_timeout_s,
+            nccl_version=self.software.nccl,
+            variant=variant,
+            variables=variables or {},
+        )
+        names = [] if nodes is None else [node.name for node in nodes]
+        results = []
+        team, keep_output = self.team(nodes, rail), self.publish if section == "measurements" else None
+        swept = self.measurements["measurements"]
+        measurer = (
+            Measurer(team, method)
+            if grid.engine == "torch"
+            else NcclTestsMeasurer(team, method, self.job_spec, self.everyone[0], swept, keep_output)
+        )
+        async for outcome in measurer.run(list(cells)):
+            if outcome.failure:
+                await check_memory(outcome.failure.by_node)
+            result = dataclasses.replace(outcome.measurement, nodes=names, rail=rail, purpose=purpose)
+            findings = cell_findings(outcome, in_main_sweep=section == "measurements")
+            if section or findings:
+                self.publish(Update(measurements={section: [result]} if section else {}, findings=findings))
+            results.append(result)
+            if on_result:
+                on_result(result)
+        return results
+
+    @overload
+    async def on_nodes(
+        self,
+        function: Callable[..., Awaitable[T]],
+        *arguments: Any,
+        nodes: Sequence[Node] | None = ...,
+        timeout_s: float = ...,
+    ) -> dict[str, T]: ...
+    @overload
+    async def on_nodes(
+        self, function: Callable[..., T], *arguments: Any, nodes: Sequence[Node] | None = ..., timeout_s: float = ...
+    ) -> dict[str, T]: ...
+    async def on_nodes(
+        self, function: Callable[..., Any], *arguments: Any, nodes: Sequence[Node] | None = None, timeout_s: float = 120
+    ) -> dict[str, Any]:
+        """Run `function(host, *arguments)` in the agents: a module-level function under node/, plain or async.
+
+        Gives the results by node name. A node that is lost, or does not answer in time, is missing from them.
+        """
+        results = {}
+
+        async def ask(node: Node) -> None:
+            with contextlib.suppress(NodeLost, asyncio.TimeoutError):
+                results[node.name] = await asyncio.wait_for(node.call(function, *arguments), timeout_s)
+
+        asked = self.nodes if nodes is None else nodes
+        await asyncio.gather(*map(ask, asked))
+        return {node.name: results[node.name] for node in asked if node.name in results}
+
+    async def on_ranks(
+        self, function: str, *, nodes: Sequence[Node] | None = None, timeout_s: float = 120, **arguments: Any
+    ) -> dict[str, list[Answer]]:
+        """Run `module:function` of node/ranks, as `function(rank, **arguments)`, on each rank by itself.
+
+        Gives each node's answers, by local rank. The ranks of a node where one failed are replaced.
+        """
+
+        async def ask(node: Node) -> list[Answer]:
+            team = self.team([node])
+            try:
+                await team.start()
+                return [
+                    Answer(state="done", value=value) for value in await team.call(function, timeout_s, **arguments)
+                ]
+            except GroupFailure as failure:
+                await team.kill()
+                await check_memory(failure.by_node)
+                return failure.answers
+
+        asked = self.nodes if nodes is None else nodes
+        return dict(zip((node.name for node in asked), await asyncio.gather(*map(ask, asked)), strict=True))

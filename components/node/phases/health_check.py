@@ -1,0 +1,143 @@
+"""Checking each node from inside the sweep's own pods: before the sweep, and for what changed during it."""
+
+import json
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ...core.hardware.counters import UNANSWERED, Snapshot
+from ...core.hardware.facts import KernelEvent, NodeFacts
+from ...core.protocol.updates import Update
+from ...core.types.catalog import found
+from ...core.types.codec import decode, encode
+from ...core.types.findings import Finding
+from ...core.types.software import Software
+from ...core.types.words import listed
+from ...preflight.counters import check_growth
+from ...preflight.judge import judge_nodes, settle
+from ...preflight.kernel_log import check_kernel_log
+from ...preflight.settings import check_rank_settings
+from ...preflight.subject import subjects
+from ..agent.host import Host
+from ..coordinator.workers import Workers
+from ..probes.gather import gather_facts
+from ..probes.kernel_log import read_kernel_events
+from ..probes.snapshot import take_snapshot
+from .active_tests import exercise_gpus, reduce_inside_nodes
+
+_FIRST_SNAPSHOT = "counters.json"
+_GATHER_S = 200.0  # beyond the probes' own limits
+# A preflight pod may be given the rights for these, which the sweep's pods lack. Its word on them stands.
+_PREFLIGHT_SEES_BETTER = ("gpu-xid", "pcie-acs")
+_INSTANCE_TYPE = "node.kubernetes.io/instance-type"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Changes:
+    before: Snapshot
+    after: Snapshot
+    kernel_events: list[KernelEvent] | None
+
+
+async def admit(gang: Workers) -> None:
+    gang.announce("checking nodes")
+    # No rank has taken its GPU yet, so any process that NVML shows is someone else's.
+    answers = await gang.on_nodes(_look, timeout_s=_GATHER_S)
+    nodes = [node for node in gang.nodes if not node.lost]
+    for node in nodes:
+        facts = answers.get(node.name) or NodeFacts(node=node.name, timed_out=["its state"])
+        node.facts = replace(facts, node=node.name, machine_type=node.labels.get(_INSTANCE_TYPE) or facts.machine_type)
+    findings = judge_nodes(_facts(gang), gang.job_spec.policy) + _rank_settings(gang) + _unused_gpus(gang)
+    withdrawn = []
+    if gang.job_spec.sections.get("launcher", "local") != "local":
+        withdrawn = _answered(gang, findings)
+        findings = [f for f in findings if f.status != "unknown" or f.code not in _PREFLIGHT_SEES_BETTER]
+    _exclude(gang, findings)
+    try:
+        if gang.backend == "nccl" and gang.job_spec.grid.engine == "torch":
+            for test in (exercise_gpus, reduce_inside_nodes):
+                results = settle(await test(gang), len(gang.nodes), gang.job_spec.policy)
+                _exclude(gang, results)
+                findings += results
+    finally:  # whatever stops the tests, what was read is kept
+        checked = [node.facts for node in nodes if node.facts]
+        swept = next(iter(_facts(gang) or checked), None)
+        software = Software(driver=swept.driver, gpu=swept.gpu_model) if swept and gang.backend == "nccl" else None
+        gang.publish(Update(facts=checked, findings=findings, withdrawn=withdrawn, software=software))
+
+
+async def judge_counters(gang: Workers) -> None:
+    nodes = [node for node in gang.nodes if node.facts and not node.lost]
+    changes = await gang.on_nodes(_changes, nodes=nodes, timeout_s=60)
+    peer_gone = any(node.lost for node in gang.everyone) or any(f.code == "rank-out-of-memory" for f in gang.findings)
+    findings = []
+    for subject in subjects([node.facts for node in nodes if node.facts], gang.job_spec.policy):
+        if change := changes.get(subject.facts.node):
+            new = [event for event in change.kernel_events or [] if event not in (subject.facts.kernel_events or [])]
+            logged = check_kernel_log(replace(subject, facts=replace(subject.facts, kernel_events=new)))
+            after = _without_unanswered(change.after) if peer_gone else change.after
+            seen = [*check_growth(subject, change.before, after), *(f for f in logged if f.evidence)]
+            findings += [replace(finding, node=subject.facts.node) for finding in seen]
+    if findings:
+        gang.publish(Update(findings=settle(findings, len(nodes), gang.job_spec.policy)))
+
+
+def _without_unanswered(snapshot: Snapshot) -> Snapshot:
+    counters = {
+        device: {name: count for name, count in counts.items() if name not in UNANSWERED}
+        for device, counts in snapshot.counters.items()
+    }
+    return replace(snapshot, counters=counters)
+
+
+def _facts(gang: Workers) -> list[NodeFacts]:
+    return [node.facts for node in gang.nodes if node.facts]
+
+
+def _exclude(gang: Workers, findings: list[Finding]) -> None:
+    failed = {finding.node for finding in findings if finding.status == "fail"}
+    for node in gang.nodes:
+        if node.name in failed:
+            gang.exclude(node)
+
+
+def _rank_settings(gang: Workers) -> list[Finding]:
+    policy, rank_env = gang.job_spec.policy, gang.job_spec.rank_env
+    judged = subjects(_facts(gang), policy) if rank_env else []
+    return settle((finding for one in judged for finding in check_rank_settings(one, rank_env)), len(judged), policy)
+
+
+def _unused_gpus(gang: Workers) -> list[Finding]:
+    if gang.backend != "gloo" or gang.job_spec.grid.backend != "auto":
+        return []
+    idle = [
+        node.name
+        for node in gang.nodes
+        if node.gpus or (node.facts and (node.facts.gpus or (node.facts.nvml_error and node.facts.gpu_count)))
+    ]
+    # torch could use a GPU on no node at all, so the image is the likely cause, and no node is blamed.
+    message = f"torch cannot use the GPUs of {listed(idle, 3)}, so the sweep ran gloo on CPUs; expected NCCL."
+    return gang.job_spec.policy.apply([found("gpu-unused", "fail", message)] if idle else [])
+
+
+def _answered(gang: Workers, findings: list[Finding]) -> list[Finding]:
+    """What a preflight pod may have had to leave unknown, and these pods could see."""
+    blind = judge_nodes([NodeFacts(node="", in_sweep=False)], gang.job_spec.policy)
+    still = {(finding.node, finding.code) for finding in findings if finding.status == "unknown"}
+    return [
+        replace(finding, node=facts.node, fix=None)
+        for facts in _facts(gang)
+        for finding in blind
+        if finding.status == "unknown" and (facts.node, finding.code) not in still
+    ]
+
+
+def _look(host: Host) -> NodeFacts:
+    facts = gather_facts(host.name, Path("/"), host.environment, in_sweep=True)
+    (host.folder / _FIRST_SNAPSHOT).write_text(json.dumps(take_snapshot(), default=encode))
+    return facts
+
+
+def _changes(host: Host) -> Changes:
+    first = host.folder / _FIRST_SNAPSHOT
+    before = decode(Snapshot, json.loads(first.read_text())) if first.exists() else Snapshot()
+    return Changes(before=before, after=take_snapshot(), kernel_events=read_kernel_events(Path("/")))

@@ -1,0 +1,83 @@
+"""The first phase: which backend the gang has, how many ranks each node gets, and which nodes cannot take part."""
+
+import asyncio
+from typing import Any
+
+from ...core.protocol.updates import Update
+from ...core.sweep.grid import Grid
+from ...core.types.codec import decode
+from ...core.types.findings import Finding
+from ...core.types.software import Software, communication_settings
+from ..agent.host import Host, call_ranks, kill_ranks
+from ..coordinator.members import Node, NodeLost
+from ..coordinator.memory import check_memory
+from ..coordinator.process_group import START_TIMEOUT_S
+from ..coordinator.workers import Workers
+
+_NO_TORCH = "Use an image whose python3 has torch 2.2 or later, or set sweep.engine: nccl-tests."
+
+
+async def muster(gang: Workers) -> None:
+    gang.announce("starting ranks")
+    grid = gang.job_spec.grid
+    problems: dict[str, tuple[str, str]] = {}
+    usable_gpus = {node.name: node.gpus for node in gang.nodes}
+    described: dict[str, Any] = {}
+    if grid.engine == "torch":
+        answers = await gang.on_nodes(call_ranks, "device:describe", [0], {}, timeout_s=START_TIMEOUT_S)
+        await check_memory((node, answer) for node in gang.nodes for answer in answers.get(node.name, []))
+        for node in gang.nodes:
+            if node.lost:  # perhaps preempted, which is no fault of the node's
+                raise NodeLost(node)
+            answer = answers.get(node.name, [None])[0]
+            if answer and answer.state == "done":
+                usable_gpus[node.name], described[node.name] = answer.value["gpus"], answer.value["software"]
+            else:
+                problems[node.name] = f"Its first rank {answer.error if answer else 'did not start'}.", _NO_TORCH
+        has_gpus = any(usable_gpus[name] for name in described)
+        gang.backend = ("nccl" if has_gpus else "gloo") if grid.backend == "auto" else grid.backend
+    # Where the agents find no GPU at all, nccl-tests may bring a driver library of its own, and has the last word.
+    counted = grid.engine == "torch" or any(usable_gpus.values())
+    for node in gang.nodes:
+        gpus = usable_gpus[node.name] if gang.backend == "nccl" else 0
+        node.ranks = grid.ranks_on_node(gpus, len(gang.everyone))
+        if counted and gang.backend == "nccl" and (problem := _too_few_gpus(node, gpus, grid)):
+            problems.setdefault(node.name, problem)
+    _leave_out(gang, problems)
+    await asyncio.gather(*(node.call(_keep_ranks, node.ranks) for node in gang.nodes))
+    if gang.nodes:
+        first = gang.nodes[0]
+        software = described.get(first.name, {}) | {"settings": await first.call(_settings)}
+        if gang.backend == "gloo":
+            software |= {"nccl": None, "nccl_library": None}
+        gang.software = decode(Software, software)
+        gang.publish(Update(software=gang.software))
+
+
+def _too_few_gpus(node: Node, gpus: int, grid: Grid) -> tuple[str, str] | None:
+    if not gpus and grid.engine != "torch":
+        return "CUDA finds no GPU here, and does on other nodes.", "Check the driver and the pod's GPUs."
+    if not gpus:
+        return "torch finds no GPU that NCCL can use.", "Check the driver, the pod's GPUs, and that torch has CUDA."
+    if node.ranks > gpus and not grid.share_gpu:
+        return f"It has {gpus} GPUs for {node.ranks} ranks.", "Lower sweep.ranks_per_node, or find the missing GPUs."
+    return None
+
+
+def _leave_out(gang: Workers, problems: dict[str, tuple[str, str]]) -> None:
+    """What every node suffers from is the run's own set-up, and blames none of them."""
+    shared = len(problems) == len(gang.nodes)
+    findings = [
+        Finding(code="cannot-start", status="warn" if shared else "fail", node=name, message=message, fix=fix)
+        for name, (message, fix) in problems.items()
+    ]
+    gang.publish(Update(findings=findings))
+    gang.nodes = [node for node in gang.nodes if node.name not in problems]
+
+
+async def _keep_ranks(host: Host, count: int) -> None:
+    await kill_ranks(host, [local_rank for local_rank in host.ranks if local_rank >= count])
+
+
+async def _settings(host: Host) -> dict[str, str]:
+    return communication_settings(host.environment)

@@ -1,0 +1,1 @@
+"""Records as CSV, metrics and nccl-tests' table."""

@@ -1,0 +1,107 @@
+"""A run as numbers for monitoring. No label holds a node, a size or a run's id, so the series stay few."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import get_args
+
+from prometheus_client import CollectorRegistry, Gauge, generate_latest
+
+from ...core.types.cells import CellStatus
+from ...model.record import Record, Verdict
+from ..curves import curves, leading_curves
+from ..headline import all_findings, coverage
+from ..words import one_line, shorten
+
+Sample = tuple[str, dict[str, object], float]
+
+METRICS = {
+    "verdict": "1 for the run's verdict, and 0 for the others.",
+    "findings": "Findings that did not pass, by code and status.",
+    "nodes": "Nodes that were selected, checked and swept.",
+    "cells": "Cells of the main sweep, by status.",
+    "info": "How each group was measured. Always 1.",
+    "peak_bus_bandwidth_bytes_per_second": "The highest bus bandwidth over sizes, types and placements.",
+    "latency_seconds": "The shortest time of one operation over sizes, types and placements.",
+    "ceiling_ratio": "The headline bandwidth over the most that the hardware allows.",
+    "duration_seconds": "How long the run took.",
+    "last_completed_timestamp_seconds": "When the run ended. Absent if its verdict is incomplete.",
+}
+
+
+def metrics_registry(record: Record) -> CollectorRegistry:
+    registry = CollectorRegistry()
+    gauges: dict[str, Gauge] = {}
+    for name, own_labels, value in _samples(record):
+        labels = {"cluster": record.cluster, **own_labels}
+        if name not in gauges:
+            gauges[name] = Gauge(f"nccl_sweep_{name}", METRICS[name], list(labels), registry=registry)
+        gauges[name].labels(*map(_label_value, labels.values())).set(value)
+    return registry
+
+
+def metrics_text(record: Record) -> str:
+    return generate_latest(metrics_registry(record)).decode()
+
+
+def _label_value(value: object) -> str:
+    return "" if value is None else shorten(one_line(str(value)), 200)
+
+
+def _samples(record: Record) -> Iterator[Sample]:
+    covered = coverage(record)
+    for verdict in get_args(Verdict):
+        yield "verdict", {"verdict": verdict}, verdict == record.verdict
+    for (code, status), amount in Counter((f.code, f.status) for f in all_findings(record)).items():
+        if status != "pass":
+            yield "findings", {"code": code, "status": status}, amount
+    for state in ("selected", "checked", "swept"):
+        yield "nodes", {"state": state}, getattr(covered, state)
+    for outcome in (*get_args(CellStatus), "wrong"):
+        yield "cells", {"status": outcome}, covered.cells[outcome]
+    yield "cells", {"status": "unreached"}, covered.unreached_cells
+    for index, group in enumerate(record.groups()):
+        yield from _group_samples(group, {"group": index, "backend": group.backend, "engine": group.engine})
+    if record.started_at and record.finished_at:
+        yield "duration_seconds", {}, (record.finished_at - record.started_at).total_seconds()
+    if record.finished_at and record.verdict != "incomplete":
+        yield "last_completed_timestamp_seconds", {}, record.finished_at.timestamp()
+
+
+def _group_samples(group: Record, labels: dict[str, object]) -> Iterator[Sample]:
+    about = {"machine_type": group.site.machine_type, "nccl": group.software.nccl}
+    yield "info", {**labels, **about, "shared_gpu": str(group.site.shared_gpu).lower()}, 1
+    if group.assessment and group.assessment.curves and (ceiling := group.assessment.curves[0].ceiling):
+        yield "ceiling_ratio", labels, ceiling.share
+    by_choice: dict[tuple[str | None, str, str], list[tuple[float, float]]] = {}
+    for curve in curves(group.measurements):
+        figures = by_choice.setdefault((curve.first.collective, curve.first.algorithm, curve.first.protocol), [])
+        figures += [(m.busbw_gb_per_s or 0.0, m.time_us or 0.0) for m in curve.cells]
+    for choice, figures in by_choice.items():
+        named = {**labels, **dict(zip(("collective", "algorithm", "protocol"), choice, strict=True))}
+        yield "peak_bus_bandwidth_bytes_per_second", named, round(max(busbw for busbw, _ in figures) * 1e9)
+        yield "latency_seconds", named, min(time_us for _, time_us in figures) / 1e6
+
+
+def headline_metrics(record: Record) -> dict[str, float | str]:
+    """A short table of names and values, for Kubeflow's Metrics artifact."""
+    covered = coverage(record)
+    metrics: dict[str, float | str] = {
+        "verdict": record.verdict,
+        "backend": record.backend or "none",
+        "engine": record.engine or "none",
+        "nodes_selected": covered.selected,
+        "nodes_checked": covered.checked,
+        "nodes_swept": covered.swept,
+        "findings_fail": covered.checks["fail"],
+        "findings_warn": covered.checks["warn"],
+        "findings_unknown": covered.checks["unknown"],
+    }
+    if record.site.shared_gpu:
+        metrics["shared_gpu"] = "true"
+    for position, curve in enumerate(leading_curves(record.measurements)):
+        name = curve.first.collective or "unnamed"
+        peak_gb_per_s = float(f"{curve.peak_gb_per_s:.4g}")  # fixed decimals would show a very slow link as 0
+        metrics[f"{name}_peak_{'busbw' if curve.on_the_bus else 'algbw'}_gb_per_s"] = peak_gb_per_s
+        if position == 0:
+            metrics[f"{name}_latency_us"] = round(min(m.time_us or 0.0 for m in curve.cells), 2)
+    return metrics

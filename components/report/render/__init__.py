@@ -1,0 +1,1 @@
+"""Pages as HTML, Markdown and terminal text."""

@@ -1,0 +1,1 @@
+"""What a step does inside a pipeline's pod."""

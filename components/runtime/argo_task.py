@@ -1,0 +1,51 @@
+"""What an Argo step's container runs: `python3 -m nccl_sweep.components.runtime.argo_task TASK NAME=VALUE...`."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from nccl_sweep.components.runtime import tasks
+from nccl_sweep.components.runtime.parameters import FIELDS
+
+INPUTS, OUTPUTS = Path("/task/in"), Path("/task/out")
+PLAN, RECORD = "plan.json", "run.json"
+# By artifact's name, its file. Argo's viewer goes by the file's extension.
+REPORT_FILES = {
+    "report": "report.html",
+    "summary": "summary.md",
+    "headline": "headline.json",
+    "record": RECORD,
+    "measurements": "measurements.csv",
+    "metrics": "metrics.prom",
+    "evidence": "evidence.txt",
+    "acceptance": "acceptance.csv",
+}
+COMPARISON_FILES = {"report": "comparison.html", "summary": "comparison.md", "comparison": "comparison.json"}
+
+
+def main(task: str, *arguments: str) -> None:
+    given = dict(argument.split("=", 1) for argument in arguments)
+    form = {name: value for name, value in given.items() if name in FIELDS}
+    run = {name: given.get(name, "") for name in ("run_id", "default_namespace")}
+    calls: dict[str, Callable[[], object]] = {
+        "plan": lambda: tasks.plan(
+            form, OUTPUTS / PLAN, pipeline=given["pipeline"], engine="argo", deadline_s=int(given["deadline_s"]), **run
+        ),
+        "preflight": lambda: tasks.preflight(INPUTS / PLAN, OUTPUTS / RECORD),
+        "sweep": lambda: tasks.sweep(INPUTS / PLAN, INPUTS / RECORD, OUTPUTS / RECORD),
+        "analyze": lambda: tasks.analyze(INPUTS / PLAN, INPUTS / RECORD, OUTPUTS / RECORD),
+        "report": lambda: tasks.report(INPUTS / RECORD, _outputs("verdict", *REPORT_FILES.values())),
+        "notify": lambda: tasks.notify(INPUTS / PLAN, INPUTS / RECORD),
+        "gate": lambda: tasks.gate(INPUTS / RECORD, form["fail_on"], INPUTS / PLAN),
+        "cleanup": lambda: tasks.cleanup(form, **run),
+        "compare": lambda: tasks.compare(form, _outputs(*COMPARISON_FILES.values())),
+    }
+    calls[task]()
+
+
+def _outputs(*names: str) -> dict[str, Path]:
+    return {name: OUTPUTS / name for name in names}
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

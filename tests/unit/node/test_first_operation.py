@@ -1,0 +1,55 @@
+"""When a cell gets a plain operation, in which NCCL may connect. A stand-in plays the ranks."""
+
+import asyncio
+
+import pytest
+
+from nccl_sweep.components.core.types.cells import Cell
+from nccl_sweep.components.node.coordinator.measuring import Measurer, Method
+from nccl_sweep.components.node.coordinator.process_group import Member
+
+MIB = 1 << 20
+
+
+class SlowRanks:
+    def __init__(self):
+        node = type("Node", (), {"name": "a"})()
+        self.members, self.tried = [Member(node, 0), Member(node, 1)], []
+
+    async def start(self, *_):
+        return [1 << 30]
+
+    async def join(self, *_):
+        pass
+
+    leave = join
+
+    async def call(self, function, timeout_s, **given):
+        if function == "cell:try_once":
+            self.tried.append(given["cell"].size_bytes // MIB)
+            return [5000.0] * 2
+        return [{"wrong": 0, "times_us": [5000.0] * 3, "choices": []}] * 2
+
+
+def tried_mib(timing, *cells):
+    team = SlowRanks()
+    method = Method(
+        backend="nccl", timing=timing, depth="quick", timeout_s=1, nccl_version=None, variant=None, variables={}
+    )
+    asked = [Cell(collective="all_reduce", algorithm=algorithm, size_bytes=mib * MIB) for algorithm, mib in cells]
+
+    async def measure():
+        return [outcome.measurement.status async for outcome in Measurer(team, method).run(asked)]
+
+    assert asyncio.run(measure()) == ["ok"] * len(cells)
+    return team.tried
+
+
+@pytest.mark.parametrize("timing", ["graph", "eager"])
+@pytest.mark.parametrize(("algorithm", "tried"), [("default", [1, 8]), ("nvls", [1, 8]), ("ring", [1]), ("tree", [1])])
+def test_connecting_is_never_left_to_a_sample(timing, algorithm, tried):
+    assert tried_mib(timing, (algorithm, 1), (algorithm, 8)) == tried
+
+
+def test_a_fresh_communicator_connects_again():
+    assert tried_mib("graph", ("ring", 1), ("tree", 2), ("ring", 8)) == [1, 2, 8]

@@ -1,0 +1,57 @@
+"""A round on one real gloo rank: what it runs, and that its check still sees a fault."""
+
+import pytest
+import torch.distributed as dist
+
+from nccl_sweep.components.node.ranks import operations
+from nccl_sweep.components.node.ranks.cell import check_and_sample
+from nccl_sweep.components.node.ranks.device import Rank
+
+SIZE, EIGHTH = 1 << 20, 1 << 17
+
+
+@pytest.fixture
+def rank(tmp_path, monkeypatch):
+    monkeypatch.setenv("NCCL_DEBUG_FILE", str(tmp_path / "absent"))
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+    yield Rank(local_rank=0)
+    dist.destroy_process_group()
+
+
+def one_round(rank, collective, in_place, arena_bytes, warm_up_bytes):
+    cell = {"collective": collective, "size_bytes": SIZE, "in_place": in_place}
+    return check_and_sample(rank, cell, arena_bytes, "host", 1, warm_up_bytes)
+
+
+@pytest.mark.parametrize("arena_bytes", [2 * SIZE, 8 * SIZE])
+@pytest.mark.parametrize(("warm_up_bytes", "sizes"), [(None, [SIZE] * 4), (EIGHTH, [EIGHTH, SIZE, SIZE, SIZE])])
+@pytest.mark.parametrize(("faulty_bytes", "wrong"), [(SIZE, 1), (EIGHTH, 0)])
+def test_the_checked_operation_has_the_cells_size(
+    rank, monkeypatch, arena_bytes, warm_up_bytes, sizes, faulty_bytes, wrong
+):
+    sound, seen = dist.all_reduce, []
+
+    def faulty(tensor):
+        sound(tensor)
+        seen.append(tensor.nbytes)
+        tensor[7] += tensor.nbytes == faulty_bytes
+
+    monkeypatch.setattr(operations.dist, "all_reduce", faulty)
+    result = one_round(rank, "all_reduce", True, arena_bytes, warm_up_bytes)
+    assert (seen, len(result["times_us"]), result["wrong"]) == (sizes, 3, wrong)
+
+
+@pytest.mark.parametrize("arena_bytes", [2 * SIZE, 8 * SIZE])
+@pytest.mark.parametrize(
+    ("collective", "in_place"),
+    [("all_gather", False), ("all_gather", True), ("reduce_scatter", False), ("alltoall", False)],
+)
+def test_a_smaller_lead_in_spoils_no_values(rank, collective, in_place, arena_bytes):
+    assert one_round(rank, collective, in_place, arena_bytes, EIGHTH)["wrong"] == 0
+
+
+def test_a_lead_in_cannot_stand_in_for_the_checked_operation(rank, monkeypatch):
+    sound = operations._all_gather
+    monkeypatch.setattr(operations, "_all_gather", lambda out, source: out.nbytes == SIZE or sound(out, source))
+    assert one_round(rank, "all_gather", False, 2 * SIZE, EIGHTH)["wrong"] == SIZE // 4
