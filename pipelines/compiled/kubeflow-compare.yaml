@@ -96,7 +96,7 @@ deploymentSpec:
               """Compare the latest runs of the named clusters in a history."""
               from pathlib import Path
 
-              from nccl_sweep.components import tasks
+              from nccl_sweep.components.runtime import tasks
 
               artifacts = {"comparison.html": report, "comparison.md": summary, "comparison.json": comparison}
               form = {"config": config, "clusters": clusters, "history": history}
@@ -141,7 +141,7 @@ deploymentSpec:
               default_namespace: str = "",
           ) -> None:
               """Run beside the other steps, and end the run at its deadline, also if a step stays Pending."""
-              from nccl_sweep.components import tasks
+              from nccl_sweep.components.runtime import tasks
 
               form = {"config": config, "cluster": cluster, "namespace": namespace}
               tasks.deadline(deadline_s, form, run_id=run_id, default_namespace=default_namespace)

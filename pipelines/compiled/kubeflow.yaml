@@ -599,7 +599,7 @@ deploymentSpec:
               """Judge the run against the hardware and the history, and add it to the history."""
               from pathlib import Path
 
-              from nccl_sweep.components import tasks
+              from nccl_sweep.components.runtime import tasks
 
               tasks.analyze(Path(plan.path), Path(record_in.path), Path(record.path))
 
@@ -635,7 +635,7 @@ deploymentSpec:
 
           def cleanup(config: str, run_id: str, cluster: str = "", namespace: str = "", default_namespace: str = "") -> None:
               """For an exit handler: remove what the run left, and notify if it ended without a verdict."""
-              from nccl_sweep.components import tasks
+              from nccl_sweep.components.runtime import tasks
 
               form = {"config": config, "cluster": cluster, "namespace": namespace}
               tasks.cleanup(form, run_id=run_id, default_namespace=default_namespace)
@@ -674,7 +674,7 @@ deploymentSpec:
               """Fail only if the run is incomplete, which says nothing against the hardware."""
               from pathlib import Path
 
-              from nccl_sweep.components import tasks
+              from nccl_sweep.components.runtime import tasks
 
               tasks.completion_gate(Path(record_in.path), fail_on, plan and Path(plan.path))
 
@@ -717,7 +717,7 @@ deploymentSpec:
               default_namespace: str = "",
           ) -> None:
               """Run beside the other steps, and end the run at its deadline, also if a step stays Pending."""
-              from nccl_sweep.components import tasks
+              from nccl_sweep.components.runtime import tasks
 
               form = {"config": config, "cluster": cluster, "namespace": namespace}
               tasks.deadline(deadline_s, form, run_id=run_id, default_namespace=default_namespace)
@@ -756,7 +756,7 @@ deploymentSpec:
               """Fail the run if the verdict is bad."""
               from pathlib import Path
 
-              from nccl_sweep.components import tasks
+              from nccl_sweep.components.runtime import tasks
 
               tasks.gate(Path(record_in.path), fail_on, plan and Path(plan.path))
 
@@ -794,7 +794,7 @@ deploymentSpec:
               """Post the verdict, push the metrics and label blamed nodes, as far as the site has chosen to."""
               from pathlib import Path
 
-              from nccl_sweep.components import tasks
+              from nccl_sweep.components.runtime import tasks
 
               tasks.notify(Path(plan.path), Path(record_in.path))
 
@@ -852,7 +852,7 @@ deploymentSpec:
               """Check the form, the configuration and the permissions before any GPU is taken."""
               from pathlib import Path
 
-              from nccl_sweep.components import tasks
+              from nccl_sweep.components.runtime import tasks
 
               form = {
                   "config": config, "cluster": cluster, "namespace": namespace, "nodes": nodes, "node_selector": node_selector,
@@ -904,7 +904,7 @@ deploymentSpec:
               """Check every selected node, without taking a GPU."""
               from pathlib import Path
 
-              from nccl_sweep.components import tasks
+              from nccl_sweep.components.runtime import tasks
 
               tasks.preflight(Path(plan.path), Path(record.path))
 
@@ -952,7 +952,7 @@ deploymentSpec:
               """Write the report, whatever the verdict, and give the verdict."""
               from pathlib import Path
 
-              from nccl_sweep.components import tasks
+              from nccl_sweep.components.runtime import tasks
 
               artifacts = {
                   "report.html": report, "summary.md": summary, "headline.json": headline, "run.json": record,
@@ -998,7 +998,7 @@ deploymentSpec:
               """Measure the collectives on the nodes that passed."""
               from pathlib import Path
 
-              from nccl_sweep.components import tasks
+              from nccl_sweep.components.runtime import tasks
 
               tasks.sweep(Path(plan.path), Path(record_in.path), Path(record.path))
 

@@ -53,7 +53,7 @@ deploymentSpec:
               """Judge the run against the hardware and the history, and add it to the history."""
               from pathlib import Path
 
-              from nccl_sweep.components import tasks
+              from nccl_sweep.components.runtime import tasks
 
               tasks.analyze(Path(plan.path), Path(record_in.path), Path(record.path))
 

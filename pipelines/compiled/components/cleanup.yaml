@@ -54,7 +54,7 @@ deploymentSpec:
 
           def cleanup(config: str, run_id: str, cluster: str = "", namespace: str = "", default_namespace: str = "") -> None:
               """For an exit handler: remove what the run left, and notify if it ended without a verdict."""
-              from nccl_sweep.components import tasks
+              from nccl_sweep.components.runtime import tasks
 
               form = {"config": config, "cluster": cluster, "namespace": namespace}
               tasks.cleanup(form, run_id=run_id, default_namespace=default_namespace)

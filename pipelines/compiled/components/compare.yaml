@@ -73,7 +73,7 @@ deploymentSpec:
               """Compare the latest runs of the named clusters in a history."""
               from pathlib import Path
 
-              from nccl_sweep.components import tasks
+              from nccl_sweep.components.runtime import tasks
 
               artifacts = {"comparison.html": report, "comparison.md": summary, "comparison.json": comparison}
               form = {"config": config, "clusters": clusters, "history": history}

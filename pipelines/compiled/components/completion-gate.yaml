@@ -52,7 +52,7 @@ deploymentSpec:
               """Fail only if the run is incomplete, which says nothing against the hardware."""
               from pathlib import Path
 
-              from nccl_sweep.components import tasks
+              from nccl_sweep.components.runtime import tasks
 
               tasks.completion_gate(Path(record_in.path), fail_on, plan and Path(plan.path))
 

@@ -68,7 +68,7 @@ deploymentSpec:
               default_namespace: str = "",
           ) -> None:
               """Run beside the other steps, and end the run at its deadline, also if a step stays Pending."""
-              from nccl_sweep.components import tasks
+              from nccl_sweep.components.runtime import tasks
 
               form = {"config": config, "cluster": cluster, "namespace": namespace}
               tasks.deadline(deadline_s, form, run_id=run_id, default_namespace=default_namespace)

@@ -52,7 +52,7 @@ deploymentSpec:
               """Fail the run if the verdict is bad."""
               from pathlib import Path
 
-              from nccl_sweep.components import tasks
+              from nccl_sweep.components.runtime import tasks
 
               tasks.gate(Path(record_in.path), fail_on, plan and Path(plan.path))
 

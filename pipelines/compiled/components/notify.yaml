@@ -45,7 +45,7 @@ deploymentSpec:
               """Post the verdict, push the metrics and label blamed nodes, as far as the site has chosen to."""
               from pathlib import Path
 
-              from nccl_sweep.components import tasks
+              from nccl_sweep.components.runtime import tasks
 
               tasks.notify(Path(plan.path), Path(record_in.path))
 

@@ -151,7 +151,7 @@ deploymentSpec:
               """Check the form, the configuration and the permissions before any GPU is taken."""
               from pathlib import Path
 
-              from nccl_sweep.components import tasks
+              from nccl_sweep.components.runtime import tasks
 
               form = {
                   "config": config, "cluster": cluster, "namespace": namespace, "nodes": nodes, "node_selector": node_selector,

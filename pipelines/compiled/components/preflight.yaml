@@ -48,7 +48,7 @@ deploymentSpec:
               """Check every selected node, without taking a GPU."""
               from pathlib import Path
 
-              from nccl_sweep.components import tasks
+              from nccl_sweep.components.runtime import tasks
 
               tasks.preflight(Path(plan.path), Path(record.path))
 

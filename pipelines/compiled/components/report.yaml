@@ -97,7 +97,7 @@ deploymentSpec:
               """Write the report, whatever the verdict, and give the verdict."""
               from pathlib import Path
 
-              from nccl_sweep.components import tasks
+              from nccl_sweep.components.runtime import tasks
 
               artifacts = {
                   "report.html": report, "summary.md": summary, "headline.json": headline, "run.json": record,

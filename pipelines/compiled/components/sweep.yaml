@@ -53,7 +53,7 @@ deploymentSpec:
               """Measure the collectives on the nodes that passed."""
               from pathlib import Path
 
-              from nccl_sweep.components import tasks
+              from nccl_sweep.components.runtime import tasks
 
               tasks.sweep(Path(plan.path), Path(record_in.path), Path(record.path))
 

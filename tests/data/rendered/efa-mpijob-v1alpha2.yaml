@@ -9,7 +9,7 @@ metadata:
 immutable: true
 binaryData:
   node.zip: ''
-  orders: ''
+  job-spec: ''
 data:
   mpirun.sh: |
     mpirun=$(command -v mpirun) || { echo "mpirun: not found" >&2; exit 127; }
@@ -107,8 +107,8 @@ spec:
             - python3
             - /opt/nccl-sweep/node.zip
             - agent
-            - --orders
-            - /opt/nccl-sweep/orders
+            - --job-spec
+            - /opt/nccl-sweep/job-spec
             - --nnodes
             - '2'
             - --master-addr

@@ -9,7 +9,7 @@ metadata:
 immutable: true
 binaryData:
   node.zip: ''
-  orders: ''
+  job-spec: ''
 ---
 apiVersion: v1
 kind: Secret
@@ -71,8 +71,8 @@ spec:
             - python3
             - /opt/nccl-sweep/node.zip
             - agent
-            - --orders
-            - /opt/nccl-sweep/orders
+            - --job-spec
+            - /opt/nccl-sweep/job-spec
             - --nnodes
             - '2'
             - --master-addr
@@ -163,8 +163,8 @@ spec:
             - python3
             - /opt/nccl-sweep/node.zip
             - agent
-            - --orders
-            - /opt/nccl-sweep/orders
+            - --job-spec
+            - /opt/nccl-sweep/job-spec
             - --nnodes
             - '2'
             - --master-addr
