@@ -18,7 +18,7 @@ from benchmarks.contestants import nccl_tests, torch_engine
 from benchmarks.mps import private_mps
 from benchmarks.trial import AGAIN, PEER, TORCH, Trial
 from nccl_sweep.components.core.nccl_log.tuning_log import choice_environment
-from nccl_sweep.components.core.types.sizes import format_size
+from nccl_sweep.components.core.types.formatting import format_size
 
 MIB = 1 << 20
 SMALL, LARGE = "-b 64 -e 256K -f 4 -c 0 -G 3", "-b 1M -e 64M -f 4 -c 0"

@@ -12,7 +12,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from nccl_sweep.components.core.types.sizes import format_size, parse_size
+from nccl_sweep.components.core.types.formatting import format_size, parse_size
 
 RECORDED = Path(__file__).parent.parent / "tests/data/recorded"
 LIMIT_MB = 200

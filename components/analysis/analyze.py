@@ -7,8 +7,7 @@ from datetime import datetime
 
 from ..core.thresholds.reference import Reference
 from ..core.types.findings import Finding
-from ..core.types.sizes import format_size
-from ..core.types.words import counted, listed
+from ..core.types.formatting import counted, format_size, listed
 from ..model.assessment import Assessment
 from ..model.comparison import Comparison
 from ..model.config import Config

@@ -4,8 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from ..core.sweep.series import Series
 from ..core.types.cells import UNKNOWN
-from ..core.types.sizes import format_size
-from ..core.types.words import counted
+from ..core.types.formatting import counted, format_size
 
 
 def figure(value: float) -> str:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from ..core.types.sizes import parse_size
+from ..core.types.formatting import parse_size
 from ..readers.manifest import Field
 from .jobs import Job
 from .roles import Role, expand

@@ -10,7 +10,7 @@ from ..core.protocol.job_spec import JobSpec
 from ..core.protocol.membership import SECRET_VARIABLE
 from ..core.protocol.updates import Progress, Update
 from ..core.types.findings import Finding
-from ..core.types.words import counted, listed
+from ..core.types.formatting import counted, listed
 from .cancelling import cancel
 from .coordinator.held_failures import HOLD_S, HeldFailures
 from .coordinator.members import Members, NodeLost

@@ -5,11 +5,11 @@ import json
 import os
 from urllib.parse import quote
 
+from ..core.types.formatting import one_line, shorten
 from ..model.config.notify import Notify
 from ..model.record import Record
 from ..report.folding import Folded, fold_findings
 from ..report.headline import headline_text
-from ..report.words import one_line, shorten
 from .delivery import deliver
 
 _MAX_ITEMS = 8

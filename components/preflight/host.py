@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ..core.hardware.facts import Host
 from ..core.types.catalog import found
 from ..core.types.findings import Finding
-from ..core.types.sizes import format_size
+from ..core.types.formatting import format_size
 from ..core.types.software import release
 from .subject import Subject
 

@@ -12,7 +12,7 @@ from ..core.nccl_tests.output import Device, Run
 from ..core.nccl_tests.rows import Row
 from ..core.types.cells import Backend, Engine, Measurement
 from ..core.types.findings import Finding
-from ..core.types.sizes import format_size
+from ..core.types.formatting import format_size
 from ..core.types.software import Software
 from ..model.record import Record
 from ..model.verdict import settle

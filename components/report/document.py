@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from ..core.types.formatting import MISSING
 from .folding import Folded
-from .words import MISSING
 
 Tone = Literal["pass", "warn", "fail", "incomplete", "unknown", "plain"]
 Axis = Literal["size", "nodes", "runs"]

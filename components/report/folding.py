@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from ..core.types.findings import Finding, FindingStatus
-from ..core.types.words import counted, listed
+from ..core.types.formatting import counted, listed
 
 WORST_FIRST: tuple[FindingStatus, ...] = ("fail", "warn", "unknown", "pass")
 _MOST_LINES_FOR_A_CODE = 5

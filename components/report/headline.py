@@ -8,15 +8,14 @@ from pathlib import PurePath
 from ..analysis.rating.assumptions import SETTINGS_ASSUMED
 from ..core.types.cells import Measurement
 from ..core.types.findings import Finding
-from ..core.types.sizes import format_size
-from ..core.types.words import counted
+from ..core.types.formatting import bandwidth, counted, format_size, one_line, shorten, timestamp
 from ..model.record import Record
 from ..model.verdict import INCONCLUSIVE
 from .curves import leading_curves
 from .document import Note
 from .folding import Folded, fold_findings
 from .unchecked import unchecked_sentence
-from .words import bandwidth, collective_name, first_sentence, moment, one_line, shorten
+from .words import collective_name, first_sentence
 
 SHARED_GPU = (
     "The ranks shared one GPU and talked through sockets. This exercises NCCL, and says nothing about any fabric."
@@ -132,7 +131,7 @@ def context(record: Record) -> list[str]:
         *([shape(record)] if record.measurements else []),
         *filter(None, [record.site.machine_type or record.software.gpu]),
         *([f"the first of {len(record.groups())} groups"] if record.other_groups else []),
-        moment(record.started_at),
+        timestamp(record.started_at),
         "imported" if record.source else f"run {record.run_id}",
     ]
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from ..core.types.catalog import CHECKS
-from ..core.types.words import counted, listed
+from ..core.types.formatting import counted, listed
 from ..model.record import Record
 
 # These lead the list, in words. Any other check goes by its code.

@@ -187,7 +187,7 @@ def _archive(url: str, cluster: str | None, endpoint: str | None, may_be_new: bo
 
 
 def _tell(words: str, archive: "Archive") -> None:
-    from nccl_sweep.components.report.words import printable
+    from nccl_sweep.components.core.types.formatting import printable
 
     for message in dict.fromkeys(archive.unreadable):
         print(f"nccl-sweep: passed over {printable(message)}", file=sys.stderr)

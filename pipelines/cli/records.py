@@ -75,7 +75,7 @@ def table(
 
 def _describe(record: "Record") -> str:
     from nccl_sweep.components.core.nccl_log.scanner import quote
-    from nccl_sweep.components.core.types.sizes import format_size
+    from nccl_sweep.components.core.types.formatting import format_size
 
     cells = record.measurements
     words = list(dict.fromkeys(m.collective or "unknown collective" for m in cells))

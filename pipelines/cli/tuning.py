@@ -34,9 +34,9 @@ def tune(
     from nccl_sweep.components.analysis.rating.assumptions import assumption_warnings
     from nccl_sweep.components.analysis.tuning.advice import advise, why_no_advice
     from nccl_sweep.components.analysis.tuning.pooling import pool
+    from nccl_sweep.components.core.types.formatting import printable
     from nccl_sweep.components.model.advice import TuningAdvice
     from nccl_sweep.components.readers.runs import stream_runs
-    from nccl_sweep.components.report.words import printable
 
     record = pool(list(stream_runs(runs, collective, ran_with)))
     advise(record)
@@ -74,7 +74,7 @@ def _write(advice: "TuningAdvice", folder: Path) -> None:
 
 def _lines(advice: "TuningAdvice") -> Iterator[str]:
     from nccl_sweep.components.core.tuning.ranking import Forced
-    from nccl_sweep.components.report.words import size_range
+    from nccl_sweep.components.core.types.formatting import size_range
 
     yield advice.summary
     if advice.variables:

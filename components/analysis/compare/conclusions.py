@@ -7,8 +7,7 @@ from statistics import geometric_mean
 from ...core.hardware.ceiling import spares_the_wire
 from ...core.sweep.series import Series
 from ...core.types.cells import UNKNOWN
-from ...core.types.sizes import format_size
-from ...core.types.words import listed
+from ...core.types.formatting import format_size, listed
 from ...model.comparison import Line, Ratio
 from ..wording import figure, rate, scale, size_range, unknown_choices
 

@@ -13,7 +13,7 @@ from ...core.sweep.series import Points, Series
 from ...core.thresholds.noise import CellBaseline, cell_baselines, roughness
 from ...core.types.cells import Measurement
 from ...core.types.collectives import COLLECTIVES
-from ...core.types.words import listed
+from ...core.types.formatting import listed
 from ...model.comparison import Comparison, Difference, Line, Panel, Point, Ratio, Scaling, ScalingPoint, Side
 from ...model.errors import InputError
 from ...model.record import Record

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from ...core.types.words import listed
+from ...core.types.formatting import listed
 from ...model.assessment import Change
 from ...model.record import Record
 

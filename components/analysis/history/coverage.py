@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
 from ...core.types.findings import Finding
-from ...core.types.words import counted, listed
+from ...core.types.formatting import counted, listed
 from ...model.record import Record
 from ...model.verdict import LOW_COVERAGE
 from .summary import Past

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from ...core.thresholds.noise import BASELINE_RUNS
-from ...core.types.words import counted, listed
+from ...core.types.formatting import counted, listed
 from ...model.errors import InputError
 from ...model.record import Record
 from .runs import Archive, Mark

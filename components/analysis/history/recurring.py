@@ -8,7 +8,7 @@ from ...core.locate.intermittent import INTERMITTENT, INVOLVES
 from ...core.sweep.series import Series
 from ...core.thresholds.slowdowns import FALSE_ALARM
 from ...core.types.findings import Finding
-from ...core.types.words import listed
+from ...core.types.formatting import listed
 from ..wording import label, size_range
 from .summary import Past
 

@@ -18,8 +18,7 @@ from ...core.thresholds.slowdowns import (
 )
 from ...core.types.cells import Measurement
 from ...core.types.findings import Finding, FindingStatus
-from ...core.types.sizes import format_size
-from ...core.types.words import counted, listed
+from ...core.types.formatting import counted, format_size, listed
 from ...model.assessment import Assessment, Regression, Usual
 from ...model.record import Record
 from ..wording import figure, label, size_range

@@ -6,7 +6,7 @@ from statistics import median
 
 from ...core.thresholds.slowdowns import LARGE_LOSS, CurveTest
 from ...core.types.findings import Finding
-from ...core.types.words import counted, listed
+from ...core.types.formatting import counted, listed
 from .baselines import Precedent
 from .summary import Past
 

@@ -9,8 +9,7 @@ from typing import Literal
 from ...core.sweep.series import Series, series_of
 from ...core.thresholds.noise import BASELINE_RUNS
 from ...core.thresholds.reference import Setting
-from ...core.types.sizes import format_size
-from ...core.types.words import counted, listed
+from ...core.types.formatting import counted, format_size, listed
 from ...model.trend import NodeTrend, Shift, Trend, TrendLine, TrendPoint, TrendRun
 from ..wording import figure, label, prominence, rate, scale
 from .baselines import Choice

@@ -10,8 +10,7 @@ from ...core.thresholds.floors import Reading, applies, read_again, read_floor
 from ...core.thresholds.reference import Limit
 from ...core.thresholds.slowdowns import best_repeats_us
 from ...core.types.findings import Finding, FindingStatus
-from ...core.types.sizes import format_size
-from ...core.types.words import listed
+from ...core.types.formatting import format_size, listed
 from ...model.assessment import Assessment, Curve, Rating
 from ...model.record import Record
 from ..wording import figure, label, rate, scale, unknown_choices

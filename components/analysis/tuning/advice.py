@@ -11,7 +11,7 @@ from ...core.tuning.comparisons import ChoiceComparison, SizeComparison, contest
 from ...core.tuning.ranking import DEFAULT, TUNING, Forced, asked, ran
 from ...core.types.cells import UNKNOWN
 from ...core.types.collectives import COLLECTIVES
-from ...core.types.sizes import format_size
+from ...core.types.formatting import format_size
 from ...model.advice import Gain, TuningAdvice
 from ...model.config.locating import Tuning
 from ...model.record import Record

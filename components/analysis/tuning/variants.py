@@ -6,7 +6,7 @@ from typing import Any
 
 from ...core.tuning.variants import Difference, differences
 from ...core.types.cells import Measurement
-from ...core.types.sizes import format_size
+from ...core.types.formatting import format_size
 from ...model.advice import VariantResult
 from ...model.record import Record
 

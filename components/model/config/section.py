@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from ...core.types.credentials import REFERENCE, reference
-from ...core.types.sizes import parse_size
+from ...core.types.formatting import parse_size
 
 
 class Section(BaseModel):

@@ -2,7 +2,7 @@
 
 from ...core.types.cells import Measurement
 from ...core.types.findings import Finding
-from ...core.types.sizes import format_size
+from ...core.types.formatting import format_size
 from .measuring import Outcome
 
 _CULPRITS = {

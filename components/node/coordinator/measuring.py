@@ -12,7 +12,7 @@ from ...core.sweep.pacing import DEPTHS, ROUND_SAMPLES, batch_size, rounds_wante
 from ...core.types.cells import Backend, Cell, CellStatus, Measurement, Timing
 from ...core.types.codec import decode, encode
 from ...core.types.collectives import bandwidths_gb_per_s, footprint_bytes
-from ...core.types.sizes import format_size
+from ...core.types.formatting import format_size
 from .process_group import GroupFailure, Member, ProcessGroup
 
 MAX_FAILURES_IN_A_ROW = 3

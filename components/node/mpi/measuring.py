@@ -19,7 +19,7 @@ from ...core.types.cells import Cell, CellStatus, Measurement
 from ...core.types.codec import encode
 from ...core.types.collectives import round_size
 from ...core.types.findings import Evidence, Finding
-from ...core.types.sizes import format_size
+from ...core.types.formatting import format_size
 from ...core.types.software import Software
 from ..agent.rank_process import Answer
 from ..coordinator.measuring import MAX_FAILURES_IN_A_ROW, Method, Outcome

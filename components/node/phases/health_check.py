@@ -10,8 +10,8 @@ from ...core.protocol.updates import Update
 from ...core.types.catalog import found
 from ...core.types.codec import decode, encode
 from ...core.types.findings import Finding
+from ...core.types.formatting import listed
 from ...core.types.software import Software
-from ...core.types.words import listed
 from ...preflight.counters import check_growth
 from ...preflight.judge import judge_nodes, settle
 from ...preflight.kernel_log import check_kernel_log

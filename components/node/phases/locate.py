@@ -14,7 +14,7 @@ from ...core.sweep.grid import grid_cells
 from ...core.thresholds.slowdowns import FIXED_TESTS
 from ...core.types.cells import Cell, Measurement
 from ...core.types.findings import Finding
-from ...core.types.sizes import format_size
+from ...core.types.formatting import format_size
 from ..coordinator.members import Node
 from ..coordinator.pair_tests import PairTests, failed
 from ..coordinator.workers import Workers

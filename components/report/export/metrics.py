@@ -7,10 +7,10 @@ from typing import get_args
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
 from ...core.types.cells import CellStatus
+from ...core.types.formatting import one_line, shorten
 from ...model.record import Record, Verdict
 from ..curves import curves, leading_curves
 from ..headline import all_findings, coverage
-from ..words import one_line, shorten
 
 Sample = tuple[str, dict[str, object], float]
 

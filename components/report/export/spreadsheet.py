@@ -6,9 +6,9 @@ import io
 from collections.abc import Iterable, Sequence
 
 from ...core.types.cells import Measurement
+from ...core.types.formatting import one_line
 from ...model.advice import NodeAcceptance
 from ...model.record import Record
-from ..words import one_line
 
 _CELL_COLUMNS = [field.name for field in dataclasses.fields(Measurement)]
 MEASUREMENT_COLUMNS = ["run_id", "cluster", "group", "backend", "engine", "shared_gpu", "section", *_CELL_COLUMNS]

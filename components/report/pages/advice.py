@@ -3,13 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from ...core.types.sizes import format_size
-from ...core.types.words import counted, listed
+from ...core.types.formatting import MISSING, bandwidth, counted, format_size, listed, size_range
 from ...model.advice import Gain, NodeAcceptance, TuningAdvice
 from ...model.record import Record
 from ..curves import by_collective, curves
 from ..document import Block, Chart, Charts, Details, Entry, Line, Note, Point, Section, Table, Tone, Verbatim
-from ..words import MISSING, bandwidth, choice_name, collective_name, size_range
+from ..words import choice_name, collective_name
 from .sweep import gaps_table
 
 _MOST_CHARTS = 4

@@ -6,11 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ...core.hardware.facts import NodeFacts
-from ...core.types.words import counted, listed
+from ...core.types.formatting import MISSING, counted, duration, listed, number, percent, shorten, timestamp
 from ...core.types.workloads import CommandResult, TrainingResult
 from ...model.record import Record
 from ..document import Block, Details, Entry, Heading, Note, Section, Table, Verbatim
-from ..words import MISSING, duration, moment, number, percent, shorten
 
 _MOST_OUTPUTS = 8
 _MOST_KINDS_OF_NODE = 30
@@ -86,7 +85,7 @@ def _setup_rows(group: Record) -> list[list[str]]:
     values = {
         "Run": group.run_id,
         "Imported from": group.source,
-        "Finished": group.finished_at and moment(group.finished_at),
+        "Finished": group.finished_at and timestamp(group.finished_at),
         "Backend": group.backend,
         "Engine": group.engine,
         "Timing": listed(dict.fromkeys(m.timing for m in group.measurements if m.timing)),

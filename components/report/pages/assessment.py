@@ -3,13 +3,21 @@
 from collections.abc import Iterator
 
 from ...core.thresholds.slowdowns import SCALING
-from ...core.types.sizes import format_size
-from ...core.types.words import counted, listed
+from ...core.types.formatting import (
+    MISSING,
+    bandwidth,
+    counted,
+    duration,
+    format_size,
+    listed,
+    percent,
+    size_range,
+    timestamp,
+)
 from ...model import assessment
 from ...model.record import Record
 from ..curves import Curve, by_collective, curve_labels, curves
 from ..document import Block, Chart, Charts, Details, Entry, Heading, Line, Note, Point, Rule, Section, Table
-from ..words import MISSING, bandwidth, duration, moment, percent, size_range
 from .overview import assessed, ceiling_share, curve_name, overview_table
 
 _MOST_CHARTS = 4
@@ -108,7 +116,7 @@ def _baseline_blocks(group: Record, judged: assessment.Assessment) -> Iterator[B
             ["What", "Before", "Now"], [[c.what, c.before or "unset", c.after or "unset"] for c in judged.changes]
         )
     if stale := judged.stale_nodes:
-        rows = [[node, moment(when) if when else "never"] for node, when in stale.items()]
+        rows = [[node, timestamp(when) if when else "never"] for node, when in stale.items()]
         yield Details(
             f"{counted(len(stale), 'node')} not swept for a week", [Table(["Node", "Last swept"], rows)], True
         )

@@ -3,13 +3,22 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from ...core.types.sizes import format_size
-from ...core.types.words import counted, listed
+from ...core.types.formatting import (
+    MISSING,
+    bandwidth,
+    counted,
+    duration,
+    format_size,
+    listed,
+    percent,
+    shorten,
+    size_range,
+)
 from ...model import comparison as compared
 from ...model.comparison import Comparison, Panel, Scaling
 from ..document import Block, Chart, Charts, Details, Entry, Line, Note, Page, Point, Rule, Section, Table, Tile
 from ..headline import SHARED_GPU
-from ..words import MISSING, bandwidth, collective_name, duration, first_sentence, percent, shorten, size_range
+from ..words import collective_name, first_sentence
 from .assessment import shapes_table, sources
 
 _MOST_TILES = 6

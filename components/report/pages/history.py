@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterator
 
-from ...core.types.words import counted, listed
+from ...core.types.formatting import MISSING, bandwidth, counted, duration, listed, timestamp
 from ...model.trend import NodeTrend, Shift, Trend, TrendLine, TrendRun
 from ..document import Block, Chart, Charts, Details, Entry, Line, Note, Page, Point, Rule, Section, Table, Tile
-from ..words import MISSING, bandwidth, duration, first_sentence, moment
+from ..words import first_sentence
 
 _MOST_CHARTS = 8
 _MOST_ROWS = 15
@@ -36,12 +36,12 @@ def history_page(trend: Trend) -> Page:
         remarks=[rest] if rest else [],
         context=[
             counted(len(runs), "run"),
-            *([f"{moment(runs[0].started_at)} to {moment(runs[-1].started_at)}"] if dated else []),
+            *([f"{timestamp(runs[0].started_at)} to {timestamp(runs[-1].started_at)}"] if dated else []),
         ],
         notices=[Note(f"{counted(len(trend.unreadable), 'record')} could not be read.", "warn")]
         * bool(trend.unreadable),
         tiles=[
-            *(Tile("Latest run", run.verdict.upper(), moment(run.started_at), run.verdict) for run in runs[-1:]),
+            *(Tile("Latest run", run.verdict.upper(), timestamp(run.started_at), run.verdict) for run in runs[-1:]),
             *(Tile(line.label, _FIGURES[line.metric](line.points[-1].value), "latest") for line in lines[:3]),
         ],
         sections=[section for section in sections if section.blocks],
@@ -55,7 +55,7 @@ def _change(shift: Shift) -> str:
 def _shifts_table(lines: list[TrendLine]) -> Table:
     rows: list[list[Entry]] = [
         [
-            moment(shift.started_at) if shift.started_at else shift.run_id,
+            timestamp(shift.started_at) if shift.started_at else shift.run_id,
             line.label,
             _FIGURES[line.metric](shift.before),
             _FIGURES[line.metric](shift.after),
@@ -114,7 +114,7 @@ def _long_table(noun: str, table: Table) -> Iterator[Block]:
 def _runs_table(runs: list[TrendRun]) -> Table:
     rows: list[list[Entry]] = [
         [
-            moment(run.started_at),
+            timestamp(run.started_at),
             run.run_id,
             Note(run.verdict, run.verdict),
             str(run.node_count or MISSING),
@@ -141,7 +141,7 @@ def _nodes_table(nodes: list[NodeTrend]) -> Table:
 
     rows = []
     for node in sorted(nodes, key=concern):
-        swept = moment(node.last_swept) if node.last_swept else "never"
+        swept = timestamp(node.last_swept) if node.last_swept else "never"
         row: list[Entry] = [node.node, Note(f"{swept}, stale", "warn") if node.stale else swept]
         for latest, change in _against_usual(node):
             text = MISSING if change is None else f"{change:+.0%}"

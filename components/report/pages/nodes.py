@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from statistics import median
 
 from ...core.types.cells import Measurement
-from ...core.types.sizes import format_size
-from ...core.types.words import counted, listed
+from ...core.types.formatting import MISSING, bandwidth, counted, format_size, listed, percent
 from ...model.record import Record
 from ..document import Block, Details, Entry, Heading, HeatMap, Note, Section, Share, Table
 from ..palette import BANDS
-from ..words import MISSING, bandwidth, collective_name, percent
+from ..words import collective_name
 
 _MOST_ROWS = 12
 _HEALTHY_SHARE = BANDS[1].least_share

@@ -1,14 +1,13 @@
 """A run's main figures: the tiles under the verdict, and one row for each collective."""
 
 from ...core.sweep.series import series_of
-from ...core.types.sizes import format_size
-from ...core.types.words import counted
+from ...core.types.formatting import MISSING, bandwidth, counted, duration, format_size, percent
 from ...model import assessment
 from ...model.record import Record
 from ..curves import Curve, curves, leading_curves
 from ..document import Entry, Share, Table, Tile, Tone
 from ..headline import cells_remark, coverage
-from ..words import MISSING, bandwidth, collective_name, duration, percent
+from ..words import collective_name
 
 _RATING_TONES: dict[assessment.Rating, Tone] = {"good": "pass", "slow": "fail", "unknown": "plain"}
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ...core.types.words import counted, listed
+from ...core.types.formatting import counted, listed
 from ...model.record import Record
 from ..document import Block, Details, Findings, Note, Page, Section
 from ..folding import fold_findings

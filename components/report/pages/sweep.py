@@ -8,22 +8,21 @@ from ...analysis.tuning.advice import min_gain_of
 from ...core.sweep.series import Series
 from ...core.tuning.ranking import Ranking, family_of, fell_back, rankings
 from ...core.types.cells import Measurement
-from ...core.types.sizes import format_size
-from ...core.types.words import counted, listed
-from ...model.record import Record
-from ..curves import Curve, by_collective, curve_labels, curves
-from ..document import Block, Chart, Charts, Details, Entry, Heading, Line, Note, Rule, Section, Table, Tone
-from ..words import (
+from ...core.types.formatting import (
     MISSING,
     bandwidth,
-    choice_name,
-    collective_name,
+    counted,
     duration,
+    format_size,
+    listed,
     number,
-    placement_name,
     shorten,
     size_range,
 )
+from ...model.record import Record
+from ..curves import Curve, by_collective, curve_labels, curves
+from ..document import Block, Chart, Charts, Details, Entry, Heading, Line, Note, Rule, Section, Table, Tone
+from ..words import choice_name, collective_name, placement_name
 from .overview import assessed
 from .winners import what_ran, winners_table
 

@@ -6,8 +6,9 @@ from itertools import groupby
 
 from ...core.tuning.ranking import DEFAULT, Ranking, asked, ran
 from ...core.types.cells import UNKNOWN, Measurement
+from ...core.types.formatting import MISSING, percent, size_range
 from ..document import Entry, Note, Table
-from ..words import MISSING, choice_name, percent, size_range
+from ..words import choice_name
 
 
 @dataclass(frozen=True)

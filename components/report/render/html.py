@@ -6,11 +6,10 @@ from itertools import count
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from ...core.types.words import listed
+from ...core.types.formatting import listed, printable
 from .. import document, palette
 from ..document import Chart, HeatMap, Page
 from ..folding import place
-from ..words import printable
 
 
 def page_html(page: Page) -> str:

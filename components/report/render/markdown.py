@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from ...core.types.formatting import one_line, printable, shorten
 from ..document import Block, Details, Entry, Findings, Heading, Note, Page, Table, Verbatim, entry_text
 from ..folding import Folded
-from ..words import one_line, printable, shorten
 
 # Kubeflow cuts at 400,000 characters, wherever that falls.
 MAX_CHARACTERS = 390_000

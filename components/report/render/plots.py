@@ -14,10 +14,9 @@ from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
-from ...core.types.sizes import format_size
+from ...core.types.formatting import duration, format_size, one_line, shorten
 from ..document import Chart, HeatMap, Line
 from ..palette import ALARM, GRID, INK, MUTED, band, style
-from ..words import duration, one_line, shorten
 
 _SETTINGS = {
     "svg.fonttype": "none",  # text stays text: small, searchable and sharp

@@ -11,13 +11,12 @@ from rich.text import Text
 
 from ...core.protocol.updates import Progress
 from ...core.types.findings import Finding
-from ...core.types.words import counted, listed
+from ...core.types.formatting import counted, listed, one_line, printable
 from ...model.record import Record
 from ..document import Block, Entry, Findings, Heading, Note, Page, Table, Tone, Verbatim, entry_text
 from ..folding import Folded, fold_findings
 from ..headline import all_findings, context, judgement, lead_sentence, notices, run_name, scope
 from ..pages.overview import group_title, overview_table
-from ..words import one_line, printable
 
 _STYLES: dict[Tone, str] = {
     "pass": "green", "warn": "yellow", "fail": "red", "incomplete": "magenta", "unknown": "cyan", "plain": "none",

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nccl_sweep.components.core.types.sizes import format_size, parse_size
+from nccl_sweep.components.core.types.formatting import format_size, parse_size
 from nccl_sweep.components.model.errors import InputError
 from nccl_sweep.components.model.loading import load_config, parse_config, preset_names
 from tests.support.reference import config_keys

@@ -2,11 +2,11 @@ import pytest
 
 from nccl_sweep.components.core.hardware.facts import NodeFacts
 from nccl_sweep.components.core.types.findings import Finding
+from nccl_sweep.components.core.types.formatting import duration, number
 from nccl_sweep.components.model.record import Site
 from nccl_sweep.components.report.folding import fold_findings
 from nccl_sweep.components.report.headline import headline_text, lead_sentence
 from nccl_sweep.components.report.render.terminal import print_summary
-from nccl_sweep.components.report.words import duration, number
 from tests.support.pages import summary_markdown
 from tests.support.reading import printed
 from tests.support.report_records import cell, record
