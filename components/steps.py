@@ -14,7 +14,8 @@ from pathlib import Path
 from .core.protocol.updates import Progress, Update
 from .core.types.findings import Finding
 from .interrupts import interrupted_at
-from .launch import local
+from .launch.launcher import launcher_for
+from .launch.local import Hosts
 from .model.config import Config
 from .model.plan import Plan, read_plan, write_plan
 from .model.record import Record, read_record
@@ -34,12 +35,7 @@ def plan(
     """Refuse whatever would fail later, before any GPU is taken."""
     now = datetime.now(UTC)
     made = Plan(run_id=run_id or f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}", started_at=now, config=config)
-    if config.launcher == "local":
-        local.check(config)
-    else:
-        from .launch import cluster
-
-        cluster.check(made, sweeping)
+    launcher_for(config).check(made, sweeping)
     if sweeping:
         from .analysis.analyze import prepare
 
@@ -57,14 +53,10 @@ def preflight(
 ) -> None:
     planned = read_plan(plan_path)
     with _recording("preflight", Recorder(new_record(planned), record_out, on_progress), deadline) as recorder:
-        if planned.config.launcher == "local":
-            local.preflight(planned, recorder, root)
-        else:
-            from .analysis.history.coverage import unchecked_findings
-            from .launch import cluster
+        from .analysis.history.coverage import unchecked_findings
 
-            cluster.preflight(planned, recorder)
-            recorder.apply(Update(findings=list(unchecked_findings(recorder.record))))
+        launcher_for(planned.config, root=root).preflight(planned, recorder)
+        recorder.apply(Update(findings=list(unchecked_findings(recorder.record))))
 
 
 def sweep(
@@ -72,7 +64,7 @@ def sweep(
     record_in: Path,
     record_out: RecordPath,
     on_progress: OnProgress | None = None,
-    hosts: local.Hosts | None = None,
+    hosts: Hosts | None = None,
     deadline: datetime | None = None,
 ) -> None:
     planned = read_plan(plan_path)
@@ -84,12 +76,7 @@ def sweep(
         recorder.save()
         if any(finding.code == _INTERRUPTED for finding in record.findings):
             return
-        if planned.config.launcher == "local":
-            local.sweep(planned, recorder, hosts)
-        else:
-            from .launch import cluster
-
-            cluster.sweep(planned, recorder)
+        launcher_for(planned.config, hosts).sweep(planned, recorder)
         record.complete &= not preflight_broke
 
 
@@ -136,12 +123,8 @@ def gate(record_path: Path, fail_on: str = "fail") -> int:
 
 def cleanup(config: Config, run_id: str) -> None:
     """Remove whatever the run left on the cluster. A failure is said on standard error and changes no result."""
-    if config.launcher == "local":
-        return
-    from .launch import cluster
-
     with tolerated(f"clean up; `nccl-sweep cleanup` removes what is left of the run {run_id}"):
-        cluster.cleanup(config, run_id)
+        launcher_for(config).cleanup(config, run_id)
 
 
 @contextmanager

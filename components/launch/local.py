@@ -1,9 +1,9 @@
-"""The `local` launcher: one agent on this machine, alone or as one host of several."""
+"""The `local` launcher: one agent on this machine, alone or as one of several hosts."""
 
-import dataclasses
 import hashlib
 import itertools
 import json
+import logging
 import os
 import signal
 import subprocess
@@ -11,7 +11,8 @@ import sys
 import tempfile
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -25,105 +26,122 @@ from ..model.config.credentials import carried, references, split_secrets
 from ..model.errors import CannotComplete, InputError
 from ..model.plan import AGENT_SECTIONS, Plan
 from ..model.recorder import Recorder
-from ..node.probes.gather import gather_facts
 from ..preflight.judge import judge_nodes
-from .manifests.bundle import node_zip, pack_job_spec
+from .manifests.bundle import node_files
 from .shared_secret import secret_variables
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Hosts:
-    """Where this host stands among those that something else, such as Slurm, has started."""
+    """This host's place among the hosts that something else, such as Slurm, has started."""
 
     count: int = 1
     rank: int = 0
     master_addr: str = "127.0.0.1"
-    master_port: int = 0  # any free one
+    master_port: int = 0  # any free port
 
 
-def check(config: Config) -> None:
-    for match in references(config, AGENT_SECTIONS):
-        raise InputError(
-            f"launcher: local cannot read the key {match[2]} of the Kubernetes Secret {match[1]}; remove that variable "
-            "from the configuration, and export it in the shell"
-        )
+@dataclass(frozen=True)
+class LocalLauncher:
+    hosts: Hosts
+    root: Path = Path("/")
 
+    def check(self, plan: Plan, sweeping: bool) -> None:
+        for match in references(plan.config, AGENT_SECTIONS):
+            raise InputError(
+                f"launcher: local cannot read the key {match[2]} of the Kubernetes Secret {match[1]}; remove that "
+                "variable from the configuration, and export it in the shell"
+            )
 
-def preflight(plan: Plan, recorder: Recorder, root: Path) -> None:
-    facts = gather_facts(node_name(), root, {**os.environ, **plan.config.env}, in_sweep=True)
-    recorder.apply(Update(facts=[facts], findings=judge_nodes([facts], plan.policy()), complete=True))
+    def preflight(self, plan: Plan, recorder: Recorder) -> None:
+        reader = FrameReader()
+        with _node_process(plan, 1, {}, "probe", f"--root={self.root}", "--in-sweep") as probe:
+            assert probe.stdout
+            facts = [facts for line in probe.stdout for update in reader.feed(line) for facts in update.facts]
+        if not facts:
+            raise CannotComplete(f"the probe of this machine exited with status {probe.returncode}")
+        recorder.apply(Update(facts=facts, findings=judge_nodes(facts, plan.policy()), complete=True))
 
+    def sweep(self, plan: Plan, recorder: Recorder) -> None:
+        # Node 0 checks all hosts together, including this one. Its findings replace those of preflight.
+        preflight_findings, reader = list(recorder.record.findings), FrameReader()
+        pending: deque[Update] = deque()  # an interrupt can come between the updates of one frame
 
-def sweep(plan: Plan, recorder: Recorder, hosts: Hosts | None) -> None:
-    """Be node 0."""
-    hosts = hosts or Hosts()
-    # Node 0 judges every host's facts together, this one's among them, so the first look gives way to that one.
-    first_look, reader = list(recorder.record.findings), FrameReader()
-    pending: deque[Update] = deque()  # an interrupt can come between the updates of one frame
+        def updates(lines: Iterable[str]) -> Iterator[Update]:
+            for line in itertools.chain([""], lines):
+                pending.extend(reader.feed(line))
+                while pending:
+                    if pending[0].facts and preflight_findings:
+                        recorder.apply(Update(withdrawn=list(preflight_findings)))
+                        preflight_findings.clear()
+                    yield pending.popleft()
 
-    def updates(lines: Iterable[str]) -> Iterator[Update]:
-        for line in itertools.chain([""], lines):
-            pending.extend(reader.feed(line))
-            while pending:
-                if pending[0].facts and first_look:
-                    recorder.apply(Update(withdrawn=list(first_look)))
-                    first_look.clear()
-                yield pending.popleft()
-
-    with tempfile.TemporaryDirectory(prefix="nccl-sweep-") as folder, _start(plan, hosts, Path(folder)) as agent:
-        assert agent.stdout
-        try:
-            for update in updates(agent.stdout):
-                recorder.apply(update)
-        except BaseException:
-            agent.send_signal(signal.SIGTERM)
-            for update in updates(agent.stdout):  # it reports what it has, and ends its ranks
-                # The step says itself why it ended.
-                if update.complete is None and not any(f.code == "interrupted" for f in update.findings):
+        with _agent(plan, self.hosts) as agent:
+            assert agent.stdout
+            try:
+                for update in updates(agent.stdout):
                     recorder.apply(update)
-            raise
-    if not reader.ended and -agent.returncode in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        raise KeyboardInterrupt("it was told to stop")  # before the agent could handle signals
-    if not reader.ended:
-        message = f"The agent ended with status {agent.returncode} before the sweep did."
-        fix = "See its output above; status -9 usually means that the machine ran out of memory."
-        recorder.note(Finding(code="node-lost", status="warn", node=node_name(), message=message, fix=fix))
+            except BaseException:
+                agent.terminate()
+                for update in updates(agent.stdout):  # the agent reports what it has, and stops its ranks
+                    # The step records the interruption itself.
+                    if update.complete is None and not any(f.code == "interrupted" for f in update.findings):
+                        recorder.apply(update)
+                raise
+        if not reader.ended and -agent.returncode in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            raise KeyboardInterrupt("it was told to stop")  # before the agent could handle signals
+        if not reader.ended:
+            message = f"The agent ended with status {agent.returncode} before the sweep did."
+            fix = "See its output above; status -9 usually means that the machine ran out of memory."
+            recorder.note(Finding(code="node-lost", status="warn", node=node_name(), message=message, fix=fix))
+
+    def cleanup(self, config: Config, run_id: str) -> None:
+        """Nothing is left behind: the agent ends with this process."""
 
 
 def take_part(config: Config, hosts: Hosts) -> int:
-    """Be any other node, and give the agent's exit status. Judging and history are node 0's business."""
-    check(config)
+    """Run the agent of a host other than node 0, and return its exit status."""
     plan = Plan(run_id="", started_at=datetime.now(UTC), config=config)
-    with tempfile.TemporaryDirectory(prefix="nccl-sweep-") as folder, _start(plan, hosts, Path(folder)) as agent:
-        try:
-            status = agent.wait()
-        except KeyboardInterrupt:
-            agent.send_signal(signal.SIGTERM)
-            agent.wait()
-            raise
+    LocalLauncher(hosts).check(plan, sweeping=True)
+    with _agent(plan, hosts) as agent:
+        status = agent.wait()
     if status not in (0, 2, 3):
         raise CannotComplete(f"this host's agent ended with status {status} before the sweep did")
     return status
 
 
-def _fingerprint(config: Config) -> str:
-    settings = json.dumps(config.model_dump(mode="json"), sort_keys=True)
-    return hashlib.sha256(f"{version('nccl-sweep')} {settings}".encode()).hexdigest()
-
-
-def _start(plan: Plan, hosts: Hosts, folder: Path) -> subprocess.Popen[str]:
-    (folder / "node.zip").write_bytes(node_zip())
-    fewest = plan.config.nodes.min if 1 < plan.config.nodes.min <= hosts.count else hosts.count
-    public, values = split_secrets(plan.config)
-    job_spec = dataclasses.replace(plan.job_spec(min_nodes=fewest), fingerprint=_fingerprint(public))
-    (folder / "job-spec").write_bytes(pack_job_spec(job_spec))
-    command = [
-        sys.executable, str(folder / "node.zip"), "agent", "--job-spec", str(folder / "job-spec"),
-        "--nnodes", str(hosts.count), "--node-rank", str(hosts.rank),
-        f"--master-addr={hosts.master_addr}", "--master-port", str(hosts.master_port), "--until-stdin-closes",
+def _agent(plan: Plan, hosts: Hosts) -> AbstractContextManager[subprocess.Popen[str]]:
+    min_nodes = plan.config.nodes.min if 1 < plan.config.nodes.min <= hosts.count else hosts.count
+    arguments = [
+        f"--nnodes={hosts.count}", f"--node-rank={hosts.rank}",
+        f"--master-addr={hosts.master_addr}", f"--master-port={hosts.master_port}", "--until-stdin-closes",
     ]  # fmt: skip
-    environment = {**os.environ, **carried(values), **secret_variables(hosts.count)}
-    # In a session of its own, Ctrl-C reaches only this process, which then ends the agent in good order.
-    return subprocess.Popen(
-        command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, start_new_session=True
-    )
+    return _node_process(plan, min_nodes, secret_variables(hosts.count), "agent", *arguments)
+
+
+@contextmanager
+def _node_process(
+    plan: Plan, min_nodes: int, variables: dict[str, str], *arguments: str
+) -> Iterator[subprocess.Popen[str]]:
+    """Run the node code from its zip, as a pod does."""
+    public, secrets = split_secrets(plan.config)
+    settings = json.dumps(public.model_dump(mode="json"), sort_keys=True)
+    fingerprint = hashlib.sha256(f"{version('nccl-sweep')} {settings}".encode()).hexdigest()
+    with tempfile.TemporaryDirectory(prefix="nccl-sweep-") as folder:
+        for name, data in node_files(replace(plan.job_spec(min_nodes), fingerprint=fingerprint)).items():
+            Path(folder, name).write_bytes(data)
+        command = [sys.executable, f"{folder}/node.zip", *arguments, "--job-spec", f"{folder}/job-spec"]
+        log.info("Running %s", " ".join(command))
+        environment = {**os.environ, **carried(secrets), **variables}
+        # In its own session the child does not get Ctrl-C, so this process can stop it cleanly.
+        with subprocess.Popen(
+            command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, start_new_session=True
+        ) as process:
+            try:
+                yield process
+            except BaseException:
+                process.terminate()
+                process.wait()
+                raise

@@ -37,7 +37,7 @@ def main() -> None:
         serve_calls(arguments.channel)
     job_spec = decode(JobSpec, resolved(json.loads(gzip.decompress(arguments.job_spec.read_bytes())), os.environ))
     if arguments.role == "probe":
-        _probe(job_spec, arguments.root)
+        _probe(job_spec, arguments.root, arguments.in_sweep)
     else:
         sys.exit(asyncio.run(_agent(job_spec, arguments)))
 
@@ -50,6 +50,7 @@ def _parser() -> argparse.ArgumentParser:
     for role in (probe, agent):
         role.add_argument("--job-spec", type=Path, required=True)
     probe.add_argument("--root", type=Path, default=Path("/"))
+    probe.add_argument("--in-sweep", action="store_true", help="this process has the devices that the ranks will have")
     agent.add_argument("--nnodes", type=int, required=True)
     place = agent.add_mutually_exclusive_group(required=True)
     place.add_argument("--node-rank", type=int)
@@ -61,10 +62,10 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _probe(job_spec: JobSpec, root: Path) -> None:
+def _probe(job_spec: JobSpec, root: Path, in_sweep: bool) -> None:
     from .probes.gather import gather_facts
 
-    facts = gather_facts(node_name(), root, {**os.environ, **job_spec.env}, in_sweep=False)
+    facts = gather_facts(node_name(), root, {**os.environ, **job_spec.env}, in_sweep=in_sweep)
     print(*to_frames(0, [Update(facts=[facts], complete=True)]), sep="\n", flush=True)
 
 

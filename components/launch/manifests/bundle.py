@@ -45,6 +45,7 @@ def node_zip() -> bytes:
     return buffer.getvalue()
 
 
-def pack_job_spec(job_spec: JobSpec) -> bytes:
-    """The file that `--job-spec` names. Compressed, since it shares a ConfigMap's one mebibyte with the zip."""
-    return gzip.compress(json.dumps(job_spec, default=encode).encode(), mtime=0)
+def node_files(job_spec: JobSpec) -> dict[str, bytes]:
+    """What a node needs, by file name. The job spec is compressed because a ConfigMap holds only 1 MiB."""
+    packed = gzip.compress(json.dumps(job_spec, default=encode).encode(), mtime=0)
+    return {"node.zip": node_zip(), "job-spec": packed}

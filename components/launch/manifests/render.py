@@ -16,7 +16,7 @@ from ...model.config import Config
 from ...model.config.credentials import split_secrets
 from ...model.errors import InputError
 from ...model.plan import Plan
-from .bundle import node_zip, pack_job_spec
+from .bundle import node_files
 from .launchers import LAUNCHERS
 from .placement import hardware_of, named, together
 from .queues import GROUP_SUFFIX, pod_groups
@@ -72,8 +72,7 @@ def sweep_objects(launch: Launch, job_spec: JobSpec) -> list[Object]:
 
 
 def code_map(launch: Launch, job_spec: JobSpec, scripts: Mapping[str, str]) -> Object:
-    files = {"node.zip": node_zip(), "job-spec": pack_job_spec(job_spec)}
-    binary = {name: base64.b64encode(data).decode() for name, data in files.items()}
+    binary = {name: base64.b64encode(data).decode() for name, data in node_files(job_spec).items()}
     # Kubelets do not watch one that is immutable, which spares the API server a watch for each node.
     return CONFIG_MAP.make(
         launch.metadata(), immutable=True, binaryData=binary, **({"data": dict(scripts)} if scripts else {})

@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 import pytest
 
 from nccl_sweep.components.core.protocol.frames import FrameReader
-from nccl_sweep.components.launch.manifests.bundle import node_zip, pack_job_spec
+from nccl_sweep.components.launch.manifests.bundle import node_files, node_zip
 from nccl_sweep.components.model.loading import load_config
 from nccl_sweep.components.model.plan import Plan
 
@@ -42,7 +42,7 @@ def test_an_agent_runs_on_a_bare_python_3_10(tmp_path):
     python = os.environ.get("NCCL_SWEEP_TEST_PYTHON_3_10") or shutil.which("python3.10")
     if not python or subprocess.run([python, "-V"], capture_output=True).returncode:
         pytest.skip("there is no python3.10; NCCL_SWEEP_TEST_PYTHON_3_10 can name one")
-    job_spec = pack_job_spec(Plan(run_id="r", started_at=datetime.now(UTC), config=load_config()).job_spec(1))
+    job_spec = node_files(Plan(run_id="r", started_at=datetime.now(UTC), config=load_config()).job_spec(1))["job-spec"]
     (tmp_path / "job-spec").write_bytes(job_spec)
     (tmp_path / "node.zip").write_bytes(node_zip())
 
