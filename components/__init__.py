@@ -1,1 +1,3 @@
 """The pipeline's steps and everything that they are made of."""
+
+__version__ = "0.1.0"

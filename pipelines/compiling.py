@@ -3,12 +3,12 @@
 import math
 import re
 from collections.abc import Sequence
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, get_args
 
 import yaml
 
+from nccl_sweep.components import __version__
 from nccl_sweep.components.kube.kinds import Object
 from nccl_sweep.components.kubeflow import components
 from nccl_sweep.components.model.config import LauncherName
@@ -53,7 +53,7 @@ def installation(
     return Installation(
         config=config,
         config_name=_config_name(source, overrides),
-        image=checked_option("--image", image or f"localhost/nccl-sweep:{version('nccl-sweep')}", Image),
+        image=checked_option("--image", image or f"localhost/nccl-sweep:{__version__}", Image),
         image_in_form=not image,
         pull_secret=pull_secret and checked_option("--pull-secret", pull_secret, Name),
         namespace=checked_option("--namespace", namespace, Namespace),

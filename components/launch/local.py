@@ -14,9 +14,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from importlib.metadata import version
 from pathlib import Path
 
+from .. import __version__
 from ..core.protocol.frames import FrameReader
 from ..core.protocol.identity import node_name
 from ..core.protocol.updates import Update
@@ -128,7 +128,7 @@ def _node_process(
     """Run the node code from its zip, as a pod does."""
     public, secrets = split_secrets(plan.config)
     settings = json.dumps(public.model_dump(mode="json"), sort_keys=True)
-    fingerprint = hashlib.sha256(f"{version('nccl-sweep')} {settings}".encode()).hexdigest()
+    fingerprint = hashlib.sha256(f"{__version__} {settings}".encode()).hexdigest()
     with tempfile.TemporaryDirectory(prefix="nccl-sweep-") as folder:
         for name, data in node_files(replace(plan.job_spec(min_nodes), fingerprint=fingerprint)).items():
             Path(folder, name).write_bytes(data)

@@ -38,6 +38,10 @@ class Site(BaseModel):
     topology: dict[str, list[str]] = {}  # by label, the values that the swept nodes span
     shared_gpu: bool = False  # several ranks on one GPU, joined by sockets: not a measurement of any fabric
 
+    @property
+    def on_kubernetes(self) -> bool:
+        return self.launcher not in (None, "local")
+
 
 class Record(BaseModel):
     """One run of nccl-sweep, or one imported run of nccl-tests. A value that is not known is null."""

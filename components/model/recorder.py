@@ -4,9 +4,9 @@ import dataclasses
 import threading
 import time
 from collections.abc import Callable
-from importlib.metadata import version
 from pathlib import Path
 
+from .. import __version__
 from ..core.hardware.fabric_detection import AUTO, detect_fabric
 from ..core.protocol.updates import Progress, Update
 from ..core.types.codec import encode
@@ -39,7 +39,7 @@ def new_record(plan: Plan) -> Record:
             fabric=None if config.fabric == AUTO else config.fabric,
             machine_type=config.machine,
         ),
-        software=Software(nccl_sweep=version("nccl-sweep"), settings=communication_settings(config.env)),
+        software=Software(nccl_sweep=__version__, settings=communication_settings(config.env)),
         config=config.model_dump(mode="json", include=_RECORDED_SECTIONS) | {"tuning": config.tuning.recorded()},
     )
 

@@ -7,8 +7,9 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
+from nccl_sweep.components import __version__
 from nccl_sweep.components.core.types.credentials import hide_in_text
-from nccl_sweep.components.model.errors import CannotComplete, InputError
+from nccl_sweep.components.logs import exit_on_error, start_logging
 
 from . import jobs, judging, kubernetes, records, run, tuning, workflows
 
@@ -34,25 +35,24 @@ for module in (run, kubernetes, workflows, jobs, records, judging, tuning):
 
 def _print_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
-        print(f"nccl-sweep {version('nccl-sweep')}")
+        print(f"nccl-sweep {__version__}")
         raise typer.Exit
 
 
 @app.callback()
 def _about(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+    verbose: Annotated[bool, typer.Option("--verbose", help="Log what the command does, on standard error.")] = False,
 ) -> None:
     """Check a GPU cluster, sweep its collectives, and say whether the result is good.
 
     Exit status: 0 pass or warn, 1 a failing verdict, 2 bad input or usage, 3 could not complete.
     """
+    start_logging(verbose)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    try:
-        app(arguments, prog_name="nccl-sweep")
-    except (InputError, CannotComplete) as error:
-        print(f"nccl-sweep: {error}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, InputError) else 3)
+    # --verbose moves to the front, so that it is also accepted after the subcommand.
+    words = sorted(sys.argv[1:] if arguments is None else arguments, key=lambda word: word != "--verbose")
+    with exit_on_error():
+        app(words, prog_name="nccl-sweep")

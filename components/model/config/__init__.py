@@ -101,6 +101,10 @@ class Config(Section):
     notify: Notify = Notify()
     """What to do with a bad result."""
 
+    @property
+    def on_kubernetes(self) -> bool:
+        return self.launcher != "local"
+
     @model_validator(mode="after")
     def _leaves_nccl_to_the_sweep(self) -> Self:
         for variables in (self.env, *self.rank_env):
