@@ -19,7 +19,8 @@ run: $(INSTALLED)
 	$(PYTHON) -m nccl_sweep.pipelines.cli run --out results
 
 test: $(INSTALLED)
-	$(PYTHON) -m pytest -m "not cluster and not gpu" -n 2 --dist loadfile $(ARGS)
+	$(PYTHON) -m pytest -m "not cluster and not gpu and not netns" -n 2 --dist loadfile $(ARGS)
+	$(PYTHON) -m pytest -m netns $(ARGS)  # alone, because they time real links
 
 test-gpu: $(INSTALLED)
 	$(PYTHON) -m pytest -m gpu tests/e2e/gpu $(ARGS)

@@ -10,7 +10,7 @@ import tempfile
 import time
 
 from nccl_sweep.components.analysis.analyze import analyze_and_save
-from nccl_sweep.components.analysis.history.runs import Archive
+from nccl_sweep.components.analysis.history.archive import Archive
 from nccl_sweep.components.analysis.history.store import Store
 from nccl_sweep.components.analysis.history.trend import trend_of
 from nccl_sweep.components.model.config import Config

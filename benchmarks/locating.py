@@ -74,7 +74,7 @@ def tally(node_count: int, trials: int, seed: int, noise: float = 0.03, bursts: 
         healthy, faulty = (Cluster(layout, rng, noise, bursts) for _ in range(2))
         outcome = healthy.search()
         counts["false alarms"] += bool(outcome.faults)
-        counts["false intermittent"] += any(part.recurs for part in outcome.unsteady)
+        counts["false intermittent"] += any(part.recurs for part in outcome.intermittent)
         bad = rng.sample(layout.names, rng.randint(1, max(1, node_count // 10)))
         for name in bad:
             speed = rng.choice([0.8, rng.uniform(0.1, 0.8)])
@@ -98,7 +98,7 @@ def tally_flaky(node_count: int, trials: int, seed: int, noise: float = 0.03, bu
     for trial in range(trials):
         name = rng.choice(layout.names)
         outcome = Cluster(layout, rng, noise, bursts, flaky={name: rng.uniform(0.1, 0.8)}, luck=trial).search()
-        named = [part.names for part in outcome.unsteady if part.recurs] + [fault.names for fault in outcome.faults]
+        named = [part.names for part in outcome.intermittent if part.recurs] + [fault.names for fault in outcome.faults]
         counts["named"] += (name,) in named
         counts["reported"] += any(name in names for names in named)
         counts["innocent"] += any(name not in names for names in named)

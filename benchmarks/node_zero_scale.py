@@ -21,7 +21,7 @@ from tempfile import TemporaryDirectory
 from nccl_sweep.components.core.protocol.frames import MARK, FrameReader
 from nccl_sweep.components.core.protocol.membership import Keys
 from nccl_sweep.components.node.coordinator.members import Members
-from nccl_sweep.components.node.program import conduct
+from nccl_sweep.components.node.program import coordinate
 
 LOG_LIMIT_MIB = 10  # the kubelet's default containerLogMaxSize
 KEYS = Keys(configuration="scale", secret="scale")
@@ -30,10 +30,10 @@ SETTINGS = ["fabric=infiniband", "locate=always", "command.run=false; exit", "sw
 
 def node_zero(job_spec, count, port, log, to_parent):
     async def lead():
-        roster = Members(count, KEYS)
-        await roster.listen(port)
+        members = Members(count, KEYS)
+        await members.listen(port)
         to_parent.send("listening")
-        await conduct(job_spec, roster, asyncio.Event())
+        await coordinate(job_spec, members, asyncio.Event())
 
     started_s, cpu_s = time.monotonic(), time.process_time()
     with log.open("w") as sys.stdout:

@@ -1,4 +1,4 @@
-"""One process that plays every agent of a gang, for benchmarks.node_zero_scale.
+"""One process that plays every agent of a job, for benchmarks.node_zero_scale.
 
 Each agent has a real connection to node 0 and answers its calls. There is no rank and no GPU behind it: its facts are
 copies of a synthetic tree, and all of its times are made up.

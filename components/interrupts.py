@@ -73,7 +73,7 @@ def interrupted_at(deadline: datetime | None) -> Iterator[None]:
 
 @contextmanager
 def one_interrupt_ignored() -> Iterator[None]:
-    """For the few seconds in which results are written. Whoever insists with a second signal is obeyed."""
+    """For the few seconds in which results are written. A second signal still interrupts."""
     seen: list[int] = []
 
     def handle(number: int, frame: FrameType | None) -> None:

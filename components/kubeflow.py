@@ -32,19 +32,19 @@ def plan(
     default_namespace: str = "",
     deadline_s: int = 21600,
 ) -> None:
-    """Check the form, the configuration and the permissions before any GPU is taken."""
+    """Check the parameters, the configuration and the permissions before any GPU is taken."""
     from pathlib import Path
 
     from nccl_sweep.components.runtime import tasks
 
-    form = {
+    params = {
         "config": config, "cluster": cluster, "namespace": namespace, "nodes": nodes, "node_selector": node_selector,
         "worker_image": worker_image, "collectives": collectives, "algorithms": algorithms, "protocols": protocols,
         "min_bytes": min_bytes, "max_bytes": max_bytes, "history": history, "fail_on": fail_on,
         "steps_image": steps_image,
     }  # fmt: skip
     tasks.plan(
-        form,
+        params,
         Path(plan.path),
         pipeline=pipeline,
         engine="kubeflow",
@@ -146,16 +146,16 @@ def deadline(
     """Run beside the other steps, and end the run at its deadline, also if a step stays Pending."""
     from nccl_sweep.components.runtime import tasks
 
-    form = {"config": config, "cluster": cluster, "namespace": namespace}
-    tasks.deadline(deadline_s, form, run_id=run_id, default_namespace=default_namespace)
+    params = {"config": config, "cluster": cluster, "namespace": namespace}
+    tasks.deadline(deadline_s, params, run_id=run_id, default_namespace=default_namespace)
 
 
 def cleanup(config: str, run_id: str, cluster: str = "", namespace: str = "", default_namespace: str = "") -> None:
     """For an exit handler: remove what the run left, and notify if it ended without a verdict."""
     from nccl_sweep.components.runtime import tasks
 
-    form = {"config": config, "cluster": cluster, "namespace": namespace}
-    tasks.cleanup(form, run_id=run_id, default_namespace=default_namespace)
+    params = {"config": config, "cluster": cluster, "namespace": namespace}
+    tasks.cleanup(params, run_id=run_id, default_namespace=default_namespace)
 
 
 def compare(
@@ -172,8 +172,8 @@ def compare(
     from nccl_sweep.components.runtime import tasks
 
     artifacts = {"comparison.html": report, "comparison.md": summary, "comparison.json": comparison}
-    form = {"config": config, "clusters": clusters, "history": history}
-    tasks.compare(form, {name: Path(artifact.path) for name, artifact in artifacts.items()})
+    params = {"config": config, "clusters": clusters, "history": history}
+    tasks.compare(params, {name: Path(artifact.path) for name, artifact in artifacts.items()})
 
 
 _FUNCTIONS: tuple[Callable[..., Any], ...] = (

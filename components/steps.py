@@ -13,10 +13,14 @@ from pathlib import Path
 
 from .core.protocol.updates import Progress, Update
 from .core.types.findings import Finding
+from .core.types.registry import new_finding
 from .interrupts import interrupted_at
 from .launch.launcher import launcher_for
 from .launch.local import Hosts
+from .logs import keep_traceback, known_secrets
 from .model.config import Config
+from .model.config.credentials import split_secrets
+from .model.errors import CannotComplete, InputError
 from .model.plan import Plan, read_plan, write_plan
 from .model.record import Record, read_record
 from .model.recorder import Recorder, RecordPath, new_record
@@ -25,6 +29,17 @@ from .notify.origin import Origin
 from .notify.tolerance import tolerated
 
 OnProgress = Callable[[Progress], None]
+
+# By pipeline, its steps in order. Kubeflow, Argo and the command line are all built from these two tables.
+ORDER = {
+    "sweep": ("plan", "preflight", "sweep", "analyze", "report", "notify", "gate"),
+    "preflight": ("plan", "preflight", "report", "notify", "gate"),
+    "compare": ("compare",),
+}
+# By step, the files that it reads and the one that it writes. A step reads the latest file of each name.
+READS: dict[str, tuple[str, ...]] = dict.fromkeys(("sweep", "analyze", "notify", "gate"), ("plan", "record"))
+READS |= {"preflight": ("plan",), "report": ("record",)}
+WRITES = {"plan": "plan"} | dict.fromkeys(("preflight", "sweep", "analyze", "report"), "record")
 
 _INTERRUPTED, _STEP_FAILED = "interrupted", "step-failed"
 
@@ -36,6 +51,7 @@ def plan(
     now = datetime.now(UTC)
     made = Plan(run_id=run_id or f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}", started_at=now, config=config)
     launcher_for(config).check(made, sweeping)
+    known_secrets.update(split_secrets(config)[1].values())
     if sweeping:
         from .analysis.analyze import prepare
 
@@ -136,7 +152,7 @@ def _recording(step: str, recorder: Recorder, deadline: datetime | None = None) 
             yield recorder
     except KeyboardInterrupt as interrupt:
         message = f"The run was interrupted during {step}{f': {interrupt}' if interrupt.args else ''}."
-        unfinished.append(Finding(code=_INTERRUPTED, status="warn", message=message, fix="Run it again."))
+        unfinished.append(new_finding(_INTERRUPTED, message))
     except Exception as error:
         unfinished.append(_failure(step, error))
     finally:
@@ -152,5 +168,7 @@ def _unfinished(record: Record) -> list[Finding]:
 
 
 def _failure(step: str, error: Exception) -> Finding:
+    if not isinstance(error, InputError | CannotComplete):
+        keep_traceback(error)
     message = f"The {step} step could not finish: {str(error) or type(error).__name__}"
-    return Finding(code=_STEP_FAILED, status="warn", message=message, fix="Mend that, and run it again.")
+    return new_finding(_STEP_FAILED, message)

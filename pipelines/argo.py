@@ -12,34 +12,17 @@ from nccl_sweep.components.launch.manifests.template import DO_NOT_EVICT
 from nccl_sweep.components.model.config.judging import CLAIM_MOUNT
 from nccl_sweep.components.runtime import pod
 from nccl_sweep.components.runtime.argo_task import COMPARISON_FILES, INPUTS, OUTPUTS, PLAN, RECORD, REPORT_FILES
-from nccl_sweep.components.runtime.parameters import FAIL_ON, FIELDS, FORMS
+from nccl_sweep.components.runtime.parameters import FAIL_ON, FIELDS, PIPELINE_PARAMETERS
+from nccl_sweep.components.steps import ORDER, READS, WRITES
 
 from . import installation as fixed
 from .installation import Installation
 
-_ORDER = {
-    "sweep": ("plan", "preflight", "sweep", "analyze", "report", "notify", "gate"),
-    "preflight": ("plan", "preflight", "report", "notify", "gate"),
-    "compare": ("compare",),
-}
-_BOTH = {"plan": PLAN, "record": RECORD}
+_FILES = {"plan": PLAN, "record": RECORD}
 # By task, its artifacts and their files.
-_READS = {
-    "preflight": {"plan": PLAN},
-    "sweep": _BOTH,
-    "analyze": _BOTH,
-    "report": {"record": RECORD},
-    "notify": _BOTH,
-    "gate": _BOTH,
-}
-_WRITES = {
-    "plan": {"plan": PLAN},
-    "preflight": {"record": RECORD},
-    "sweep": {"record": RECORD},
-    "analyze": {"record": RECORD},
-    "report": REPORT_FILES,
-    "compare": COMPARISON_FILES,
-}
+_READS = {step: {name: _FILES[name] for name in names} for step, names in READS.items()}
+_WRITES = {step: {name: _FILES[name]} for step, name in WRITES.items()}
+_WRITES |= {"report": REPORT_FILES, "compare": COMPARISON_FILES}
 
 
 def workflow_template(site: Installation, name: str) -> Object:
@@ -61,7 +44,7 @@ def workflow_template(site: Installation, name: str) -> Object:
         entrypoint="main",
         on_exit=on_exit[0] if on_exit else None,
         arguments=m.Arguments(parameters=parameters),
-        templates=[_dag(_ORDER[name]), *(_container(site, name, task) for task in (*_ORDER[name], *on_exit))],
+        templates=[_dag(ORDER[name]), *(_container(site, name, task) for task in (*ORDER[name], *on_exit))],
         service_account_name=site.service_account or fixed.SERVICE_ACCOUNT,
         image_pull_secrets=[site.pull_secret] if site.pull_secret else None,
         active_deadline_seconds=site.deadline_s,
@@ -76,18 +59,18 @@ def workflow_template(site: Installation, name: str) -> Object:
             seccomp_profile=m.SeccompProfile(type="RuntimeDefault"),
         ),
         volumes=list(
-            {volume.name: volume for task in (*_ORDER[name], *on_exit) for volume, _ in _mounts(site, task)}.values()
+            {volume.name: volume for task in (*ORDER[name], *on_exit) for volume, _ in _mounts(site, task)}.values()
         ),
     )
     return dict(template.to_dict())
 
 
-def workflow(name: str, namespace: str, form: Mapping[str, str]) -> Object:
-    return dict(Workflow(generate_name=f"{fixed.NAMES[name]}-", **_started(name, namespace, form)).to_dict())
+def workflow(name: str, namespace: str, params: Mapping[str, str]) -> Object:
+    return dict(Workflow(generate_name=f"{fixed.NAMES[name]}-", **_started(name, namespace, params)).to_dict())
 
 
 def cron_workflow(
-    name: str, namespace: str, form: Mapping[str, str], schedule: str, cron: str, timezone: str
+    name: str, namespace: str, params: Mapping[str, str], schedule: str, cron: str, timezone: str
 ) -> Object:
     recurring = CronWorkflow(
         name=schedule,
@@ -98,14 +81,14 @@ def cron_workflow(
         # A report is reached through its Workflow, and the defaults keep only three good ones and one bad.
         successful_jobs_history_limit=14,
         failed_jobs_history_limit=14,
-        **_started(name, namespace, form),
+        **_started(name, namespace, params),
     )
     return dict(recurring.to_dict())
 
 
-def _started(name: str, namespace: str, form: Mapping[str, str]) -> dict[str, Any]:
+def _started(name: str, namespace: str, params: Mapping[str, str]) -> dict[str, Any]:
     """The account is the template's: under `templateReferencing`, Argo refuses a Workflow that names one."""
-    parameters = [m.Parameter(name=field, value=value) for field, value in form.items()]
+    parameters = [m.Parameter(name=field, value=value) for field, value in params.items()]
     return {
         "namespace": namespace,
         "workflow_template_ref": m.WorkflowTemplateRef(name=fixed.NAMES[name]),
@@ -146,7 +129,7 @@ def _container(site: Installation, pipeline: str, task: str) -> Container:
         )
     return Container(
         name=task,
-        image="{{workflow.parameters.steps_image}}" if site.image_in_form else site.image,
+        image="{{workflow.parameters.steps_image}}" if site.image_is_parameter else site.image,
         command=["python3", "-m", "nccl_sweep.components.runtime.argo_task", task],
         args=[f"{name}={value}" for name, value in _arguments(site, pipeline, task).items()] or None,
         inputs=[*inputs] or None,
@@ -164,15 +147,15 @@ def _container(site: Installation, pipeline: str, task: str) -> Container:
 
 
 def _arguments(site: Installation, pipeline: str, task: str) -> dict[str, object]:
-    def form(*fields: str) -> dict[str, object]:
+    def params(*fields: str) -> dict[str, object]:
         return {field: f"{{{{workflow.parameters.{field}}}}}" for field in fields}
 
     run = {"run_id": "{{workflow.name}}", "default_namespace": site.worker_namespaces[0]}
     return {
-        "plan": {**form(*site.defaults(pipeline)), **run, "pipeline": pipeline, "deadline_s": site.deadline_s},
-        "gate": form("fail_on"),
-        "cleanup": {**form("config", "cluster", "namespace"), **run},
-        "compare": form(*FORMS[pipeline]),
+        "plan": {**params(*site.defaults(pipeline)), **run, "pipeline": pipeline, "deadline_s": site.deadline_s},
+        "gate": params("fail_on"),
+        "cleanup": {**params("config", "cluster", "namespace"), **run},
+        "compare": params(*PIPELINE_PARAMETERS[pipeline]),
     }.get(task, {})
 
 

@@ -43,7 +43,7 @@ class Argo:
 
     def submit(self, launch: Launch) -> str:
         self._ensure_template(launch)
-        created = self._create(WORKFLOW, argo.workflow(launch.pipeline, self._api.namespace, launch.form))
+        created = self._create(WORKFLOW, argo.workflow(launch.pipeline, self._api.namespace, launch.params))
         return str(created["metadata"]["name"])
 
     def outcome(self, run: str) -> Outcome | None:
@@ -58,7 +58,7 @@ class Argo:
         if timezone != "UTC" and timezone not in zoneinfo.available_timezones():
             raise InputError(f'--timezone "{timezone}": is not a time zone; write one such as Europe/Paris')
         self._ensure_template(launch)
-        recurring = argo.cron_workflow(launch.pipeline, self._api.namespace, launch.form, name, cron, timezone)
+        recurring = argo.cron_workflow(launch.pipeline, self._api.namespace, launch.params, name, cron, timezone)
         return f"{self._apply(_CRON_WORKFLOW, recurring)} the CronWorkflow {self._api.namespace}/{name}"
 
     def _ensure_template(self, launch: Launch) -> None:
@@ -82,7 +82,7 @@ class Argo:
                 "give --namespace, or --compiled with the folder that `compile` wrote"
             )
         declared = {parameter["name"] for parameter in installed_template["spec"]["arguments"]["parameters"]}
-        if unknown := sorted(launch.form.keys() - declared):  # which Argo would ignore
+        if unknown := sorted(launch.params.keys() - declared):  # which Argo would ignore
             raise InputError(f"--param {unknown[0]}: is fixed in this pipeline; give it to `nccl-sweep compile`")
 
     def _get(self, kind: Kind, name: str) -> Object | None:

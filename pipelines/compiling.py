@@ -36,7 +36,7 @@ def installation(
     deadline_s: int | None = None,
     kfp_version: str | None = None,
 ) -> Installation:
-    """The configuration's own launcher and namespace are always allowed, so that the form's defaults work."""
+    """The configuration's own launcher and namespace are always allowed, so that the parameters' defaults work."""
     config = load_config(source, overrides)
     choices = [name for name in get_args(LauncherName) if name != "local"]
     for launcher in launchers:
@@ -54,7 +54,7 @@ def installation(
         config=config,
         config_name=_config_name(source, overrides),
         image=checked_option("--image", image or f"localhost/nccl-sweep:{__version__}", Image),
-        image_in_form=not image,
+        image_is_parameter=not image,
         pull_secret=pull_secret and checked_option("--pull-secret", pull_secret, Name),
         namespace=checked_option("--namespace", namespace, Namespace),
         service_account=None if service_account is None else checked_option("--service-account", service_account, Name),

@@ -38,27 +38,39 @@ def run_flow(
         _planned(config, sweeping=True) as (plan, plan_path),
         results_folder(out) as results,
     ):
-        write_record(
-            new_record(plan), results.record_path
-        )  # a folder that cannot be written is refused before any work
+        write_record(new_record(plan), results.record_path)  # refuses a folder that cannot be written, before any work
         if on_plan:
             on_plan(plan)
         # Kept apart from run.json, where a passing preflight would look like a passing run if this process died.
         checked = plan_path.with_name("preflight.json")
-        try:
-            with ThreadPoolExecutor() as meanwhile:
-                steps.preflight(plan_path, checked, on_progress=on_progress)
-                if config.launcher == "local":  # matplotlib loads while the ranks load torch
-                    meanwhile.submit(importlib.import_module, "nccl_sweep.components.report.render.plots")
+
+        def sweep() -> None:
+            with ThreadPoolExecutor() as meanwhile:  # matplotlib loads while the ranks start
+                meanwhile.submit(importlib.import_module, "nccl_sweep.components.report.render.plots")
                 steps.sweep(plan_path, checked, results.path_for, on_progress, hosts)
-        except KeyboardInterrupt as interrupt:
-            steps.note_interruption(results.record_path, interrupt)
-        with one_interrupt_ignored():
+
+        def analyze() -> None:
             steps.analyze(plan_path, results.record_path, results.record_path)
             if results.folder != out and read_record(results.record_path).verdict != "incomplete":
                 results.replace_earlier_run()  # it measured nothing, but its checks found a fault
-            steps.report(results.record_path, results.folder)
-            steps.notify(plan_path, results.record_path, origin)
+
+        calls: dict[str, Callable[[], None]] = {
+            "preflight": lambda: steps.preflight(plan_path, checked, on_progress=on_progress),
+            "sweep": sweep,
+            "analyze": analyze,
+            "report": lambda: steps.report(results.record_path, results.folder),
+            "notify": lambda: steps.notify(plan_path, results.record_path, origin),
+        }
+        order = steps.ORDER["sweep"][1:-1]  # the plan is made, and the gate is the caller's
+        measuring = order.index("sweep") + 1
+        try:
+            for step in order[:measuring]:
+                calls[step]()
+        except KeyboardInterrupt as interrupt:
+            steps.note_interruption(results.record_path, interrupt)
+        with one_interrupt_ignored():
+            for step in order[measuring:]:
+                calls[step]()
             return read_record(results.record_path)
 
 

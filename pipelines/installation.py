@@ -7,7 +7,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from nccl_sweep.components.model.config import Config
 from nccl_sweep.components.model.errors import InputError
-from nccl_sweep.components.runtime.parameters import FIELDS, FORMS
+from nccl_sweep.components.runtime.parameters import FIELDS, PIPELINE_PARAMETERS
 
 SERVICE_ACCOUNT = WORKER_NAMESPACE = "nccl-sweep"  # which rbac.yaml makes, unless the user names their own
 # What Kubeflow gives a run that names no account: on a standalone installation, and on a multi-user one.
@@ -32,9 +32,9 @@ USES_NOTIFY_SECRET = ("notify", "cleanup", "deadline")
 @dataclass(frozen=True)
 class Installation:
     config: Config
-    config_name: str  # the form's default: a preset, or the ConfigMap that holds `config`
+    config_name: str  # the parameters' default: a preset, or the ConfigMap that holds `config`
     image: str
-    image_in_form: bool  # whoever can start a run can then choose what runs with its account and Secrets
+    image_is_parameter: bool  # whoever can start a run can then choose what runs with its account and Secrets
     pull_secret: str | None
     namespace: str  # of the pipeline's own pods
     service_account: str | None  # the user's own, which exists already
@@ -49,8 +49,12 @@ class Installation:
         return self.named_worker_namespaces or (WORKER_NAMESPACE,)
 
     def defaults(self, pipeline: str) -> dict[str, str]:
-        image = {"steps_image": self.image} if self.image_in_form else {}
-        return {name: FIELDS[name].default for name in FORMS[pipeline]} | {"config": self.config_name} | image
+        image = {"steps_image": self.image} if self.image_is_parameter else {}
+        return (
+            {name: FIELDS[name].default for name in PIPELINE_PARAMETERS[pipeline]}
+            | {"config": self.config_name}
+            | image
+        )
 
     def task_deadline_s(self, task: str) -> int:
         if task == "deadline":

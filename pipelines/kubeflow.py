@@ -12,16 +12,18 @@ from nccl_sweep.components.kubeflow import components
 from nccl_sweep.components.launch.manifests.template import DO_NOT_EVICT
 from nccl_sweep.components.model.config.judging import CLAIM_MOUNT
 from nccl_sweep.components.runtime import pod
-from nccl_sweep.components.runtime.parameters import FIELDS, FORMS
+from nccl_sweep.components.runtime.parameters import FIELDS, PIPELINE_PARAMETERS
+from nccl_sweep.components.steps import ORDER, READS, WRITES
 
 from . import installation as fixed
 from .installation import Installation
 
-Form = dict[str, Any]  # by field, the pipeline's parameter
+Params = dict[str, Any]  # by field, the pipeline's parameter
 Start = Callable[..., Any]  # a component's name and its inputs, to its task
 # The first backends that know these settings. An earlier one does not just pass over them: 2.14 and 2.15 refuse a run
 # with a security context, and before 2.17 a deadline for the whole run makes all the pods' settings unreadable.
 _SECURITY_CONTEXT_SINCE, _RUN_DEADLINE_SINCE = (2, 16), (2, 17)
+_INPUT_NAMES = {"plan": "plan", "record": "record_in"}
 _LEAST_REQUESTS = ("10m", "128Mi")  # for the step that must start when others cannot
 
 
@@ -32,17 +34,17 @@ def pipeline(site: Installation, name: str) -> Any:
     defaults = site.defaults(name)
 
     def body(*values: Any) -> None:
-        form = dict(zip(defaults, values, strict=True))
+        params = dict(zip(defaults, values, strict=True))
 
         def start(component: str, **inputs: Any) -> Any:
             task = _configured(by_name[component](**inputs), component, site)
-            return task.set_container_image(form["steps_image"]) if site.image_in_form else task
+            return task.set_container_image(params["steps_image"]) if site.image_is_parameter else task
 
         if name == "compare":
             start("deadline", deadline_s=site.deadline_s)
-            start("compare", **{field: form[field] for field in FORMS[name]})
+            start("compare", **{field: params[field] for field in PIPELINE_PARAMETERS[name]})
         else:
-            _checks(site, name, form, start)
+            _checks(site, name, params, start)
 
     # kfp reads a pipeline's parameters from the signature, and their descriptions from the docstring.
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
@@ -56,20 +58,21 @@ def pipeline(site: Installation, name: str) -> Any:
     return dsl.pipeline(body, name=fixed.NAMES[name], pipeline_config=settings)
 
 
-def _checks(site: Installation, name: str, form: Form, start: Start) -> None:
+def _checks(site: Installation, name: str, params: Params, start: Start) -> None:
     run = {"run_id": dsl.PIPELINE_JOB_ID_PLACEHOLDER, "default_namespace": site.worker_namespaces[0]}
-    for_cleanup = {field: form[field] for field in ("config", "cluster", "namespace")} | run
+    for_cleanup = {field: params[field] for field in ("config", "cluster", "namespace")} | run
     with dsl.ExitHandler(start("cleanup", **for_cleanup), name="steps"):
         start("deadline", deadline_s=site.deadline_s, **for_cleanup)  # beside the others, any of which may stay Pending
-        plan = start("plan", pipeline=name, deadline_s=site.deadline_s, **form, **run).outputs["plan"]
-        record = start("preflight", plan=plan).outputs["record"]
-        if name == "sweep":
-            record = start("sweep", plan=plan, record_in=record).outputs["record"]
-            record = start("analyze", plan=plan, record_in=record).outputs["record"]
-        record = start("report", record_in=record).outputs["record"]
-        last = start("notify", plan=plan, record_in=record)
-        for gate in ("completion_gate", "gate"):
-            last = start(gate, plan=plan, record_in=record, fail_on=form["fail_on"]).after(last)
+        last = start("plan", pipeline=name, deadline_s=site.deadline_s, **params, **run)
+        files = {"plan": last.outputs["plan"]}
+        for step in ORDER[name][1:]:
+            inputs = {_INPUT_NAMES[file]: files[file] for file in READS[step]}
+            if step == "gate":  # two tasks, so that the API shows whether the run failed or was incomplete
+                for gate in ("completion_gate", "gate"):
+                    last = start(gate, **inputs, fail_on=params["fail_on"]).after(last)
+            else:
+                last = start(step, **inputs)
+                files |= {WRITES[step]: last.outputs[WRITES[step]]} if step in WRITES else {}
 
 
 def _configured(task: Any, component: str, site: Installation) -> Any:

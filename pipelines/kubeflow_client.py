@@ -122,7 +122,7 @@ class Kubeflow:
             latest = self._latest_version(NAMES[launch.pipeline])
             source = {"pipeline_id": latest.pipeline_id, "version_id": latest.pipeline_version_id}
             spec = latest.pipeline_spec.get("pipeline_spec", latest.pipeline_spec)
-        return {**source, "params": launch.form, "service_account": _named_account(spec)}
+        return {**source, "params": launch.params, "service_account": _named_account(spec)}
 
     def _latest_version(self, name: str) -> Any:
         private = self._namespace and self._client.get_pipeline_id(name, namespace=self._namespace)

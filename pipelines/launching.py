@@ -11,7 +11,7 @@ from nccl_sweep.components.model.errors import InputError
 from nccl_sweep.components.model.files import read_bytes
 from nccl_sweep.components.model.loading import load_config, preset_names
 from nccl_sweep.components.model.yaml_input import MAX_YAML_BYTES, key_shown, parse_yaml
-from nccl_sweep.components.runtime.parameters import FORMS, checked, in_form_words, to_overrides
+from nccl_sweep.components.runtime.parameters import PIPELINE_PARAMETERS, checked, in_parameter_words, to_overrides
 
 from .installation import checked_option, file_name
 
@@ -42,7 +42,7 @@ class Connection:
 @dataclass(frozen=True)
 class Launch:
     pipeline: str  # sweep, preflight or compare
-    form: dict[str, str]
+    params: dict[str, str]
     compiled: Path | None  # the folder that `compile` wrote; otherwise the server has the pipeline already
 
     def compiled_file(self, engine: str) -> tuple[Path, dict[str, object]] | None:
@@ -73,17 +73,17 @@ class Engine(Protocol):
         """Make or update the schedule, and say what was done."""
 
 
-def to_form(pipeline: str, config: str | None, params: Sequence[str]) -> dict[str, str]:
+def to_parameters(pipeline: str, config: str | None, given: Sequence[str]) -> dict[str, str]:
     """Refuses here whatever can be judged without the cluster."""
-    form = {"config": config} if config else {}
-    names = (*FORMS[pipeline], "steps_image")
-    for param in params:
+    params = {"config": config} if config else {}
+    names = (*PIPELINE_PARAMETERS[pipeline], "steps_image")
+    for param in given:
         name, equals, value = param.partition("=")
         if not equals or name not in names:
             raise InputError(f'--param "{key_shown(param)}": write NAME=VALUE, with a name from {", ".join(names)}')
-        form[name] = value
-    form, overrides = checked(form), to_overrides(form)
-    name = form.get("config", "")
+        params[name] = value
+    params, overrides = checked(params), to_overrides(params)
+    name = params.get("config", "")
     if "/" in name or name.endswith((".yaml", ".yml")):
         raise InputError(
             f"{name}: a pipeline cannot read a file on this machine; give it to `nccl-sweep compile`, apply rbac.yaml, "
@@ -93,8 +93,8 @@ def to_form(pipeline: str, config: str | None, params: Sequence[str]) -> dict[st
         try:
             load_config(name, overrides)
         except InputError as error:
-            raise in_form_words(error) from None
-    return form
+            raise in_parameter_words(error) from None
+    return params
 
 
 def read_token(path: Path | None) -> str | None:

@@ -20,7 +20,7 @@ _RBAC = "rbac.authorization.k8s.io"
 # Kubeflow runs on Argo, whose executor reports each task's outputs in this way.
 _ENGINE_RULES: list[Object] = [
     {"apiGroups": ["argoproj.io"], "resources": ["workflowtaskresults"], "verbs": ["create", "patch"]},
-    # The form may name any site's configuration; Kubeflow's launcher reads its own settings from one too.
+    # A parameter may name any site's configuration; Kubeflow's launcher reads its own settings from one too.
     {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get"]},
     # With which Kubeflow's launcher uploads artifacts.
     {"apiGroups": [""], "resources": ["secrets"], "resourceNames": ["mlpipeline-minio-artifact"], "verbs": ["get"]},

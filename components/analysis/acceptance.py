@@ -6,19 +6,20 @@ from collections.abc import Iterator
 from ..core.hardware.facts import NodeFacts
 from ..core.locate.acceptance import best_alone, best_by_rail
 from ..core.locate.blame import CODES
-from ..core.locate.intermittent import INTERMITTENT, nodes_named
+from ..core.locate.intermittent import INTERMITTENT
 from ..core.locate.pairing import SOAK, WITHOUT_BLAMED
 from ..core.sweep.series import by_series
 from ..core.thresholds.floors import applies, read_floor
 from ..core.thresholds.reference import Limit
 from ..core.types.findings import Finding
+from ..core.types.registry import new_finding
 from ..model.advice import NodeAcceptance
 from ..model.config.expect import machine_row
 from ..model.config.locating import Acceptance
 from ..model.record import Record
 
 _NOT_ACCEPTED = "not-accepted"
-# Faults of the whole gang that do not go away with the blamed nodes, or are not known to.
+# Faults of the whole job that do not go away with the blamed nodes, or are not known to.
 _NEVER_EXCUSED = {"wrong-values", "soak-failed", "soak-sag", "dead-fabric", "dead-uplink", "slow-uplink", "slow-fabric"}
 
 
@@ -46,7 +47,7 @@ def accept(record: Record) -> None:
 def _by_node(findings: list[Finding]) -> dict[str, list[Finding]]:
     by_node = defaultdict(list)
     for finding in findings:
-        for name in nodes_named(finding):
+        for name in finding.all_nodes:
             by_node[name].append(finding)
     return by_node
 
@@ -63,10 +64,10 @@ class _Tested:
         self._soaked = set(soaks[-1].nodes) if soaks and passed else set()
         self._shared, self._floor_unapplied = _shared_faults(group), None in _floors_met(group)
         self._searched = any(
-            f.code in (*CODES, INTERMITTENT) or (f.code == "search" and (f.status == "pass" or nodes_named(f)))
+            f.code in (*CODES, INTERMITTENT) or (f.code == "search" and (f.status == "pass" or f.all_nodes))
             for f in group.findings
         )
-        self._doubts = [f.code for f in group.findings if f.code in CODES and f.status == "warn" and not nodes_named(f)]
+        self._doubts = [f.code for f in group.findings if f.code in CODES and f.status == "warn" and not f.all_nodes]
 
     def row(self, name: str, findings: list[Finding], facts: NodeFacts | None) -> NodeAcceptance:
         faults = [f.code for f in findings if f.status == "fail"] or (self._shared if name in self._swept else [])
@@ -111,20 +112,21 @@ class _Tested:
 
 
 def _shared_faults(group: Record) -> list[str]:
-    """What failed for the gang as a whole fails every node, unless it went away with the blamed ones."""
-    codes = {f.code for f in group.findings if f.status == "fail" and not nodes_named(f)} - {"below-floor"}
-    if _lost_its_culprits(group):
+    """What failed for the job as a whole fails every node, unless it went away with the blamed ones."""
+    unplaced = (f for f in group.findings if not f.node and not (f.nodes and f.code in CODES))
+    codes = {f.code for f in unplaced if f.status == "fail"} - {"below-floor"}
+    if _ran_without_blamed(group):
         codes &= _NEVER_EXCUSED
     return sorted(codes) + ["below-floor"] * (False in _floors_met(group))
 
 
-def _lost_its_culprits(group: Record) -> bool:
+def _ran_without_blamed(group: Record) -> bool:
     return any(finding.code == "blame-removed" for finding in group.findings)
 
 
 def _floors_met(group: Record) -> list[bool | None]:
     """The site's floors, for the nodes that are not blamed. None where one could not be applied."""
-    if not _lost_its_culprits(group):
+    if not _ran_without_blamed(group):
         return [{"pass": True, "fail": False}.get(f.status) for f in group.findings if f.code == "below-floor"]
     rest = (m for m in group.scaling_measurements if m.purpose == WITHOUT_BLAMED)
     curves, row = by_series(group.backend, group.engine, rest), machine_row(group.site.machine_type)
@@ -139,10 +141,8 @@ def _floors_met(group: Record) -> list[bool | None]:
 
 
 def _not_accepted(row: NodeAcceptance) -> Finding:
-    return Finding(
-        code=_NOT_ACCEPTED,
-        status="fail",
+    return new_finding(
+        _NOT_ACCEPTED,
+        f"It was not shown to be healthy ({', '.join(row.reasons)}), and so is not accepted.",
         node=row.node,
-        message=f"It was not shown to be healthy ({', '.join(row.reasons)}), and so is not accepted.",
-        fix="See the other findings for what kept it out, and run acceptance on it again.",
     )

@@ -8,6 +8,7 @@ from datetime import datetime
 from ..core.thresholds.reference import Reference
 from ..core.types.findings import Finding
 from ..core.types.formatting import counted, format_size, listed
+from ..core.types.registry import new_finding
 from ..model.assessment import Assessment
 from ..model.comparison import Comparison
 from ..model.config import Config
@@ -17,15 +18,14 @@ from ..model.record import Record
 from ..model.verdict import LOW_COVERAGE, settle
 from .acceptance import accept
 from .compare.sides import compare, latest_alike
-from .history.baselines import Choice, Precedent
+from .history.archive import Archive, clusters_in
+from .history.baselines import EarlierRuns, Selection, make_reference
 from .history.coverage import SAMPLE_ONLY, coverage_findings, last_swept, stale_findings, stale_nodes
 from .history.recurring import FIX as RECURRING_FIX
-from .history.reference import make_reference
-from .history.regressions import Rules, judge_losses
-from .history.runs import Archive, clusters_in
-from .history.sensitivity import BASELINE_LOST, TOO_NOISY
+from .history.regressions import BASELINE_LOST, Rules, judge_slowdowns
+from .history.sensitivity import TOO_NOISY
 from .history.store import Store, StoreError
-from .history.summary import Past, pasts_of
+from .history.summary import RunSummary, summarize
 from .rating.assumptions import SETTINGS_ASSUMED, assumption_findings
 from .rating.judge import rate_group
 from .rating.standards import adopt, standards_of
@@ -42,33 +42,33 @@ _CODES = (
 
 
 def prepare(config: Config, in_pipeline: bool = False) -> tuple[Reference, dict[str, datetime]]:
-    """For `plan`: try the history, and give what the gang is to be judged against, and when each node was swept."""
+    """For `plan`: try the history, and give what the job is to be judged against, and when each node was swept."""
     history = config.history
     if in_pipeline and history.url and not history.in_bucket and not history.volume_claim:
         raise InputError(
             f'history.url: "{history.url}" is a folder in the step\'s pod, and would be lost with it; '
             "set history.volume_claim, or use s3://bucket/prefix or gs://bucket/prefix"
         )
-    precedent = Precedent()
+    earlier = EarlierRuns()
     if store := _open(history):
         archive = Archive(store, config.cluster)
         store.probe(archive.folder)
-        precedent = archive.precedent()
-    return make_reference(config, precedent), last_swept(precedent.runs)
+        earlier = archive.earlier_runs()
+    return make_reference(config, earlier), last_swept(earlier.runs)
 
 
 def analyze_and_save(record: Record, config: Config) -> Record:
     """For the `analyze` step: judge a run that has just ended against the history, and add it to the history."""
-    precedent, archive, notes = Precedent(), None, []
+    earlier, archive, notes = EarlierRuns(), None, []
     try:
         if store := _open(config.history):
             archive = Archive(store, config.cluster)
-            precedent = archive.precedent()
+            earlier = archive.earlier_runs()
             notes += _unreadable(archive.unreadable)
     except StoreError as error:
         notes.append(_unavailable(f"This run was not compared with earlier ones. {error}."))
-    rules = Rules(min_loss=config.history.min_loss_percent / 100, must_confirm=True)
-    _judge(record, _before(record, precedent), rules, notes)
+    rules = Rules(min_slowdown=config.history.min_loss_percent / 100, must_confirm=True)
+    _judge(record, _before(record, earlier), rules, notes)
     try:
         if archive:
             archive.save(record)
@@ -91,7 +91,7 @@ def analyze(
     With neither, what was found against earlier runs stands.
     """
     history = config.history if config else History()
-    precedent: Precedent | None = None
+    earlier: EarlierRuns | None = None
     notes: list[Finding] = []
     if record.verdict == "incomplete" and {"verdict", "complete"} & record.model_fields_set == {"verdict"}:
         record.complete = False  # written by another program, with only the fields that the format promises
@@ -99,11 +99,11 @@ def analyze(
         adopt(record, config)
     if not baselines and not unreadable and config and (store := _open(history)):
         archive = Archive(store, record.cluster or config.cluster)
-        precedent, notes = _before(record, archive.precedent(until=record.started_at)), _unreadable(archive.unreadable)
+        earlier, notes = _before(record, archive.earlier_runs(until=record.started_at)), _unreadable(archive.unreadable)
     elif baselines or unreadable:
-        precedent, notes = _named(record, baselines, pinned)
+        earlier, notes = _named(record, baselines, pinned)
         notes += _unreadable(unreadable)
-    _judge(record, precedent, Rules(min_loss=history.min_loss_percent / 100, must_confirm=False), notes)
+    _judge(record, earlier, Rules(min_slowdown=history.min_loss_percent / 100, must_confirm=False), notes)
     for group in record.groups():
         group.findings += assumption_findings(group, baselines)
     return record
@@ -140,59 +140,58 @@ def _open(history: History) -> Store | None:
     return Store(location, history.endpoint) if location else None
 
 
-def _before(record: Record, precedent: Precedent) -> Precedent:
+def _before(record: Record, earlier: EarlierRuns) -> EarlierRuns:
     """A run is never its own baseline, even when a step is tried again after saving it."""
     runs = [
         run
-        for run in precedent.runs
+        for run in earlier.runs
         if (run.run_id, run.started_at) != (record.run_id, record.started_at)
-        and (run.run_id in precedent.choice.pinned or not record.started_at or run.moment <= record.started_at)
+        and (run.run_id in earlier.choice.pinned or not record.started_at or run.moment <= record.started_at)
     ]
-    return dataclasses.replace(precedent, runs=runs)
+    return dataclasses.replace(earlier, runs=runs)
 
 
-def _named(record: Record, baselines: Sequence[Record], pinned: bool) -> tuple[Precedent, list[Finding]]:
+def _named(record: Record, baselines: Sequence[Record], pinned: bool) -> tuple[EarlierRuns, list[Finding]]:
     """Runs that the user names need no cluster or date; where both sides have one, it counts."""
     seen: dict[str, list[Record]] = {record.run_id: [record]}
-    runs: list[Past] = []
+    runs: list[RunSummary] = []
     unused = []
     for baseline in baselines:
-        namesakes = seen.setdefault(baseline.run_id, [])
-        if any((o.started_at, o.measurements) == (baseline.started_at, baseline.measurements) for o in namesakes):
+        same_name = seen.setdefault(baseline.run_id, [])
+        if any((o.started_at, o.measurements) == (baseline.started_at, baseline.measurements) for o in same_name):
             continue
-        namesakes.append(baseline)
+        same_name.append(baseline)
         if record.cluster and baseline.cluster not in (None, record.cluster):
             unused.append(f"{baseline.run_id} is of the cluster {baseline.cluster}")
         elif not pinned and record.started_at and (baseline.started_at or record.started_at) > record.started_at:
             unused.append(f"{baseline.run_id} is later than this run")
         else:
-            runs += pasts_of(baseline)
+            runs += summarize(baseline)
     runs = sorted(runs, key=lambda run: run.moment)[::-1]  # of undated runs, the last that was named is the latest
-    precedent = Precedent(runs=runs, choice=Choice(pinned=frozenset(run.run_id for run in runs if pinned)))
+    earlier = EarlierRuns(runs=runs, choice=Selection(pinned=frozenset(run.run_id for run in runs if pinned)))
     message = f"{counted(len(unused), 'run')} cannot be a baseline: {listed(unused, 3)}."
-    fix = "`nccl-sweep compare` sets any runs side by side."
-    return precedent, [Finding(code="baseline-unused", status="unknown", message=message, fix=fix)] if unused else []
+    return earlier, [new_finding("baseline-unused", message)] if unused else []
 
 
-def _judge(record: Record, precedent: Precedent | None, rules: Rules, notes: list[Finding]) -> Record:
-    replaced = _CODES if precedent else _OF_ONE_RUN
+def _judge(record: Record, earlier: EarlierRuns | None, rules: Rules, notes: list[Finding]) -> Record:
+    replaced = _CODES if earlier else _OF_ONE_RUN
     for group in record.groups():
-        standards, earlier = standards_of(group), group.assessment
+        standards, previous = standards_of(group), group.assessment
         group.findings = [finding for finding in group.findings if finding.code not in replaced]
-        if precedent:  # the launch makes findings of this code too, which stay
+        if earlier:  # the launch makes findings of this code too, which stay
             group.findings = [finding for finding in group.findings if finding.fix != RECURRING_FIX]
         if group.source:
             group.findings = [finding for finding in group.findings if finding.code != "socket-fallback"]
         group.findings += _wrong_values(group)
         group.assessment, found = rate_group(group, standards, rules.must_confirm)
-        losses = judge_losses(group, group.assessment, precedent or Precedent(), rules)
-        if precedent and precedent.runs and record.started_at:
-            runs = [*pasts_of(record), *precedent.runs]
+        slowdowns = judge_slowdowns(group, group.assessment, earlier or EarlierRuns(), rules)
+        if earlier and earlier.runs and record.started_at:
+            runs = [*summarize(record), *earlier.runs]
             group.assessment.stale_nodes = stale_nodes(group.selected_nodes, runs, record.started_at)
         found += stale_findings(group.assessment.stale_nodes)
-        if earlier and not precedent:
-            group.assessment = _with_history_of(earlier, group.assessment)
-        group.findings += standards.policy.apply(losses + found + (notes if group is record else []))
+        if previous and not earlier:
+            group.assessment = _with_history_of(previous, group.assessment)
+        group.findings += standards.policy.apply(slowdowns + found + (notes if group is record else []))
     record.findings += standards_of(record).policy.apply(coverage_findings(record))
     advise(record)
     accept(record)
@@ -213,22 +212,18 @@ def _wrong_values(group: Record) -> Iterator[Finding]:
         cells = listed(
             dict.fromkeys(f"{m.collective or 'the collective'} of {format_size(m.size_bytes)}" for m in wrong)
         )
-        yield Finding(
-            code="wrong-values",
-            status="fail",
-            message=f"{counted(sum(m.wrong or 0 for m in wrong), 'element')} came out wrong, in {cells}; none may.",
-            fix="Do not train on these nodes until the cause is found.",
+        yield new_finding(
+            "wrong-values",
+            f"{counted(sum(m.wrong or 0 for m in wrong), 'element')} came out wrong, in {cells}; none may.",
         )
 
 
 def _unavailable(message: str) -> Finding:
-    fix = "Mend the history. This run's record is whole: copy its run.json to the history's URL to add it."
-    return Finding(code="history-unavailable", status="warn", message=message, fix=fix)
+    return new_finding("history-unavailable", message)
 
 
 def _unreadable(messages: Sequence[str]) -> list[Finding]:
     if not messages:
         return []
     message = f"{counted(len(messages), 'stored file')} could not be read, and counted for nothing: {messages[0]}"
-    fix = "Remove or restore them."
-    return [Finding(code="history-unreadable", status="warn", message=message, fix=fix, evidence=list(messages[:20]))]
+    return [new_finding("history-unreadable", message, evidence=list(messages[:20]))]

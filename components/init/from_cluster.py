@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 
-from ..core.nccl_log.diagnosis import some
+from ..core.hardware.fabrics import FABRICS, fabric_named
+from ..core.types.formatting import listed
 from ..kube import kinds
 from ..kube.api import Api, ApiError, connect
 from ..kube.kinds import Kind, Object
-from ..lint.roles import EFA_RESOURCE, RDMA_RESOURCE
+from ..launch.manifests.launchers import LAUNCHERS
+from ..lint.roles import RDMA_RESOURCE
 from ..model.config.expect import machine_row
 from ..model.config.kubernetes import Kubernetes
 from ..model.errors import CannotComplete
@@ -14,13 +16,7 @@ from ..readers.manifest import whole_number
 from .draft import Draft
 
 # The launcher is the first of these that the cluster serves, since that is how its own jobs start.
-_OPERATORS = {
-    "pytorchjob": kinds.PYTORCH_JOB,
-    "trainjob": kinds.TRAIN_JOB,
-    "mpijob": kinds.MPI_JOB,
-    "jobset": kinds.JOB_SET,
-    "mpijob-v1alpha2": kinds.MPI_JOB_V1ALPHA2,
-}
+_OPERATORS = ("pytorchjob", "trainjob", "mpijob", "jobset", "mpijob-v1alpha2")
 _ATTACHMENT = Kind("k8s.cni.cncf.io/v1", "NetworkAttachmentDefinition", "network-attachment-definitions")
 _QUEUES = [Kind(f"kueue.x-k8s.io/{version}", "LocalQueue", "localqueues") for version in ("v1beta2", "v1beta1")]
 _INSTANCE_TYPE = "node.kubernetes.io/instance-type"
@@ -80,7 +76,7 @@ def _node(node: Object) -> _Node:
 
 
 def _launcher(draft: Draft, api: Api) -> None:
-    served = [launcher for launcher, kind in _OPERATORS.items() if api.serves(kind)]
+    served = [launcher for launcher in _OPERATORS if api.serves(LAUNCHERS[launcher].kinds[0])]
     draft.set("launcher", to=next(iter(served), "job"))
     if served:
         draft.notes.append(f"The cluster has the CRDs of {', '.join(served)}. `launcher: job` needs no operator.")
@@ -93,11 +89,9 @@ def _fabric(draft: Draft, api: Api, pool: list[_Node], labels: dict[str, str]) -
     machine = machine_row(labels.get(_INSTANCE_TYPE))
     usual = machine.fabrics[0] if machine else None
     networks = _attachments(draft, api, rdma[0]) if rdma else []
-    if EFA_RESOURCE in devices:
-        fabric = "efa"
-    elif usual == "tcpxo" or labels.get("cloud.google.com/gke-accelerator") == "nvidia-h100-mega-80gb":
-        fabric = "tcpxo"
-        draft.notes.append("Set kubernetes.tcpxo.networks if your eight GPU networks are not vpc1 to vpc8.")
+    marked = [name for name, row in FABRICS.items() if row.resource in devices or row.node_label in set(labels.items())]
+    if fabric := next(iter(marked), usual if usual and FABRICS[usual].libraries else None):
+        draft.notes += filter(None, [FABRICS[fabric].setup_note])
     elif rdma:
         fabric = "roce" if usual == "roce" or "roce" in " ".join(rdma + networks).lower() else "infiniband"
         draft.notes.append(f"Node objects do not tell InfiniBand from RoCE; check `fabric: {fabric}`.")
@@ -108,11 +102,11 @@ def _fabric(draft: Draft, api: Api, pool: list[_Node], labels: dict[str, str]) -
     draft.set("fabric", to=fabric)
     draft.set("nodes", to="all")
     draft.set("machine", to=machine.name if machine else None)
-    if rdma and fabric in ("infiniband", "roce"):
+    if rdma and fabric_named(fabric).verbs:
         draft.set("kubernetes", "rdma", "resource", to=rdma[0])
         draft.set("kubernetes", "rdma", "networks", to=networks)
     if rdma[1:]:
-        draft.notes.append(f"The nodes also offer {some(rdma[1:], 8)}; request those under kubernetes.resources.")
+        draft.notes.append(f"The nodes also offer {listed(rdma[1:])}; request those under kubernetes.resources.")
 
 
 def _attachments(draft: Draft, api: Api, resource: str) -> list[str]:
@@ -142,7 +136,7 @@ def _placement(draft: Draft, pool: list[_Node], labels: dict[str, str], others: 
             draft.set("kubernetes", "node_selector", key, to=labels[key])
     if others:
         names = [f"{len(o)} of {next(filter(None, map(o[0].labels.get, _TYPE_LABELS)), 'no type')}" for o in others]
-        draft.notes.append(f"This is the commonest type of GPU node. There are also {some(names, 8)}.")
+        draft.notes.append(f"This is the commonest type of GPU node. There are also {listed(names)}.")
     tolerations = [
         {"key": key, **({"value": value} if value else {"operator": "Exists"}), "effect": effect}
         for key, value, effect in sorted(frozenset.intersection(*(node.taints for node in pool)))
@@ -157,4 +151,4 @@ def _queue(draft: Draft, api: Api) -> None:
     if len(names) == 1:
         draft.set("kubernetes", "queue", to=names[0])
     elif names:
-        draft.notes.append(f"To wait in a Kueue queue, set kubernetes.queue to one of {some(names, 8)}.")
+        draft.notes.append(f"To wait in a Kueue queue, set kubernetes.queue to one of {listed(names)}.")

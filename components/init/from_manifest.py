@@ -5,11 +5,11 @@ import json
 import re
 from pathlib import PurePosixPath
 
-from ..core.hardware.fabric_detection import AUTO
+from ..core.hardware.fabrics import AUTO, EFA_RESOURCE, FABRICS
 from ..lint.jobs import Job, find_jobs
 from ..lint.lint import problems_of
-from ..lint.roles import EFA_RESOURCE, SEARCH_PATHS, Role, is_public
-from ..lint.rules import Problem
+from ..lint.problem import Problem
+from ..lint.roles import SEARCH_PATHS, Role, is_public
 from ..lint.starters import nccl_tests_options
 from ..lint.validity import PLACEHOLDER
 from ..preflight.variables import HARMS
@@ -36,7 +36,7 @@ def draft_from_manifest(objects: list[Field]) -> Draft:
     _image(draft, job, role)
     _placement(draft, job, role)
     _resources(draft, job, role)
-    _FABRICS[job.fabric](draft, role)
+    _FABRICS.get(job.fabric, _rdma)(draft, role)
     _volumes(draft, job, role, variables)
     if faults := sorted({problem.code for problem in problems if problem.status == "fail"} - {"retired-api"}):
         draft.notes.append(f"Failures that are not carried over: {', '.join(faults)}. `nccl-sweep lint` says more.")
@@ -80,7 +80,7 @@ def _settings(draft: Draft, job: Job, role: Role, problems: list[Problem]) -> li
             draft.notes.append("Of LD_LIBRARY_PATH, the folders that are written out are kept.")
         elif name in mistakes:
             continue
-        if _OURS.fullmatch(name) or (job.fabric == "tcpxo" and name == "LD_LIBRARY_PATH"):
+        if _OURS.fullmatch(name) or (FABRICS[job.fabric].libraries and name == "LD_LIBRARY_PATH"):
             continue
         if not is_public(name):
             left.append(name)
@@ -229,7 +229,7 @@ def _tcp(draft: Draft, role: Role) -> None:
             draft.set("kubernetes", "pod_patch", "metadata", "annotations", name, to=networks.text)
 
 
-_FABRICS = {"tcp": _tcp, "infiniband": _rdma, "roce": _rdma, "efa": _efa, "tcpxo": _tcpxo}
+_FABRICS = {"tcp": _tcp, "efa": _efa, "tcpxo": _tcpxo}
 
 
 def _volumes(draft: Draft, job: Job, role: Role, values: list[str]) -> None:
@@ -242,7 +242,7 @@ def _volumes(draft: Draft, job: Job, role: Role, values: list[str]) -> None:
         volume = role.mounts.get(path)
         if not volume or path.startswith(("/dev/", "/var/run/secrets")):
             continue
-        if job.fabric == "tcpxo" and path.startswith(_GKE_LIBRARIES):
+        if FABRICS[job.fabric].libraries and path.startswith(_GKE_LIBRARIES):
             continue
         kinds = volume.entries().keys() & {"hostPath", "configMap", "persistentVolumeClaim", "nfs"}
         if kinds and any(wanted.is_relative_to(path) for wanted in paths):

@@ -1,40 +1,54 @@
-"""The API server, through the official client, with objects as plain dictionaries.
+"""A client for the Kubernetes API server, with objects as plain dictionaries.
 
-The client's typed models cost far more time and memory than the JSON does, which tells at a thousand nodes.
+The official client's typed models need far more time and memory than JSON, which matters at a thousand nodes.
 """
 
 import json
+import logging
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import urllib3
 import yaml
 from kubernetes import client, config
+from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
 
 from ..model.config.kubernetes import Kubernetes
 from ..model.errors import CannotComplete, InputError
 from .kinds import POD, SECRET, Kind, Object, kind_of
 
+log = logging.getLogger(__name__)
+
 CONCURRENCY = 16  # requests at once, for each kind of work
-_CONFLICT_TRIES = 10  # requests that come at once conflict over a quota's count, and GKE has a quota in every namespace
+_CONFLICT_TRIES = 10  # concurrent requests conflict over a quota's count, and GKE has a quota in every namespace
 _PAGE = 250
 _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
-_TIMEOUTS_S = (10, 70)  # to connect, and of silence
+_TIMEOUTS_S = (10, 70)  # to connect, and to read
 
 
 class ApiError(CannotComplete):
-    """`status` is HTTP's, or 0 if no answer came."""
+    """`status` is the HTTP status, or 0 if the server did not answer."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
 
     @property
-    def passing(self) -> bool:
+    def transient(self) -> bool:
         return self.status in (0, 429) or self.status >= 500
+
+
+@contextmanager
+def ignoring(*statuses: int) -> Iterator[None]:
+    """Suppress an ApiError that has one of these HTTP statuses."""
+    try:
+        yield
+    except ApiError as error:
+        if error.status not in statuses:
+            raise
 
 
 class Api:
@@ -80,22 +94,16 @@ class Api:
                     return existing
 
     def delete(self, kind: Kind, name: str) -> None:
-        try:  # without a policy, a Job leaves its pods behind
+        with ignoring(404):  # without a policy, a Job leaves its pods behind
             self.request("DELETE", self.path(kind, name), {"propagationPolicy": "Background"})
-        except ApiError as error:
-            if error.status != 404:
-                raise
 
     def serves(self, kind: Kind) -> bool:
-        try:
+        with ignoring(404):
             return any(resource["name"] == kind.plural for resource in self.request("GET", kind.root)["resources"])
-        except ApiError as error:
-            if error.status != 404:
-                raise
         return False
 
     def lines(self, path: str, **query: Any) -> Iterator[str]:
-        """A watch or a log, as it comes."""
+        """Stream a watch or a log."""
         with self._response("GET", path, None, query) as response:
             for line in response:
                 yield line.decode(errors="replace").rstrip("\r\n")
@@ -105,6 +113,7 @@ class Api:
 
     @contextmanager
     def _response(self, method: str, path: str, body: Object | None, query: Object) -> Iterator[Any]:
+        log.debug("%s %s %s", method, path, query)
         media = "application/merge-patch+json" if method == "PATCH" else "application/json"
         try:
             response = self._client.call_api(
@@ -118,10 +127,8 @@ class Api:
                 _return_http_data_only=True,
                 _request_timeout=_TIMEOUTS_S,
             )
-            try:
+            with closing(response):
                 yield response
-            finally:
-                response.close()
         except client.ApiException as error:
             raise ApiError(error.status or 0, _message(error)) from error
         except urllib3.exceptions.HTTPError as error:
@@ -137,13 +144,13 @@ def _message(error: client.ApiException) -> str:
     return f"the API server answered {error.status} {error.reason}"
 
 
-def connect(settings: Kubernetes, patient: bool = False) -> Api:
-    """Find the cluster as kubectl would. A patient client bears a minute of 429s, or of a server that is away."""
+def connect(settings: Kubernetes, retry: bool = False) -> Api:
+    """Find the cluster as kubectl would. A `retry` client retries for a minute if the server is busy or down."""
     configuration = client.Configuration()
     namespace = load_credentials(settings, configuration)
     configuration.connection_pool_maxsize = 3 * CONCURRENCY
     configuration.retries = urllib3.Retry(
-        total=18 if patient else 3,
+        total=18 if retry else 3,
         backoff_factor=0.2,
         backoff_max=4,
         backoff_jitter=0.2,
@@ -155,7 +162,7 @@ def connect(settings: Kubernetes, patient: bool = False) -> Api:
 
 
 def load_credentials(settings: Kubernetes, configuration: client.Configuration) -> str:
-    """Gives the default namespace."""
+    """Load the kubeconfig or the pod's service account into `configuration`, and return the default namespace."""
     paths = settings.kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
     exists = any(Path(path).expanduser().exists() for path in paths.split(os.pathsep))
     try:
@@ -164,10 +171,10 @@ def load_credentials(settings: Kubernetes, configuration: client.Configuration) 
             return _POD_NAMESPACE.read_text().strip()
         if not exists:
             raise InputError(f"{paths}: there is no such kubeconfig; set kubernetes.kubeconfig or KUBECONFIG")
-        loader = config.kube_config._get_kube_config_loader(filename=paths, active_context=settings.context)
+        loader = KubeConfigLoader(KubeConfigMerger(paths).config, settings.context, config_base_path=None)
         loader.load_and_set(configuration)
     except (config.ConfigException, OSError) as error:
         raise InputError(f"{paths}: {error}; check kubernetes.kubeconfig and kubernetes.context") from error
     except (yaml.YAMLError, ValueError, TypeError, KeyError, AttributeError) as error:  # its text would show a token
-        raise InputError(f"{paths}: is not a kubeconfig; see what `kubectl config view` makes of it") from error
+        raise InputError(f"{paths}: is not a kubeconfig; check it with `kubectl config view`") from error
     return str(loader.current_context["context"].get("namespace") or "default")

@@ -1,18 +1,20 @@
-"""Which nodes a run is about, which of them it may use, and which belong together."""
+"""Selecting the nodes of a run, finding those that it cannot use, and grouping the rest."""
 
 import statistics
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from kubernetes.utils import parse_quantity
 
-from ..core.types.findings import Finding, FindingStatus
+from ..core.types.findings import Finding
+from ..core.types.registry import new_finding
 from ..model.config import Config
 from .api import Api
 from .kinds import NODE, Object, true_condition
 
 INSTANCE_TYPE_LABEL = "node.kubernetes.io/instance-type"
 ZONE_LABEL = "topology.kubernetes.io/zone"
+HOSTNAME_LABEL = "kubernetes.io/hostname"
 _GPU_MODEL_LABEL = "nvidia.com/gpu.product"
 _CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 
@@ -43,6 +45,7 @@ def parse_node(obj: Object) -> Node:
 
 
 def devices(amounts: Mapping[str, str]) -> dict[str, int]:
+    """The counts of devices and huge pages among these resource quantities."""
     return {name: int(parse_quantity(n)) for name, n in amounts.items() if "/" in name or name.startswith("hugepages")}
 
 
@@ -82,49 +85,40 @@ def _tolerates(toleration: Object, taint: Object) -> bool:
     )
 
 
-def out_of_reach(node: Node, config: Config) -> Finding | None:
-    """Why no pod of ours is sent there, not even for preflight."""
+def why_unreachable(node: Node, config: Config) -> Finding | None:
+    """Why no pod can be sent to this node, not even for preflight."""
     if not node.ready:
-        message = "Kubernetes reports it as not ready, so it was left out."
-        fix = "See its conditions with `kubectl describe node`."
-        return Finding(code="node-not-ready", status="warn", node=node.name, message=message, fix=fix)
+        return new_finding("node-not-ready", "Kubernetes reports it as not ready, so it was left out.", node=node.name)
     tolerated = tolerations(config, [node])
-    if barriers := [taint["key"] for taint in node.taints if not any(_tolerates(t, taint) for t in tolerated)]:
-        state = "is cordoned" if _CORDON["key"] in barriers else f"has the taint {', '.join(barriers)}"
-        fix = "To test it, add to kubernetes.tolerations, or name it under `profile: acceptance`."
-        message = f"It {state}, so it was neither checked nor swept."
-        return Finding(code="node-skipped", status="unknown", node=node.name, message=message, fix=fix)
+    if keys := [taint["key"] for taint in node.taints if not any(_tolerates(t, taint) for t in tolerated)]:
+        state = "is cordoned" if _CORDON["key"] in keys else f"has the taint {', '.join(keys)}"
+        return new_finding("node-skipped", f"It {state}, so it was neither checked nor swept.", node=node.name)
     return None
 
 
-def missing(name: str) -> Finding:
+def missing_nodes(names: Iterable[str], present: Container[str]) -> list[Finding]:
     message = "The cluster has no such node, or none that matches the node selector."
-    fix = "See whether it was removed or relabelled, or correct kubernetes.node_names."
-    return Finding(code="node-missing", status="warn", node=name, message=message, fix=fix)
+    return [new_finding("node-missing", message, node=name) for name in names if name not in present]
 
 
-def short_of_devices(node: Node, wanted: Mapping[str, int], best: Mapping[str, int]) -> Finding | None:
-    """`best` is the most that any node of its group has. What none of them has is for the scheduler to refuse."""
+def short_of_devices(node: Node, wanted: Mapping[str, int], most: Mapping[str, int]) -> Finding | None:
+    """`most` is the most that any node of its group offers. The scheduler reports what no node offers."""
     for resource, count in wanted.items():
-        if (offered := node.allocatable.get(resource, 0)) < count <= best.get(resource, 0):
+        if (offered := node.allocatable.get(resource, 0)) < count <= most.get(resource, 0):
             # A plugin that withdraws some devices has found them faulty; one that offers none may be restarting.
-            status: FindingStatus = "fail" if offered and "/" in resource else "warn"
+            faulty = offered and "/" in resource
             message = f"It offers {offered} of {resource} where {count} are expected, so it was left out."
-            fix = "See the log of its device plugin, which withdraws devices that it finds unhealthy."
-            return Finding(code="device-not-offered", status=status, node=node.name, message=message, fix=fix)
+            return new_finding("device-not-offered", message, node=node.name, status="fail" if faulty else "warn")
     return None
 
 
 def most_offered(nodes: Sequence[Node]) -> dict[str, int]:
-    best: dict[str, int] = {}
-    for node in nodes:
-        for resource, count in node.allocatable.items():
-            best[resource] = max(best.get(resource, 0), count)
-    return best
+    resources = dict.fromkeys(resource for node in nodes for resource in node.allocatable)
+    return {resource: max(node.allocatable.get(resource, 0) for node in nodes) for resource in resources}
 
 
 def usually_offered(nodes: Sequence[Node]) -> dict[str, int]:
-    """No more than most of them have, so that one node with a spare NIC does not make all the others look short."""
+    """No more than most nodes have, so that one node with a spare NIC does not make all the others look short."""
     usual = most_offered(nodes)
     for resource, most in usual.items():
         fitted = [count for node in nodes if (count := node.capacity.get(resource))]
@@ -133,31 +127,31 @@ def usually_offered(nodes: Sequence[Node]) -> dict[str, int]:
 
 
 def boundary_labels(config: Config) -> list[str]:
-    """A gang never spans two values of any of these."""
+    """The nodes of one job all have the same value for each of these labels."""
     return list(dict.fromkeys([INSTANCE_TYPE_LABEL, ZONE_LABEL, _GPU_MODEL_LABEL, *config.kubernetes.group_by]))
 
 
 def group_nodes(nodes: Sequence[Node], config: Config) -> list[list[Node]]:
-    """The largest group first, and always at least one. Nodes that can form no gang go with the first."""
+    """At least one group, the largest first. A group without a usable node is added to the first."""
     groups: dict[tuple[str | int | None, ...], list[Node]] = {}
     for node in nodes:
-        groups.setdefault(_likeness(node, config), []).append(node)
+        groups.setdefault(_group_key(node, config), []).append(node)
     usable: list[list[Node]] = []
-    idle: list[Node] = []
+    unusable: list[Node] = []
     for group in sorted(groups.values(), key=len, reverse=True):
-        if any(_has_gpus(node, config) and not out_of_reach(node, config) for node in group):
+        if any(_has_gpus(node, config) and not why_unreachable(node, config) for node in group):
             usable.append(group)
         else:
-            idle += group
+            unusable += group
     first, *others = usable or [[]]
-    return [first + idle, *others]
+    return [first + unusable, *others]
 
 
 def _has_gpus(node: Node, config: Config) -> bool:
     return config.kubernetes.gpus_per_node == 0 or node.capacity.get(config.kubernetes.gpu_resource, 0) > 0
 
 
-def _likeness(node: Node, config: Config) -> tuple[str | int | None, ...]:
+def _group_key(node: Node, config: Config) -> tuple[str | int | None, ...]:
     values = tuple(node.labels.get(label) for label in boundary_labels(config))
     if INSTANCE_TYPE_LABEL in node.labels or config.kubernetes.gpus_per_node == 0:
         return values

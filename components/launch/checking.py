@@ -1,5 +1,6 @@
 """Asking the API server whether a run could start, without creating anything."""
 
+import copy
 import dataclasses
 import re
 from collections.abc import Iterator, Sequence
@@ -7,16 +8,25 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from ..kube.api import CONCURRENCY, Api, ApiError
-from ..kube.kinds import ACCESS_REVIEW, POD, TRAIN_JOB, Kind, Object, kind_of
+from ..kube.kinds import ACCESS_REVIEW, POD, Kind, Object, kind_of
 from ..kube.nodes import group_nodes, select_nodes
 from ..model.config import Config
 from ..model.errors import CannotComplete, InputError
 from ..model.plan import Plan
 from .manifests.launchers import LAUNCHERS
-from .manifests.naming import launch_name
+from .manifests.launchers.trainjob import TRAIN_JOB
 from .manifests.placement import hardware_of
-from .manifests.queues import QUEUE_LABEL, WORKLOADS, group_kind, is_held, kueue_labels, outside_its_group, unsuspended
+from .manifests.queues import (
+    GANG_SCHEDULERS,
+    QUEUE_LABEL,
+    WORKLOADS,
+    is_held,
+    kueue_labels,
+    outside_its_group,
+    run_policy,
+)
 from .manifests.render import example_launch, sweep_objects
+from .manifests.spec import launch_name
 from .manifests.template import preflight_template, worker_template
 from .monitor.failures import refusal
 from .monitor.lifetime import deadline_job
@@ -40,7 +50,7 @@ def check_cluster(api: Api, plan: Plan, sweeping: bool) -> None:
 
 def _missing_kinds(api: Api, config: Config) -> Iterator[str]:
     def absent(kinds: tuple[Kind, ...]) -> list[str]:
-        return [f"{kind.name} ({kind.api_version})" for kind in kinds if kind.custom and not api.serves(kind)]
+        return [f"{kind.name} ({kind.api_version})" for kind in kinds if not api.serves(kind)]
 
     chosen = LAUNCHERS[config.launcher]
     if lacking := absent(chosen.kinds):
@@ -49,7 +59,7 @@ def _missing_kinds(api: Api, config: Config) -> Iterator[str]:
             f"launcher: {config.launcher} needs {' and '.join(lacking)}, which this cluster does not have; install "
             f"{chosen.operator}, or choose from the launchers that it does have: {', '.join(usable)}"
         )
-    if (kind := group_kind(config.kubernetes)) and (lacking := absent((kind,))):
+    if (scheduler := GANG_SCHEDULERS.get(config.kubernetes.gang_scheduler)) and (lacking := absent((scheduler.kind,))):
         yield f"kubernetes.gang_scheduler: this cluster has no {lacking[0]}; install the scheduler, or remove the key"
     if kueue_labels(config.kubernetes) and not any(map(api.serves, WORKLOADS)):
         yield "kubernetes.queue: this cluster has no Kueue; install it, set gang_scheduler: volcano, or remove the key"
@@ -99,10 +109,10 @@ def _dry_runs(api: Api, objects: Sequence[Object], config: Config) -> Iterator[A
         try:
             _try(api, obj, config)
         except ApiError as error:
-            if error.passing or error.status == 401:
+            if error.transient or error.status == 401:
                 raise
             _check_operator_version(obj, error, config)
-            # A quota that is full now may not be when the gang's turn comes. One mistake is refused many times over.
+            # A quota that is full now may not be when the job's turn comes. One mistake is refused many times over.
             code = refusal(str(error)).code
             if "exceeded quota" not in str(error) and code != "permission-missing" and code not in codes:
                 codes.add(code)
@@ -126,11 +136,17 @@ def _check_managed(api: Api, objects: Sequence[Object], config: Config) -> None:
     """Kueue's webhook holds back what it manages. Anything else would wait for ever, or run outside the queue."""
     queued = [obj for obj in objects if QUEUE_LABEL in obj["metadata"]["labels"]]
     with suppress(ApiError):  # the dry runs have judged those
-        if queued and not is_held(_try(api, unsuspended(queued[-1]), config)):
+        if queued and not is_held(_try(api, _unsuspended(queued[-1]), config)):
             raise InputError(
                 f"kubernetes.queue: Kueue does not manage a {queued[-1]['kind']} in the namespace {api.namespace}; "
                 "choose another launcher, or have the kind added to integrations.frameworks in Kueue's configuration"
             )
+
+
+def _unsuspended(workload: Object) -> Object:
+    running = copy.deepcopy(workload)
+    run_policy(running).pop("suspend", None)
+    return running
 
 
 def _explained(error: ApiError) -> str:

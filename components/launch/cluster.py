@@ -6,11 +6,19 @@ from contextlib import contextmanager
 from functools import partial
 
 from ..core.protocol.updates import Update
-from ..core.types.findings import Finding
+from ..core.types.registry import new_finding
 from ..core.types.software import Software
-from ..kube.api import Api, ApiError, connect
-from ..kube.kinds import CREATED, SECRET
-from ..kube.nodes import INSTANCE_TYPE_LABEL, Node, group_nodes, missing, out_of_reach, select_nodes, tolerations
+from ..kube.api import Api, ApiError, connect, ignoring
+from ..kube.kinds import SECRET
+from ..kube.nodes import (
+    INSTANCE_TYPE_LABEL,
+    Node,
+    group_nodes,
+    missing_nodes,
+    select_nodes,
+    tolerations,
+    why_unreachable,
+)
 from ..model.config import Config
 from ..model.plan import Plan
 from ..model.record import Record
@@ -18,20 +26,16 @@ from ..model.recorder import Recorder, new_record
 from ..preflight.judge import judge_nodes
 from .checking import check_cluster
 from .groups import describe_site, sweep_group
-from .manifests.naming import RUN_LABEL, launch_name, run_label
-from .manifests.spec import Launch
+from .manifests.spec import RUN_LABEL, Launch, run_label
 from .manifests.template import image
-from .monitor.failures import is_trouble, refusal
+from .monitor.failures import is_failure, refusal
 from .monitor.removal import remove
 from .monitor.turns import turn
 from .probing import Probed, probe
 from .rights import created_kinds
 
-_NO_NODES = Finding(
-    code="no-nodes",
-    status="unknown",
-    message="No node was selected, so preflight had none to check. Nodes that come later are checked in the sweep.",
-    fix="Otherwise see kubernetes.node_selector, and whether the nodes advertise kubernetes.gpu_resource.",
+_NO_NODES = new_finding(
+    "no-nodes", "No node was selected, so preflight had none to check. Nodes that come later are checked in the sweep."
 )
 
 
@@ -43,22 +47,22 @@ def check(plan: Plan, sweeping: bool = True) -> None:
 def preflight(plan: Plan, recorder: Recorder) -> None:
     """Select the nodes, check them all at once, and judge them in groups."""
     with _noting_refusal(recorder):
-        api = connect(plan.config.kubernetes, patient=True)
+        api = connect(plan.config.kubernetes, retry=True)
         _remove_earlier_try(api, plan)
         _preflight(api, plan, recorder)
 
 
 def sweep(plan: Plan, recorder: Recorder) -> None:
     """Sweep each group of the preflight record in turn."""
-    api = connect(plan.config.kubernetes, patient=True)
+    api = connect(plan.config.kubernetes, retry=True)
     for group in recorder.record.groups():
         group.complete, group.engine = False, plan.config.sweep.engine
-    reasons = [f for f in recorder.record.findings if is_trouble(f) or f.code == "step-failed"]
+    reasons = [f for f in recorder.record.findings if is_failure(f) or f.code == "step-failed"]
     # Where preflight could not run, it has said why.
-    groups = [g for g in recorder.record.groups() if g.facts or not (reasons or any(map(is_trouble, g.findings)))]
+    groups = [g for g in recorder.record.groups() if g.facts or not (reasons or any(map(is_failure, g.findings)))]
     if not groups:
         return
-    launch = Launch(config=plan.config, run_id=plan.run_id, name=launch_name(), namespace=api.namespace)
+    launch = Launch(config=plan.config, run_id=plan.run_id, namespace=api.namespace)
     with _noting_refusal(recorder):
         _remove_earlier_try(api, plan)
         with turn(api, launch, [node for group in groups for node in group.selected_nodes], recorder.apply) as ours:
@@ -85,16 +89,13 @@ def cleanup(config: Config, run_id: str | None, dry_run: bool = False, secrets_t
 
     A launch's Secret goes with its Job. The one that `render` prints has no owner: `secrets_too` removes it if allowed.
     """
-    api = connect(config.kubernetes, patient=run_id is not None)
+    api = connect(config.kubernetes, retry=run_id is not None)
     selector = RUN_LABEL if run_id is None else f"{RUN_LABEL}={run_label(run_id)}"
     # Whatever a run under another launcher made belongs to its Job, and goes with that.
-    removed = remove(api, created_kinds(config) if config.launcher != "local" else CREATED, selector, dry_run)
+    removed = remove(api, created_kinds(config), selector, dry_run)
     if secrets_too:
-        try:
+        with ignoring(403):
             removed += remove(api, [SECRET], selector, dry_run)
-        except ApiError as error:
-            if error.status != 403:
-                raise
     return removed
 
 
@@ -106,7 +107,6 @@ def _preflight(api: Api, plan: Plan, recorder: Recorder) -> None:
     launch = Launch(
         config=config,
         run_id=plan.run_id,
-        name=launch_name(),
         namespace=api.namespace,
         tolerations=tolerations(config, nodes),
     )
@@ -116,8 +116,8 @@ def _preflight(api: Api, plan: Plan, recorder: Recorder) -> None:
         recorder.apply(Update(software=Software(image=image(launch))), group)
     unknown = sorted(set(config.kubernetes.node_names) - {node.name for node in nodes})
     record.selected_nodes += unknown
-    recorder.apply(Update(findings=[missing(name) for name in unknown] if nodes or unknown else [_NO_NODES]))
-    reachable = [node.name for node in nodes if not out_of_reach(node, config)]
+    recorder.apply(Update(findings=missing_nodes(unknown, ()) if nodes or unknown else [_NO_NODES]))
+    reachable = [node.name for node in nodes if not why_unreachable(node, config)]
     probed = probe(api, launch, plan.job_spec(min_nodes=1), reachable, recorder.apply) if reachable else Probed()
     recorder.apply(Update(findings=probed.findings, evidence=probed.evidence))
     for group, members in zip(record.groups(), groups, strict=True):
@@ -133,12 +133,12 @@ def _judged(members: Sequence[Node], probed: Probed, plan: Plan) -> Update:
         for node in members
         if (found := probed.facts.get(node.name))
     ]
-    troubles = [
+    failures = [
         # What befalls every node is the fault of none.
-        dataclasses.replace(trouble, node=node.name if probed.facts or trouble.code == "node-lost" else None)
+        dataclasses.replace(failure, node=node.name if probed.facts or failure.code == "node-lost" else None)
         for node in members
-        if (trouble := probed.troubles.get(node.name))
+        if (failure := probed.failures.get(node.name))
     ]
-    left_out = [finding for node in members if (finding := out_of_reach(node, plan.config))]
+    left_out = [finding for node in members if (finding := why_unreachable(node, plan.config))]
     judged = judge_nodes(facts, plan.policy()) if facts else []
-    return Update(facts=facts, findings=[*troubles, *left_out, *judged], complete=bool(facts))
+    return Update(facts=facts, findings=[*failures, *left_out, *judged], complete=bool(facts))

@@ -1,38 +1,39 @@
-"""One group's sweep: choose among the nodes that passed, launch a gang, and account for every node."""
+"""One group's sweep: choose among the nodes that passed, launch a job, and account for every node."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
 
-from ..core.hardware.fabric_detection import AUTO
+from ..core.hardware.fabrics import AUTO
 from ..core.protocol.job_spec import JobSpec
 from ..core.protocol.updates import Update
 from ..core.types.findings import Finding
+from ..core.types.registry import new_finding
 from ..core.types.software import Software
 from ..kube.api import Api, ApiError
-from ..kube.kinds import POD, Object
+from ..kube.kinds import NODE, POD, PRIORITY_CLASS, Object
 from ..kube.nodes import (
     INSTANCE_TYPE_LABEL,
     ZONE_LABEL,
     Node,
+    boundary_labels,
     devices,
     group_nodes,
-    missing,
+    missing_nodes,
     most_offered,
-    out_of_reach,
     select_nodes,
     short_of_devices,
     tolerations,
+    why_unreachable,
 )
 from ..model.config import Config
 from ..model.plan import Plan
 from ..model.record import Record
-from .manifests.naming import launch_name
-from .manifests.placement import among, hardware_of, on_new_nodes, priority_class
+from .manifests.placement import among, hardware_of, non_preempting_class, on_new_nodes
 from .manifests.render import sweep_objects
-from .manifests.spec import Launch
+from .manifests.spec import Launch, launch_name
 from .manifests.template import image, worker_template
 from .monitor.evidence import objects_evidence
-from .monitor.failures import trouble
+from .monitor.failures import failure
 from .monitor.follow import Follower
 from .monitor.lifetime import Lifetime, lifetime
 from .monitor.scheduling import Smaller
@@ -45,29 +46,39 @@ def sweep_group(api: Api, plan: Plan, group: Record, tell: Tell) -> None:
     config = plan.config
     present = {node.name: node for node in select_nodes(api, config)}
     members = [present[name] for name in group.selected_nodes if name in present]
-    tell(Update(findings=[missing(name) for name in group.selected_nodes if name not in present]))
+    tell(Update(findings=missing_nodes(group.selected_nodes, present)))
     alike = group_nodes(members, config)[0]
     launch = Launch(
         config=config,
         run_id=plan.run_id,
-        name=launch_name(),
         namespace=api.namespace,
         minimum=config.nodes.min,
         hardware=hardware_of(alike, config),
         tolerations=tolerations(config, members),
-        priority_class=priority_class(api, config),
+        priority_class=config.kubernetes.priority_class or non_preempting_class(list(api.items(PRIORITY_CLASS))),
     )
     tell(Update(software=Software(image=image(launch))))  # the default one goes with the fabric
     candidates = _candidates(launch, alike, group, tell)
     if len(candidates) >= launch.minimum:
         launch = among(launch, candidates, plan.last_swept)
     elif len(present) < launch.minimum and not config.kubernetes.node_names and len(members) == len(present):
-        launch = on_new_nodes(api, launch, [node.name for node in members if node not in candidates])
+        launch = on_new_nodes(
+            launch, _shared_labels(api, config), [node.name for node in members if node not in candidates]
+        )
     else:
         counts = f"{len(candidates)} of the {len(group.selected_nodes)} selected can be swept"
-        tell(Update(findings=[trouble("no-capacity", f"{counts}, and nodes.min is {launch.minimum}")]))
+        tell(Update(findings=[failure("no-capacity", f"{counts}, and nodes.min is {launch.minimum}")]))
         return
     _sweep(api, plan, launch, candidates, group, tell)
+
+
+def _shared_labels(api: Api, config: Config) -> list[str]:
+    """A node that lacks a label could never be chosen, and an autoscaler knows nothing of labels that come later."""
+    standard = [
+        label for label in (INSTANCE_TYPE_LABEL, ZONE_LABEL) if next(api.items(NODE, labelSelector=label), None)
+    ]
+    chosen = set(config.kubernetes.group_by) - {INSTANCE_TYPE_LABEL, ZONE_LABEL}
+    return [label for label in boundary_labels(config) if label in standard or label in chosen]
 
 
 def with_fabric(plan: Plan, found: str | None) -> Plan:
@@ -83,7 +94,7 @@ def _candidates(launch: Launch, members: Sequence[Node], group: Record, tell: Te
     """Those that were checked, have no failing finding, and can still take a worker."""
     container = worker_template(launch, [])["spec"]["containers"][0]
     wanted, best = devices(container.get("resources", {}).get("limits", {})), most_offered(members)
-    obstacles = [out_of_reach(node, launch.config) or short_of_devices(node, wanted, best) for node in members]
+    obstacles = [why_unreachable(node, launch.config) or short_of_devices(node, wanted, best) for node in members]
     tell(Update(findings=[finding for finding in obstacles if finding]))
     passed = {facts.node for facts in group.facts} - {f.node for f in group.findings if f.status == "fail"}
     return [node for node, obstacle in zip(members, obstacles, strict=True) if node.name in passed and not obstacle]
@@ -106,9 +117,9 @@ def _sweep(api: Api, plan: Plan, launch: Launch, candidates: Sequence[Node], gro
         if not smaller:
             break
         launch = dataclasses.replace(launch, name=launch_name(), size=smaller.size)
-    swept = [node for name in group.nodes if (node := follower.scene.nodes.get(name))]
+    swept = [node for name in group.nodes if (node := follower.state.nodes.get(name))]
     describe_site(group, swept, plan.config)
-    placed = {pod.node for pod in follower.scene.pods.values() if pod.is_worker and pod.started_at}
+    placed = {pod.node for pod in follower.state.pods.values() if pod.is_worker and pod.started_at}
     if group.nodes and len(placed) < asked:
         tell(
             Update(
@@ -141,7 +152,7 @@ def _create(life: Lifetime, objects: Sequence[Object], follower: Follower) -> No
         except ApiError as error:
             if obj["kind"] != POD.name or "exceeded quota" not in str(error):
                 raise
-            follower.scene.refusal = str(error)  # as under a controller, the pods so far may be enough
+            follower.state.refusal = str(error)  # as under a controller, the pods so far may be enough
             return
 
 
@@ -168,12 +179,11 @@ def _values(nodes: Sequence[Node], label: str) -> list[str]:
 
 def _not_placed(nodes: Sequence[str], pods: int, reason: str) -> list[Finding]:
     """Which nodes were busy is known only if every candidate was asked for."""
-    fix = "Run it again later, or set kubernetes.queue to wait for the nodes."
     if len(nodes) == pods:
         message = f"It was checked but not swept: no pod could be placed on it. {reason}".strip()
-        return [Finding(code="node-busy", status="unknown", node=node, message=message, fix=fix) for node in nodes]
-    message = f"The gang is {pods} short of nodes.max, for want of free nodes. {reason}".strip()
-    return [Finding(code="node-busy", status="unknown", message=message, fix=fix)]
+        return [new_finding("node-busy", message, node=node) for node in nodes]
+    message = f"The job is {pods} short of nodes.max, for lack of free nodes. {reason}".strip()
+    return [new_finding("node-busy", message)]
 
 
 def _gpus_unused(launch: Launch) -> Finding:
@@ -182,4 +192,4 @@ def _gpus_unused(launch: Launch) -> Finding:
         "The sweep ran on CPUs through gloo, and says nothing about the GPUs or NCCL."
     )
     fix = "Use an image with a CUDA build of torch, and check the container runtime. For CPUs, set sweep.backend: gloo."
-    return Finding(code="gpu-unused", status="fail", message=message, fix=fix)
+    return new_finding("gpu-unused", message, fix=fix)

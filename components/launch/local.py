@@ -20,7 +20,7 @@ from .. import __version__
 from ..core.protocol.frames import FrameReader
 from ..core.protocol.identity import node_name
 from ..core.protocol.updates import Update
-from ..core.types.findings import Finding
+from ..core.types.registry import new_finding
 from ..model.config import Config
 from ..model.config.credentials import carried, references, split_secrets
 from ..model.errors import CannotComplete, InputError
@@ -95,7 +95,7 @@ class LocalLauncher:
         if not reader.ended:
             message = f"The agent ended with status {agent.returncode} before the sweep did."
             fix = "See its output above; status -9 usually means that the machine ran out of memory."
-            recorder.note(Finding(code="node-lost", status="warn", node=node_name(), message=message, fix=fix))
+            recorder.note(new_finding("node-lost", message, node=node_name(), fix=fix))
 
     def cleanup(self, config: Config, run_id: str) -> None:
         """Nothing is left behind: the agent ends with this process."""

@@ -11,6 +11,7 @@ from ..core.protocol.frames import FrameReader
 from ..core.protocol.job_spec import JobSpec
 from ..core.protocol.updates import Progress, Update
 from ..core.types.findings import Evidence, Finding
+from ..core.types.registry import new_finding
 from ..kube.api import CONCURRENCY, Api, ApiError
 from ..kube.kinds import POD, Object
 from ..kube.nodes import select_nodes
@@ -22,27 +23,23 @@ from .manifests.queues import is_held, kueue_labels
 from .manifests.render import code_map, launch_secret
 from .manifests.spec import Launch
 from .manifests.template import preflight_template
-from .monitor.evidence import scene_evidence
-from .monitor.failures import refusal, trouble
+from .monitor.evidence import pod_evidence
+from .monitor.failures import failure, refusal
 from .monitor.lifetime import Lifetime, lifetime
 from .monitor.pod_state import Pod, PodState
 
-_QUOTA_PATIENCE_S = 10  # for a quota to notice that pods have finished
-_NO_HOST_MOUNTS = Finding(
-    code="host-mounts",
-    status="unknown",
-    message=(
-        "Preflight ran without the nodes' /sys, /proc and /dev. It could not see the kernel's log, the host's network "
-        "interfaces, or RDMA devices that belong to the host's network."
-    ),
-    fix="Run the workers in a namespace that allows hostPath, and leave kubernetes.host_mounts unset.",
+_QUOTA_TIMEOUT_S = 10  # for a quota to notice that pods have finished
+_NO_HOST_MOUNTS = new_finding(
+    "host-mounts",
+    "Preflight ran without the nodes' /sys, /proc and /dev. It could not see the kernel's log, the host's network "
+    "interfaces, or RDMA devices that belong to the host's network.",
 )
 
 
 @dataclass
 class Probed:
     facts: dict[str, NodeFacts] = field(default_factory=dict)
-    troubles: dict[str, Finding] = field(default_factory=dict)  # by node, for those without facts
+    failures: dict[str, Finding] = field(default_factory=dict)  # by node, for those without facts
     findings: list[Finding] = field(default_factory=list)
     evidence: list[Evidence] = field(default_factory=list)
 
@@ -69,7 +66,7 @@ def is_gated(api: Api, launch: Launch, template: Object) -> bool:
     try:
         return is_held(api.create(preflight_pod(launch, template, 0), dry_run=True))
     except ApiError as error:
-        if error.passing:
+        if error.transient:
             raise
     return False
 
@@ -89,7 +86,7 @@ def _admits(api: Api, launch: Launch, privileged: bool) -> bool:
     try:
         api.create(preflight_pod(launch, preflight_template(launch, True, privileged), 0), dry_run=True)
     except ApiError as error:
-        if error.passing:
+        if error.transient:
             raise
         return "quota" in str(error)  # that is the last of the admission checks
     return True
@@ -117,7 +114,7 @@ def probe(api: Api, launch: Launch, job_spec: JobSpec, nodes: Sequence[str], tel
 class _Visit:
     def __init__(self, api: Api, launch: Launch, life: Lifetime, probed: Probed) -> None:
         self._api, self._launch, self._life, self._probed = api, launch, life, probed
-        self._scene, self._streams = PodState(launch), Streams(api)
+        self._state, self._streams = PodState(launch), Streams(api)
         self._creators, self._readers = ThreadPoolExecutor(CONCURRENCY), ThreadPoolExecutor(CONCURRENCY)
         self._settled: set[str] = set()  # nodes whose pod needs no more watching
         self._busy_at = time.monotonic()  # when a pod of ours last counted against a quota
@@ -131,10 +128,10 @@ class _Visit:
         probed, told = self._probed, None
         self._targets = {pod["metadata"]["name"]: node for node, pod in pods.items()}
         try:
-            self._scene.watch(self._api, self._streams)
+            self._state.watch(self._api, self._streams)
             for node, pod in pods.items():
                 self._creators.submit(self._create, pod, node)
-            while (done := len(probed.facts.keys() | probed.troubles.keys())) < len(pods):
+            while (done := len(probed.facts.keys() | probed.failures.keys())) < len(pods):
                 if done != told:
                     tell(Update(progress=Progress(phase="preflight", done=done, total=len(pods))))
                     told = done
@@ -145,8 +142,8 @@ class _Visit:
             self._streams.stop()
             self._readers.shutdown(wait=False, cancel_futures=True)
             self._creators.shutdown(cancel_futures=True)  # a pod that came after the cleanup would stay
-        if failed := [seen for seen in self._scene.pods.values() if seen.node in probed.troubles]:
-            probed.evidence = scene_evidence(self._api, self._scene, failed)
+        if failed := [seen for seen in self._state.pods.values() if seen.node in probed.failures]:
+            probed.evidence = pod_evidence(self._api, self._state, failed)
 
     def _create(self, pod: Object, node: str) -> None:
         """Under a quota of pods the nodes take turns, as finished pods stop counting."""
@@ -155,40 +152,40 @@ class _Visit:
                 self._life.create(pod)
                 return
             except ApiError as error:
-                if "exceeded quota" not in str(error) or time.monotonic() - self._busy_at > _QUOTA_PATIENCE_S:
+                if "exceeded quota" not in str(error) or time.monotonic() - self._busy_at > _QUOTA_TIMEOUT_S:
                     self._streams.post(self._fail, node, refusal(str(error)))
                     return
             self._over.wait(1)
 
     def _review(self) -> None:
-        self._scene.review()
+        self._state.review()
         now, limit_s = time.monotonic(), self._launch.settings.waits.preflight_s
-        for pod in self._scene.pods.values():
+        for pod in self._state.pods.values():
             if (node := self._targets[pod.name]) in self._settled:
                 continue
             self._busy_at = now
             if not pod.node:
-                pod.suffer(self._why_not_placed(pod, node, now))
+                pod.fail(self._why_not_placed(pod, node, now))
             if pod.started_at and not pod.exited and now - pod.started_at > limit_s:
-                pod.suffer(trouble("pod-failed", f"it had not finished after {limit_s:g} s", node))
-            if pod.trouble:
-                self._fail(node, pod.trouble)
+                pod.fail(failure("pod-failed", f"it had not finished after {limit_s:g} s", node))
+            if pod.failure:
+                self._fail(node, pod.failure)
             elif pod.exited:
                 self._settled.add(node)
                 self._readers.submit(self._read, pod, node)
 
     def _why_not_placed(self, pod: Pod, node: str, now: float) -> Finding | None:
         """For a pod that went through a queue. None while it may still reach its node."""
-        waits, pending = self._launch.settings.waits, self._scene.workloads.pending.get(pod.name)
+        waits, pending = self._launch.settings.waits, self._state.workloads.pending.get(pod.name)
         if pod.gone:
-            return trouble("pod-deleted", node=node)
+            return failure("pod-deleted", node=node)
         if pending and pending.is_final:
-            return trouble("queue-refused", pending.message, node)
+            return failure("queue-refused", pending.message, node)
         if pod.unschedulable and now - self._unschedulable_at.setdefault(node, now) > waits.schedule_s:
-            return trouble("pod-not-started", pod.scheduler_says, node)
+            return failure("pod-not-started", pod.scheduler_says, node)
         if now - self._began > waits.queue_s:
             words = pending.words if pending else ""
-            return trouble("no-capacity", f"preflight waited {waits.queue_s:g} s for a queue. {words}", node)
+            return failure("no-capacity", f"preflight waited {waits.queue_s:g} s for a queue. {words}", node)
         return None
 
     def _read(self, pod: Pod, node: str) -> None:
@@ -205,8 +202,8 @@ class _Visit:
                     self._streams.post(self._fail, node, refusal(problem.replace(f'"{pod.name}" ', "")))
                     return
             self._over.wait(pause_s)
-        self._streams.post(self._fail, node, trouble("pod-failed", problem, node))
+        self._streams.post(self._fail, node, failure("pod-failed", problem, node))
 
     def _fail(self, node: str, finding: Finding) -> None:
         self._settled.add(node)
-        self._probed.troubles[node] = finding
+        self._probed.failures[node] = finding

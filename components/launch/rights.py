@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from ..kube.kinds import CONFIG_MAP, CREATED, EVENT, JOB, NODE, POD, PRIORITY_CLASS, SECRET, Kind
+from ..kube.kinds import CONFIG_MAP, EVENT, JOB, NODE, POD, PRIORITY_CLASS, SECRET, SERVICE, Kind
 from ..model.config import Config
 from .manifests.launchers import LAUNCHERS
-from .manifests.queues import WORKLOADS, group_kind
+from .manifests.queues import GANG_SCHEDULERS, WORKLOADS
 
 
 @dataclass(frozen=True)
@@ -18,14 +18,21 @@ class Right:
 
 
 def created_kinds(config: Config) -> list[Kind]:
-    """In the order in which to delete them. Every launch has a Job, which holds its deadline."""
-    kinds = {*LAUNCHERS[config.launcher].kinds, group_kind(config.kubernetes), JOB, CONFIG_MAP, POD}
-    return [kind for kind in CREATED if kind in kinds]
+    """Owners before what they own, which is the order in which to delete them. Under `local`, those of any launcher.
+
+    Every launch has a Job, which holds its deadline. It owns the launch's Secret, so that needs no right to delete.
+    """
+    anything = not config.on_kubernetes
+    kinds = [kind for name, spec in LAUNCHERS.items() if anything or name == config.launcher for kind in spec.kinds]
+    kinds += [s.kind for name, s in GANG_SCHEDULERS.items() if anything or name == config.kubernetes.gang_scheduler]
+    owned = [SERVICE, CONFIG_MAP, POD]
+    owners = dict.fromkeys(kind for kind in (*kinds, JOB) if kind not in owned)
+    return [*owners, *(kind for kind in owned if kind != SERVICE or kind in kinds)]
 
 
 def required_rights(config: Config) -> list[Right]:
     """For check, preflight, sweep and cleanup together. The `local` launcher needs none."""
-    if config.launcher == "local":
+    if not config.on_kubernetes:
         return []
     verbs = {kind: ["create", "list", "delete"] for kind in created_kinds(config)}
     verbs[JOB].append("patch")

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Callable, Iterator
 
+from ..core.hardware.fabrics import FABRICS
 from .jobs import Job
+from .problem import Problem, Severity
 from .ranks import size_or_none
-from .roles import EFA_RESOURCE, NETWORKS_ANNOTATION, Role
-from .rules import Problem, Severity
+from .roles import NETWORKS_ANNOTATION, Role
 from .validity import with_tag
 
 _LEAST_SHM_BYTES = 256 << 20
@@ -30,7 +31,7 @@ def rdma(job: Job) -> Iterator[Problem]:
                 )
                 status: Severity = "fail" if job.fabric == "roce" else "warn"
                 yield Problem("networks-fewer-than-devices", status, role.annotations[NETWORKS_ANNOTATION], message)
-        if job.fabric in ("infiniband", "roce") and not role.privileged and "IPC_LOCK" not in role.capabilities:
+        if FABRICS[job.fabric].verbs and not role.privileged and "IPC_LOCK" not in role.capabilities:
             message = "The container lacks IPC_LOCK, so registering memory fails where the memlock limit is low."
             yield Problem("ipc-lock-missing", "warn", role.container.get("securityContext"), message)
         if role.privileged and role.rdma_resources and (volume := role.mounts.get("/dev/infiniband")):
@@ -42,8 +43,8 @@ def fabric_requested(job: Job) -> Iterator[Problem]:
     for role in _described(job):
         others = [name for name in role.resources if "/" in name and not name.endswith("/gpu")]
         claimed = role.spec.get("resourceClaims") or "networking.gke.io/interfaces" in role.annotations
-        if job.fabric in ("infiniband", "roce", "efa") and job.several_pods and not others and not claimed:
-            wanted = EFA_RESOURCE if job.fabric == "efa" else "RDMA resource"
+        if FABRICS[job.fabric].port_kind and job.several_pods and not others and not claimed:
+            wanted = FABRICS[job.fabric].resource or "RDMA resource"
             message = (
                 f"The pod requests no {wanted}, so it may land where it has no device, and NCCL then uses sockets."
             )

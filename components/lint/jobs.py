@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from ..core.hardware.fabrics import FABRICS
 from ..model.errors import InputError
 from ..readers.manifest import Field
-from .roles import EFA_RESOURCE, Role, Setting, expand_setting
+from .roles import Role, Setting, expand_setting
 
 KUBEFLOW = ("pytorchjob", "mpijob", "mpijob-v1", "mpijob-v1alpha2")
 RUNTIMES = ("TrainingRuntime", "ClusterTrainingRuntime")
@@ -91,11 +92,13 @@ class Job:
         role = self.workers[0]
         settings = self.rank_settings(role)
         names = " ".join([*settings, *role.resources, *(name for name, _ in role.networks)])
-        if role.tcpxo_daemon or "NCCL_FASTRAK_" in names:
-            return "tcpxo"
         provider = settings["FI_PROVIDER"].value if "FI_PROVIDER" in settings else None
-        if EFA_RESOURCE in role.resources or "FI_EFA_" in names or provider == "efa":
-            return "efa"
+        for name, fabric in reversed(FABRICS.items()):
+            by_variable = (fabric.variable_prefix and fabric.variable_prefix in names) or (
+                fabric.plugin and provider == name
+            )
+            if by_variable or fabric.resource in role.resources or (fabric.profile and role.tcpxo_daemon):
+                return name
         devices = any(path.startswith("/dev/infiniband") for path in role.mounts)
         if role.rdma_resources or devices or "NCCL_IB_HCA" in settings or "NCCL_IB_GID_INDEX" in settings:
             return "roce" if re.search(r"(?i)(?<!p)roce|NCCL_IB_(GID_INDEX|TC)\b", names) else "infiniband"

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from ..readers.manifest import Field, whole_number
 from .jobs import KUBEFLOW, Job, name_of
+from .problem import Problem
 from .ranks import python_source
 from .roles import Role
-from .rules import Problem
 from .shell import SHELLS, Command
 
 _LONG_SLEEP_S = 300

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 from ..core.nccl_log.scanner import quote
 from ..core.types.findings import Finding
+from ..core.types.registry import table
 from ..readers.manifest import Field
 from . import devices, lifetime, ranks, settings, validity
 from .jobs import Job, find_jobs
-from .rules import RULES, Problem
+from .problem import Problem
 
 _CHECKS = (*validity.CHECKS, *settings.CHECKS, *ranks.CHECKS, *lifetime.CHECKS, *devices.CHECKS)
 
@@ -44,7 +45,7 @@ def _finding(job: Job, problems: list[Problem]) -> LintFinding:
         code=first.code,
         status=first.status,
         message=f"{file}:{line}: {quote(first.message)}{also}",
-        fix=quote(first.fix or RULES[first.code].fix),
+        fix=quote(first.fix or table("manifests")[first.code].fix),
         file=file,
         line=line,
         object=f"{job.source.get('kind').text}/{job.name}",

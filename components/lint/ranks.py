@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from ..core.types.formatting import parse_size
 from ..readers.manifest import Field
 from .jobs import Job
+from .problem import Problem, Severity
 from .roles import Role, expand
-from .rules import Problem, Severity
 from .starters import Starter, nccl_tests_options
 
 # Signs that one Python process drives several GPUs, or starts more processes.

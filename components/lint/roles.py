@@ -13,7 +13,6 @@ from .starters import Starter, find_mpirun, find_torchrun
 
 NETWORKS_ANNOTATION = "k8s.v1.cni.cncf.io/networks"
 SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "LD_PRELOAD")
-EFA_RESOURCE = "vpc.amazonaws.com/efa"
 RDMA_RESOURCE = re.compile(r"rdma|hostdev|mlnx|mellanox|infiniband|roce|sriov|[/_-]ib(?![a-z])|hca", re.IGNORECASE)
 _VARIABLE = re.compile(r"\$(?:\{(\w+)\}|\((\w+)\)|(\w+))")
 

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator
 
+from ..core.hardware.fabrics import FABRICS
 from ..core.hardware.selection import parse_selection
 from ..core.types.software import communication_settings
 from ..preflight.variables import judge_variables
 from .jobs import Job
+from .problem import Problem, Severity
 from .roles import SEARCH_PATHS, Role, Setting
-from .rules import Problem, Severity
 
 _SHELL_VARIABLE = re.compile(r"(?<!\$)\$\{?([A-Z_][A-Z0-9_]{2,})")
 _FOR_RANKS = ("NCCL_", "TORCH_NCCL_", "FI_", "OFI_NCCL_", "UCX_")
@@ -34,9 +35,8 @@ def values(job: Job) -> Iterator[Problem]:
         for finding in judge_variables(known, fabric):
             status: Severity = "fail" if finding.status == "fail" else "warn"
             yield _problem(finding.code, status, settings[finding.device or ""], finding.message, finding.fix)
-        # GKE prescribes NCCL_PROTO for TCPXO.
-        for name in ("NCCL_ALGO",) if job.fabric == "tcpxo" else ("NCCL_ALGO", "NCCL_PROTO"):
-            if known.get(name):
+        for name in ("NCCL_ALGO", "NCCL_PROTO"):
+            if known.get(name) and name not in FABRICS[job.fabric].prescribed:
                 message = f"{name}={known[name]} overrides NCCL's choice at every size, which skews some of them."
                 yield _problem("algorithm-pinned", "warn", settings[name], message)
         if job.fabric == "efa" and "NCCL_MIN_NCHANNELS" in known:

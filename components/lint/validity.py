@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 
 from ..readers.manifest import Field
 from .jobs import Job
+from .problem import Problem
 from .roles import Role
-from .rules import Problem
 
 PLACEHOLDER = re.compile(r"\$|<.*>|\{\{|\s")
 _TRAINJOB_RESERVED = ("PET_NNODES", "PET_NPROC_PER_NODE", "PET_NODE_RANK", "PET_MASTER_ADDR", "PET_MASTER_PORT")

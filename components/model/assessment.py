@@ -67,7 +67,7 @@ class Curve(BaseModel):
 
 
 class Regression(BaseModel):
-    """A loss against the baseline: of neighbouring sizes in the main sweep, or of some nodes in a fixed shape."""
+    """A slowdown against the baseline: of neighbouring sizes in the main sweep, or of some nodes in a fixed test."""
 
     series: Series
     sizes_bytes: list[int]
@@ -93,7 +93,7 @@ class Assessment(BaseModel):
     baseline_pinned: bool = False
     baseline_summary: str = ""  # for the headline too; it says so when there is no baseline
     pinned_run_ids: list[str] = []  # the pin that was in force, so that it outlives the store's own note of it
-    # The smallest loss that would have been seen nine times in ten, at the largest sizes. 0.1 is 10% less bandwidth.
+    # The smallest slowdown that would have been seen nine times in ten, at the largest sizes. 0.1 is 10%.
     detectable_loss: float | None = None
     regressions: list[Regression] = []
     unclear: list[Regression] = []  # slowdowns that noise may explain

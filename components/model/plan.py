@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from ..core.protocol.job_spec import JobSpec
+from ..core.protocol.job_spec import Acceptance, Command, JobSpec, NcclTests, Search, Training, Tuning
 from ..core.thresholds.reference import Reference
 from ..core.types.policy import Policy
 from .config import Config
@@ -13,20 +13,8 @@ from .config.credentials import split_secrets
 from .config.expect import to_policy
 from .files import write_text
 
-# The sections that node 0's phases read for themselves.
-_NODE_SECTIONS = {
-    "launcher",
-    "locate",
-    "search",
-    "profile",
-    "acceptance",
-    "tuning",
-    "command",
-    "training",
-    "nccl_tests",
-}
-
-AGENT_SECTIONS = {"env", "rank_env", *_NODE_SECTIONS}  # those whose references the agents resolve
+# The sections whose references to secrets the agents resolve.
+AGENT_SECTIONS = {"env", "rank_env", "search", "tuning", "command", "nccl_tests"}
 
 
 class Plan(BaseModel):
@@ -56,7 +44,14 @@ class Plan(BaseModel):
             deadline_s=config.timeouts.run_s,
             policy=self.policy(),
             reference=self.reference,
-            sections=config.model_dump(mode="json", include=_NODE_SECTIONS),
+            on_kubernetes=config.launcher != "local",
+            locate=config.locate,
+            search=Search(**config.search.model_dump()),
+            acceptance=Acceptance(**config.acceptance.model_dump()) if config.profile == "acceptance" else None,
+            tuning=Tuning(**config.tuning.model_dump()),
+            command=Command(**config.command.model_dump()) if config.command else None,
+            training=Training(**config.training.model_dump()) if config.training else None,
+            nccl_tests=NcclTests(**config.nccl_tests.model_dump()),
             node_labels=node_labels or {},
         )
 

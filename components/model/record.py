@@ -28,6 +28,15 @@ Verdict = Literal["pass", "warn", "fail", "incomplete"]
 Moment = Annotated[datetime, AfterValidator(lambda moment: moment if moment.tzinfo else moment.replace(tzinfo=UTC))]
 
 
+def _with_nodes(finding: Finding) -> Finding:
+    """Records from before `Finding.nodes` name a finding's nodes in lines of its evidence."""
+    lines = [line for line in finding.evidence if line.startswith("involves ")]
+    if not lines:
+        return finding
+    evidence = [line for line in finding.evidence if not line.startswith("involves ")]
+    return dataclasses.replace(finding, nodes=[line.removeprefix("involves ") for line in lines], evidence=evidence)
+
+
 class Site(BaseModel):
     """Where a run ran."""
 
@@ -66,7 +75,7 @@ class Record(BaseModel):
     site: Site = Site()
     software: Software = Software()
     config: dict[str, Any] = {}  # the sections that shaped the measuring and judging
-    findings: list[Finding] = []
+    findings: list[Annotated[Finding, AfterValidator(_with_nodes)]] = []
     measurements: list[Measurement] = []
     node_measurements: list[Measurement] = []
     pair_measurements: list[Measurement] = []
@@ -84,7 +93,7 @@ class Record(BaseModel):
     other_groups: list["Record"] = []
 
     @model_validator(mode="after")
-    def _measurements_know_their_shape(self) -> Self:
+    def _measurements_know_their_ranks(self) -> Self:
         node_count = len(self.nodes) or None
         self.measurements = [
             m

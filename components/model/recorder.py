@@ -7,7 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from .. import __version__
-from ..core.hardware.fabric_detection import AUTO, detect_fabric
+from ..core.hardware.fabric_detection import detect_fabric
+from ..core.hardware.fabrics import AUTO
 from ..core.protocol.updates import Progress, Update
 from ..core.types.codec import encode
 from ..core.types.findings import Finding
@@ -89,10 +90,10 @@ class Recorder:
 
 
 def _add(record: Record, update: Update) -> None:
-    if shape := update.shape:
-        record.backend, record.nodes, record.ranks = shape.backend, shape.nodes, shape.ranks
-        record.planned_cells, record.site.shared_gpu = shape.planned_cells, shape.shared_gpu
-        record.selected_nodes = list(dict.fromkeys(record.selected_nodes + shape.nodes))
+    if participants := update.participants:
+        record.backend, record.nodes, record.ranks = participants.backend, participants.nodes, participants.ranks
+        record.planned_cells, record.site.shared_gpu = participants.planned_cells, participants.shared_gpu
+        record.selected_nodes = list(dict.fromkeys(record.selected_nodes + participants.nodes))
     if update.software:
         known = {name: value for name, value in encode(update.software).items() if value not in (None, {})}
         record.software = dataclasses.replace(record.software, **known)

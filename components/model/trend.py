@@ -45,7 +45,7 @@ class TrendLine(BaseModel):
 
 
 class NodeTrend(BaseModel):
-    """A node's latest figures in the fixed shapes, and the medians of its earlier ones."""
+    """A node's latest figures in the fixed tests, and the medians of its earlier ones."""
 
     node: str
     last_swept: datetime | None = None

@@ -19,7 +19,7 @@ from ..core.protocol.membership import Keys, take_keys
 from ..core.protocol.updates import Update
 from ..core.types.codec import decode
 from ..core.types.credentials import resolved
-from ..core.types.findings import Finding
+from ..core.types.registry import new_finding
 from .agent.host import Host
 from .agent.server import serve
 from .cancelling import cancel
@@ -94,20 +94,20 @@ async def _agent(job_spec: JobSpec, arguments: argparse.Namespace) -> int:
 
 
 async def _lead(host: Host, keys: Keys, node_count: int, port: int, interrupted: asyncio.Event) -> int:
-    roster = Members(node_count, keys)
+    members = Members(node_count, keys)
     try:
-        port = await roster.listen(port)
+        port = await members.listen(port)
     except OSError as error:
         message = f"Node 0 cannot listen on port {port}: {os.strerror(error.errno or 0)}."
         fix = "End the run that holds it, or give every host another port."
-        finding = Finding(code="cannot-start", status="warn", message=message, fix=fix)
+        finding = new_finding("cannot-start", message, status="warn", fix=fix)
         print(*to_frames(0, [Update(findings=[finding], complete=False)]), sep="\n", flush=True)
         return 3
     serving = asyncio.create_task(serve(host, keys, node_count, "127.0.0.1", port))
     await asyncio.sleep(0.01)  # so that the ranks import torch while the phases are being imported
-    from .program import conduct
+    from .program import coordinate
 
-    await conduct(host.job_spec, roster, interrupted)
+    await coordinate(host.job_spec, members, interrupted)
     await cancel(serving)
     return 0
 

@@ -1,4 +1,4 @@
-"""What node 0 has the gang do, from gathering to the last frame."""
+"""What node 0 has the job do, from gathering to the last frame."""
 
 import asyncio
 import gc
@@ -9,8 +9,8 @@ from collections.abc import Awaitable, Callable
 from ..core.protocol.job_spec import JobSpec
 from ..core.protocol.membership import SECRET_VARIABLE
 from ..core.protocol.updates import Progress, Update
-from ..core.types.findings import Finding
 from ..core.types.formatting import counted, listed
+from ..core.types.registry import new_finding, table
 from .cancelling import cancel
 from .coordinator.held_failures import HOLD_S, HeldFailures
 from .coordinator.members import Members, NodeLost
@@ -23,10 +23,10 @@ Phase = Callable[[Workers], Awaitable[None]]
 
 _PHASES: dict[str, tuple[Phase, ...]] = {
     "torch": (
-        setup.muster,
-        health_check.admit,
+        setup.set_up,
+        health_check.check_nodes,
         sweep.sweep,
-        fixed_tests.measure_shapes,
+        fixed_tests.run_fixed_tests,
         recheck.confirm_slowdowns,
         locate.locate,
         soak.soak,
@@ -35,10 +35,10 @@ _PHASES: dict[str, tuple[Phase, ...]] = {
         workloads.run_command,
     ),
     "nccl-tests": (
-        setup.muster,
-        health_check.admit,
+        setup.set_up,
+        health_check.check_nodes,
         nccl_tests.sweep,
-        fixed_tests.measure_shapes,
+        fixed_tests.run_fixed_tests,
         recheck.confirm_slowdowns,
         locate.locate,
         soak.soak,
@@ -52,113 +52,113 @@ _CLOSING_S = 120.0
 _CLOSING_INTERRUPTED_S = 5.0  # inside a pod's grace period
 
 
-async def conduct(job_spec: JobSpec, roster: Members, interrupted: asyncio.Event) -> None:
-    # A call to the gang holds objects for every rank, which by default the collector would scan again and again.
+async def coordinate(job_spec: JobSpec, members: Members, interrupted: asyncio.Event) -> None:
+    # A call to the job holds objects for every rank, which by default the collector would scan again and again.
     gc.set_threshold(100_000)
     publisher = Publisher()
     publisher.send(Update(progress=Progress(phase="gathering nodes")))
     held = HeldFailures(publisher.send)
-    gang = Workers(job_spec, [], held.send)
-    work, interruption = asyncio.create_task(_work(gang, roster)), asyncio.create_task(interrupted.wait())
+    workers = Workers(job_spec, [], held.send)
+    work, interruption = asyncio.create_task(_work(workers, members)), asyncio.create_task(interrupted.wait())
     await asyncio.wait([work, interruption], return_when=asyncio.FIRST_COMPLETED)
     finished = work.done()
     await cancel(work)
-    if held.holding or any(node.lost for node in gang.nodes):
+    if held.holding or any(node.lost for node in workers.nodes):
         await asyncio.wait([interruption], timeout=HOLD_S)
         finished &= not interrupted.is_set()
     interruption.cancel()
-    stopped = [node.name for node in gang.nodes if node.stopped]
+    stopped = [node.name for node in workers.nodes if node.stopped]
     held.release(interrupted=not finished or bool(stopped))
     # On Kubernetes, the sweep step finds out why a pod was stopped, and the exit status comes from the record.
-    plain_hosts = job_spec.sections["launcher"] == "local"
+    plain_hosts = not job_spec.on_kubernetes
     was_interrupted = not finished or (plain_hosts and bool(stopped))
     if was_interrupted:
         cause = f": a signal ended it on {listed(stopped)}" if finished else ""
-        _cut_short(gang, "interrupted", f"The run was interrupted during sweep{cause}.", "Run it again.")
+        _cut_short(workers, "interrupted", f"The run was interrupted during sweep{cause}.")
     for phase in _CLOSING:
-        if gang.everyone:
-            await _guarded(gang, phase, _CLOSING_INTERRUPTED_S if interrupted.is_set() else _CLOSING_S)
+        if workers.everyone:
+            await _guarded(workers, phase, _CLOSING_INTERRUPTED_S if interrupted.is_set() else _CLOSING_S)
     if not (plain_hosts and was_interrupted):
-        _name_the_lost(gang)
+        _name_the_lost(workers)
     held.release(interrupted=False)
-    publisher.finish(Update(complete=gang.complete))
-    if gang.complete or not plain_hosts:
-        await roster.dismiss()
+    publisher.finish(Update(complete=workers.complete))
+    if workers.complete or not plain_hosts:
+        await members.dismiss()
     else:
-        await roster.dismiss(
+        await members.dismiss(
             3, f"node 0 says that the run {'was interrupted' if was_interrupted else 'did not finish'}"
         )
 
 
-async def _work(gang: Workers, roster: Members) -> None:
-    job_spec = gang.job_spec
-    gang.everyone = await roster.gather(job_spec.min_nodes, job_spec.join_timeout_s, job_spec.straggler_wait_s)
-    gang.nodes = list(gang.everyone)
-    for node in gang.nodes:
+async def _work(workers: Workers, members: Members) -> None:
+    job_spec = workers.job_spec
+    workers.everyone = await members.gather(job_spec.min_nodes, job_spec.join_timeout_s, job_spec.straggler_wait_s)
+    workers.nodes = list(workers.everyone)
+    for node in workers.nodes:
         node.labels = job_spec.node_labels.get(node.name, {})
-    if unproven := [node.name for node in gang.nodes if not node.has_secret]:
+    if unproven := [node.name for node in workers.nodes if not node.has_secret]:
         remedy = f"to keep others out, set {SECRET_VARIABLE} to the same value on every host"
         print(f"nccl-sweep: {listed(unproven)} joined with no secret; {remedy}", file=sys.stderr)
-    if not _enough_came(gang, roster):
+    if not _enough_came(workers, members):
         return
     deadline = asyncio.get_running_loop().time() + job_spec.deadline_s
     for phase in _PHASES[job_spec.grid.engine]:
-        if not gang.nodes:
-            gang.complete = False
+        if not workers.nodes:
+            workers.complete = False
             return
-        if not await _guarded(gang, phase, deadline - asyncio.get_running_loop().time()):
+        if not await _guarded(workers, phase, deadline - asyncio.get_running_loop().time()):
             return
 
 
-def _enough_came(gang: Workers, roster: Members) -> bool:
-    job_spec, came, started = gang.job_spec, len(gang.nodes), roster.node_count
-    absent = sorted(set(range(started)) - {node.index for node in gang.nodes})
+def _enough_came(workers: Workers, members: Members) -> bool:
+    job_spec, came, started = workers.job_spec, len(workers.nodes), members.node_count
+    absent = sorted(set(range(started)) - {node.index for node in workers.nodes})
     missing = f"Node ranks missing: {', '.join(map(str, absent[:20]))}."
-    fix = "Check that they started, and can reach node 0's address and port."
-    if roster.strangers:
-        fix += f" Node 0 refused {counted(roster.strangers, 'connection')} with another configuration or secret."
+    fix = table("runs")["nodes-missing"].fix
+    if members.strangers:
+        fix += f" Node 0 refused {counted(members.strangers, 'connection')} with another configuration or secret."
     if came < job_spec.min_nodes:
         message = (
             f"Only {came} of the {job_spec.min_nodes} nodes needed reached node 0 in {job_spec.join_timeout_s:g} s."
         )
-        _cut_short(gang, "nodes-missing", f"{message} {missing}", fix)
-    elif absent and job_spec.sections["launcher"] == "local":  # on Kubernetes, a pod that finds no free node is usual
+        _cut_short(workers, "nodes-missing", f"{message} {missing}", fix)
+    elif absent and not job_spec.on_kubernetes:  # on Kubernetes, a pod that finds no free node is usual
         message = f"The sweep went ahead with {came} of {started} hosts. {missing}"
-        gang.publish(Update(findings=[Finding(code="nodes-missing", status="warn", message=message, fix=fix)]))
+        workers.publish(Update(findings=[new_finding("nodes-missing", message, fix=fix)]))
     return came >= job_spec.min_nodes
 
 
-async def _guarded(gang: Workers, phase: Phase, limit_s: float) -> bool:
-    """Whether the gang can go on. Whatever stops a phase, the results so far are kept."""
+async def _guarded(workers: Workers, phase: Phase, limit_s: float) -> bool:
+    """Whether the job can go on. Whatever stops a phase, the results so far are kept."""
     try:
-        await asyncio.wait_for(phase(gang), limit_s)
+        await asyncio.wait_for(phase(workers), limit_s)
     except NodeLost:
-        gang.complete = False
+        workers.complete = False
     except OutOfMemory as error:
-        gang.complete = False
-        gang.publish(Update(findings=error.findings))
+        workers.complete = False
+        workers.publish(Update(findings=error.findings))
     except asyncio.TimeoutError:
         message = f"The launch reached its time limit in {phase.__name__}."
-        _cut_short(gang, "deadline-reached", message, "Raise timeouts.run_s, or sweep fewer cells.")
+        _cut_short(workers, "deadline-reached", message)
     except Exception as error:
         traceback.print_exc()
         message = f"The launch stopped in {phase.__name__}: {type(error).__name__}: {error}"
-        _cut_short(gang, "step-failed", message, "See node 0's log; this says nothing against the hardware.")
+        _cut_short(workers, "step-failed", message, "See node 0's log; this says nothing against the hardware.")
     else:
         return True
     return False
 
 
-def _cut_short(gang: Workers, code: str, message: str, fix: str) -> None:
-    gang.complete = False
-    gang.publish(Update(findings=[Finding(code=code, status="warn", message=message, fix=fix)]))
+def _cut_short(workers: Workers, code: str, message: str, fix: str | None = None) -> None:
+    workers.complete = False
+    workers.publish(Update(findings=[new_finding(code, message, fix=fix)]))
 
 
-def _name_the_lost(gang: Workers) -> None:
+def _name_the_lost(workers: Workers) -> None:
     """A warning: from here, a preempted pod and a dead machine look alike."""
     message = "Its agent stopped answering during the run. What was measured until then is kept."
     fix = "Find out whether the node went down, or its pod or job was ended."
-    lost = [node for node in gang.nodes if node.lost]
+    lost = [node for node in workers.nodes if node.lost]
     if lost:
-        findings = [Finding(code="node-lost", status="warn", node=n.name, message=message, fix=fix) for n in lost]
-        gang.publish(Update(findings=findings))
+        findings = [new_finding("node-lost", message, node=n.name, fix=fix) for n in lost]
+        workers.publish(Update(findings=findings))

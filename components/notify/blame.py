@@ -3,7 +3,7 @@
 import re
 
 from ..core.locate.blame import CODES
-from ..core.locate.intermittent import INTERMITTENT, nodes_named
+from ..core.locate.intermittent import INTERMITTENT
 from ..model.record import Record
 
 
@@ -38,9 +38,9 @@ def _used_gpus_and_network(group: Record) -> bool:
 
 
 def _slow_at_times(group: Record) -> set[str]:
-    return {node for f in group.findings if f.code == INTERMITTENT for node in nodes_named(f) or group.nodes}
+    return {node for f in group.findings if f.code == INTERMITTENT for node in f.all_nodes or group.nodes}
 
 
 def _still_slow(group: Record) -> set[str]:
     warned = (f for f in group.findings if f.status == "warn" and f.code in ("regression", *CODES))
-    return {node for finding in warned for node in nodes_named(finding)}
+    return {node for finding in warned for node in finding.all_nodes}

@@ -14,7 +14,7 @@ BLAMED_BY = "nccl-sweep/blamed-by"  # an annotation: `sweep RUN` or `preflight R
 
 def update_labels(config: Config, record: Record, *, swept: bool) -> None:
     """A preflight alone cannot see what a sweep saw, so it leaves a sweep's labels as they are."""
-    api = connect(config.kubernetes, patient=True)
+    api = connect(config.kubernetes, retry=True)
     labelled = {node["metadata"]["name"]: _blamed_by(node) for node in api.items(NODE, labelSelector=LABEL)}
     kept = set() if swept else {name for name, by in labelled.items() if not by.startswith("preflight ")}
     blamed, cap = blamed_nodes(record), config.notify.max_labelled_nodes

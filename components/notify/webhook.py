@@ -8,7 +8,8 @@ from urllib.parse import quote
 from ..core.types.formatting import one_line, shorten
 from ..model.config.notify import Notify
 from ..model.record import Record
-from ..report.folding import Folded, fold_findings
+from ..report.findings import MergedFinding as Folded
+from ..report.findings import merge_findings as fold_findings
 from ..report.headline import headline_text
 from .delivery import deliver
 

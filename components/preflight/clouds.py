@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from ..core.hardware.facts import NodeFacts
 from ..core.hardware.selection import nccl_integer
-from ..core.types.catalog import found, or_pass
 from ..core.types.findings import Finding
+from ..core.types.registry import found, or_pass
 from .subject import Subject
 
 _TCPXO_INTERFACES = ",".join(f"eth{number}" for number in range(1, 9))

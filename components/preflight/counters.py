@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from ..core.hardware.counters import GPU_LIMITS, PORT_LIMITS, Limit, Snapshot, growth, saturated
 from ..core.hardware.facts import NodeFacts
-from ..core.types.catalog import found, or_pass
 from ..core.types.findings import Finding, FindingStatus
 from ..core.types.policy import Policy
+from ..core.types.registry import found, or_pass
 from .subject import Subject, subjects
 
 
@@ -43,7 +43,7 @@ def saturation(subject: Subject) -> Iterator[Finding]:
 
 
 def _port_code(subject: Subject) -> str:
-    return "efa-counters" if subject.fabric == "efa" else "rdma-counters"
+    return "efa-counters" if subject.port_kind == "efa" else "rdma-counters"
 
 
 def _alarms(code: str, device: str, grown: dict[str, dict[str, int]], limits: dict[str, Limit]) -> Iterator[Finding]:

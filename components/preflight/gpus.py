@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from ..core.hardware.counters import HARDWARE_SLOWDOWN
 from ..core.hardware.facts import Gpu
-from ..core.types.catalog import CHECKS, found, or_pass
 from ..core.types.findings import Finding, FindingStatus
+from ..core.types.registry import found, or_pass, table
 from .subject import CONFIGURED, Subject
 
 Alarm = tuple[FindingStatus, str] | None
@@ -40,7 +40,7 @@ def check_gpus(subject: Subject) -> Iterator[Finding]:
         yield from _health([_with_absent_features(gpu, subject) for gpu in facts.gpus if not gpu.lost], subject)
     elif facts.gpu_count != 0:
         message = "NVML shows no GPU here, so ECC, row remapping, clocks, temperature, NVLink and MIG were not checked."
-        yield found("gpu-health", "unknown", message, fix=CHECKS["gpu-health"].remedy)
+        yield found("gpu-health", "unknown", message)
 
 
 def _count(subject: Subject) -> Iterator[Finding]:
@@ -74,7 +74,7 @@ def _model(subject: Subject) -> Iterator[Finding]:
     elif models and not wrong:
         yield found("gpu-model", "pass", f"The GPUs are {models[0]}.")
     elif expected and not models:
-        yield found("gpu-model", "unknown", "The GPUs' model could not be read.", fix=CHECKS["gpu-health"].remedy)
+        yield found("gpu-model", "unknown", "The GPUs' model could not be read.", fix=table("checks")["gpu-health"].fix)
 
 
 def _words(name: str) -> set[str]:

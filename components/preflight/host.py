@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from ..core.hardware.facts import Host
-from ..core.types.catalog import found
 from ..core.types.findings import Finding
 from ..core.types.formatting import format_size
+from ..core.types.registry import found
 from ..core.types.software import release
 from .subject import Subject
 
@@ -20,7 +20,7 @@ def check_host(subject: Subject) -> Iterator[Finding]:
     facts = subject.facts
     for probe in facts.timed_out:
         yield found("probe-timeout", "warn", f"Reading {probe} gave no answer in time; expected one at once.")
-    if subject.on_rdma and subject.fabric != "efa" and subject.ports and facts.gpu_count != 0:
+    if subject.on_rdma and subject.port_kind != "efa" and subject.ports and facts.gpu_count != 0:
         yield _gpudirect(facts.host)
     if facts.in_sweep and subject.on_rdma:
         yield _memlock(facts.host.memlock_bytes)

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from ..core.hardware.facts import NodeFacts
-from ..core.types.catalog import GROUPS
 from ..core.types.findings import Finding
 from ..core.types.policy import Policy
 from .clouds import check_efa, check_tcpxo
@@ -18,6 +17,7 @@ from .rdma import check_rdma
 from .settings import check_settings
 from .subject import Subject, subjects
 
+_SETTINGS = ("nccl-ib-hca", "nccl-socket-ifname", "setting-misspelt", "setting-harmful")
 _CHECKS = (check_gpus, check_kernel_log, check_rdma, check_efa, check_tcpxo, check_pcie, check_host, check_settings)
 # What the container needs in order to use the fabric. These say nothing against the node's hardware.
 _ACCESS = ("rdma-device-node", "memlock-limit", "roce-gid", "efa-provider", "net-plugin", "tcpxo-interfaces")
@@ -60,7 +60,7 @@ def settle(findings: Iterable[Finding], node_count: int, policy: Policy) -> list
         if finding.node and finding.status == "pass" and not finding.device:
             message = f"{finding.message.removesuffix('.')} (on {count} of {node_count} nodes)."
             shared[_sense(finding)] = replace(finding, node=None, message=message)
-        elif count == node_count and finding.code in (*GROUPS["Settings"], *_ACCESS):
+        elif count == node_count and finding.code in (*_SETTINGS, *_ACCESS):
             shared[_sense(finding)] = replace(finding, node=None)
         else:
             own.append(finding)

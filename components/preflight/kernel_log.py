@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from ..core.hardware.facts import KernelEvent
-from ..core.types.catalog import CHECKS, found
 from ..core.types.findings import Finding
+from ..core.types.registry import found, table
 from .subject import Subject
 
 # By the immediate action in NVIDIA's Xid catalogue of October 2025.
@@ -53,7 +53,7 @@ def _xid(event: KernelEvent, subject: Subject) -> Finding | None:
         return None
     if code in APPLICATION_XIDS:
         message = f"Xid {code} in the kernel log is an application's fault, not the node's."
-        fix = CHECKS["gpu-xid-application"].remedy
+        fix = table("checks")["gpu-xid-application"].fix
         return found("gpu-xid-application", "pass", message, event.device, fix=fix, evidence=_evidence(event))
     meaning = (HARDWARE_XIDS | WARNING_XIDS).get(code, "see NVIDIA's Xid catalogue")
     message = f"The kernel log has Xid {code} in its last day ({meaning}); expected none."

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from ..core.hardware.fabric_detection import held_elsewhere
 from ..core.hardware.facts import PciDevice, PciLink, Port
-from ..core.types.catalog import found, or_pass
 from ..core.types.findings import Finding, FindingStatus
+from ..core.types.registry import found, or_pass
 from .subject import Subject
 
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from ..core.hardware.fabric_detection import held_elsewhere
-from ..core.types.catalog import found
 from ..core.types.findings import Finding
+from ..core.types.registry import found
 from .subject import Subject, majority
 
 Trait = Callable[[Subject], str | None]

@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ..core.hardware.fabric_detection import held_elsewhere
+from ..core.hardware.fabrics import fabric_named
 from ..core.hardware.facts import Port
-from ..core.hardware.ports import RDMA_FABRICS, adapter_model, doubtful_ports
+from ..core.hardware.ports import adapter_model, doubtful_ports
 from ..core.hardware.selection import nccl_integer
-from ..core.types.catalog import found, or_pass
 from ..core.types.findings import Finding
+from ..core.types.registry import found, or_pass
 from .counters import saturation
 from .subject import Subject
 
-_NAMES: dict[str | None, str] = {"infiniband": "InfiniBand", "roce": "Ethernet (RoCE)", "efa": "EFA", "tcpxo": "TCPXO"}
 _MOUNT_SYS = "Mount the host's /sys, or point --root at a tree that has it."
 _NO_MANAGER = "The cable is live, but no subnet manager has configured the port. Check that one runs and reaches it."
 _DISABLED = "The port is disabled. Enable it on the adapter and on the switch, and check the cable."
@@ -29,7 +29,7 @@ _FULL_ROCE_MTU_BYTES = 4200  # 4096 bytes of payload and their headers
 def check_rdma(subject: Subject) -> Iterator[Finding]:
     if subject.unconnected:
         yield _unconnected(subject)
-    if subject.fabric not in RDMA_FABRICS:
+    if not subject.port_kind:
         return
     active = [port for port in subject.ports if port.active]
     plain = [*_with_doubt([*_states(subject), *_rates(subject, active)], subject), *_netdevs(active)]
@@ -42,9 +42,9 @@ def check_rdma(subject: Subject) -> Iterator[Finding]:
     yield from _doubtful(subject)
     yield from _device_nodes(subject, active)
     yield from _firmware(subject)
-    if subject.fabric == "infiniband":
+    if subject.port_kind == "infiniband":
         yield from _subnet_manager(active)
-    if subject.fabric == "roce":
+    if subject.port_kind == "roce":
         yield from _gids(subject, [port for port in active if port.accessible is not False])
         yield from _mtus(subject, [port for port in active if port.mtu_bytes])
 
@@ -52,7 +52,7 @@ def check_rdma(subject: Subject) -> Iterator[Finding]:
 def _unconnected(subject: Subject) -> Finding:
     if subject.facts.ports is None:
         return found("rdma-port-count", "unknown", "/sys/class/infiniband could not be read.", fix=_MOUNT_SYS)
-    message = f"It is built for {_NAMES[subject.unconnected]}, but no such port has a link; expected some."
+    message = f"It is built for {fabric_named(subject.unconnected).title}, but no such port has a link; expected some."
     fix = f"If it stands alone, write `fabric: tcp`. With `fabric: {subject.unconnected}`, or other nodes, this fails."
     return found("rdma-port-state", "warn", message, fix=fix)
 
@@ -66,7 +66,7 @@ def _doubtful(subject: Subject) -> Iterator[Finding]:
 
 
 def _with_doubt(findings: list[Finding], subject: Subject) -> list[Finding]:
-    """Which of several like ports in poor shape is the fabric's is a guess, and whoever goes to mend it must know."""
+    """Which of several like ports in poor shape is the fabric's is a guess, and whoever goes to fix it must know."""
     models = {(port.kind, adapter_model(port)) for port in subject.ports}
     best = max((port.rate_gbit_per_s or 0 for port in subject.ports if port.active), default=0)
     spare = [p for p in subject.facts.ports or [] if p not in subject.ports and (p.kind, adapter_model(p)) in models]
@@ -82,8 +82,8 @@ def _as_bystander(finding: Finding) -> Finding:
 
 
 def _count(subject: Subject) -> Iterator[Finding]:
-    facts, ports, name = subject.facts, subject.ports, _NAMES[subject.fabric]
-    code = "efa-device-count" if subject.fabric == "efa" else "rdma-port-count"
+    facts, ports, name = subject.facts, subject.ports, fabric_named(subject.fabric).title
+    code = "efa-device-count" if subject.port_kind == "efa" else "rdma-port-count"
     expected = subject.expected.rdma_ports
     missing = (1 if expected is None else expected) - len(ports)
     if facts.ports is None:
@@ -117,10 +117,10 @@ def _absent(subject: Subject, missing: int) -> str | None:
 
 
 def _link_layers(subject: Subject) -> Iterator[Finding]:
-    other = {"infiniband": "roce", "roce": "infiniband"}.get(subject.fabric)
+    other = {"infiniband": "roce", "roce": "infiniband"}.get(subject.port_kind or "")
     for port in subject.facts.ports or []:
         if other and port.kind == other and (not subject.ports or any(_twins(port, own) for own in subject.ports)):
-            message = f"Its link layer is {_NAMES[other]}; expected {_NAMES[subject.fabric]}."
+            message = f"Its link layer is {fabric_named(other).title}; expected {fabric_named(subject.fabric).title}."
             yield found("rdma-link-layer", "fail", message, port.label)
 
 
@@ -132,7 +132,7 @@ def _twins(port: Port, own: Port) -> bool:
 
 def _states(subject: Subject) -> Iterator[Finding]:
     # EFA's driver says ACTIVE whatever happens, so that is no pass.
-    if not subject.ports or (subject.fabric == "efa" and all(p.active or not p.state for p in subject.ports)):
+    if not subject.ports or (subject.port_kind == "efa" and all(p.active or not p.state for p in subject.ports)):
         return
     findings = []
     for port in subject.ports:
@@ -155,7 +155,7 @@ def _rates(subject: Subject, active: list[Port]) -> Iterator[Finding]:
     judged = {finding.device for finding in findings}
     # NCCL takes every active InfiniBand port that it is not told to leave, and nobody cables one lane on purpose.
     for port in subject.facts.ports or []:
-        narrow = port.kind == subject.fabric == "infiniband" and port.active and port.lanes == 1
+        narrow = port.kind == subject.port_kind == "infiniband" and port.active and port.lanes == 1
         if narrow and port.label not in judged and not (port in active and subject.expected.rdma_rate_gbit_per_s):
             findings.append(
                 found("rdma-port-rate", "warn", "The link has come up on one lane; expected more.", port.label)

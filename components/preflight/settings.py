@@ -6,8 +6,8 @@ from dataclasses import replace
 from ..core.hardware.fabric_detection import held_elsewhere
 from ..core.hardware.facts import NodeFacts
 from ..core.hardware.selection import parse_selection
-from ..core.types.catalog import found
 from ..core.types.findings import Finding
+from ..core.types.registry import found
 from ..core.types.software import communication_settings
 from .subject import Subject
 from .variables import judge_variables
@@ -19,7 +19,7 @@ _HOST_ONLY = ("docker", "virbr")
 
 def check_settings(subject: Subject) -> Iterator[Finding]:
     facts = subject.facts
-    on_verbs = subject.on_rdma and subject.fabric != "efa"  # NCCL_IB_HCA does not select EFA devices
+    on_verbs = subject.on_rdma and subject.port_kind != "efa"  # NCCL_IB_HCA does not select EFA devices
     findings = judge_variables(facts.settings, "tcp" if subject.bystander else subject.fabric)
     yield from (replace(f, status="warn") if f.device == _HCA and not on_verbs else f for f in findings)
     hopeless = {finding.device for finding in findings if finding.status == "fail"}
@@ -50,7 +50,7 @@ def _hca(subject: Subject, value: str) -> Iterator[Finding]:
     fix = f"Write {_HCA}=={','.join(port.label for port in unguided)}, or remove the variable."
     slowest = min(port.rate_gbit_per_s or 0 for port in fabric)
     # A port of the same kind and rate may be the site's own choice, and only the site knows its cabling.
-    wrong = [port for port in selected if port.kind != subject.fabric or (port.rate_gbit_per_s or slowest) < slowest]
+    wrong = [port for port in selected if port.kind != subject.port_kind or (port.rate_gbit_per_s or slowest) < slowest]
     wrong = [port for port in wrong if port not in fabric]
     left_out = [port for port in fabric if port not in selected]
     family = not {name for name, _ in selection.entries} & {port.device for port in active}  # such as `mlx5`

@@ -6,8 +6,8 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from ..core.types.catalog import found
 from ..core.types.findings import Finding, FindingStatus
+from ..core.types.registry import found
 
 
 class Test(NamedTuple):

@@ -3,11 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
-from ..core.hardware.fabric_detection import AUTO, cabled, detect_fabric, fitted_fabric, held_elsewhere
-from ..core.hardware.facts import NodeFacts, Port
-from ..core.hardware.ports import RDMA_FABRICS, fabric_ports
+from ..core.hardware.fabric_detection import cabled, detect_fabric, fitted_fabric, held_elsewhere
+from ..core.hardware.fabrics import AUTO, fabric_named
+from ..core.hardware.facts import NodeFacts, Port, PortKind
+from ..core.hardware.ports import fabric_ports
 from ..core.types.codec import encode
 from ..core.types.policy import Expected, Policy, find_machine
 
@@ -30,8 +31,12 @@ class Subject:
     unconnected: str | None = None  # the fabric that such a machine is built for, if no port of it has a link
 
     @property
+    def port_kind(self) -> PortKind | None:
+        return fabric_named(self.fabric).port_kind
+
+    @property
     def on_rdma(self) -> bool:
-        return self.fabric in RDMA_FABRICS and not self.bystander
+        return bool(self.port_kind) and not self.bystander
 
     def ports_without_settings(self) -> list[Port]:
         """The fabric's ports as the hardware alone suggests them, whatever NCCL_IB_HCA says."""
@@ -109,8 +114,8 @@ def _subject(facts: NodeFacts, policy: Policy, usual: Expected, detected: bool) 
     if hidden := held_elsewhere(facts):
         # The fabric's ports may be the hidden ones, and the faulty ones in sight have no part in it.
         least = expected.rdma_rate_gbit_per_s or max((port.rate_gbit_per_s or 0 for port in ports), default=0)
-        sound = [port for port in ports if port.active and (port.rate_gbit_per_s or 0) >= least]
-        ports = sound if len(sound) + hidden >= (expected.rdma_ports or len(ports)) else ports
+        healthy = [port for port in ports if port.active and (port.rate_gbit_per_s or 0) >= least]
+        ports = healthy if len(healthy) + hidden >= (expected.rdma_ports or len(ports)) else ports
     return Subject(facts=facts, fabric=fabric, bystander=bystander, expected=expected, origins=origins, ports=ports)
 
 
@@ -119,6 +124,6 @@ def _fabric(facts: NodeFacts, policy: Policy) -> tuple[str, bool]:
     if policy.fabric != "tcp":
         return policy.fabric, False
     if policy.expected.names_rdma:
-        return max(RDMA_FABRICS, key=lambda kind: sum(port.kind == kind for port in facts.ports or [])), False
+        return max(get_args(PortKind), key=lambda kind: sum(port.kind == kind for port in facts.ports or [])), False
     has_infiniband = any(port.kind == "infiniband" and cabled(port) for port in facts.ports or [])
     return ("infiniband", True) if has_infiniband else ("tcp", False)

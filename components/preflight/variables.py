@@ -6,14 +6,16 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
+from ..core.hardware.fabrics import FABRICS
 from ..core.hardware.selection import MAX_ENTRIES, nccl_integer, parse_selection
-from ..core.types.catalog import found
 from ..core.types.findings import Finding, FindingStatus
+from ..core.types.registry import found
 from .names import NCCL_NAMES, OTHER_NAMES
 
 SELECTION_CODES = {"NCCL_IB_HCA": "nccl-ib-hca", "NCCL_SOCKET_IFNAME": "nccl-socket-ifname"}
-_VERBS = ("infiniband", "roce")
-_FAST = (*_VERBS, "efa", "tcpxo")
+_VERBS = tuple(name for name, fabric in FABRICS.items() if fabric.verbs)
+_FAST = tuple(name for name in FABRICS if name != "tcp")
+_WITH_PLUGIN = tuple(name for name, fabric in FABRICS.items() if fabric.plugin)
 _WORDS = {
     "NCCL_ALGO": ["Ring", "Tree", "CollNet", "CollNetDirect", "CollNetChain", "NVLS", "NVLSTree", "PAT"],
     "NCCL_PROTO": ["LL", "LL128", "Simple"],
@@ -42,7 +44,7 @@ _NO = _one_of("0", "false", "no", "off")
 HARMS = [
     Harm("NCCL_IB_DISABLE", "not 0", _on, "turns RDMA off, so NCCL falls back to sockets", "fail", _VERBS),
     Harm("NCCL_NET", "Socket", _one_of("socket"), "forces sockets in place of the fabric", "fail", _FAST),
-    Harm("NCCL_NET_PLUGIN", "none", _one_of("none"), "keeps the fabric's plugin out", "fail", ("efa", "tcpxo")),
+    Harm("NCCL_NET_PLUGIN", "none", _one_of("none"), "keeps the fabric's plugin out", "fail", _WITH_PLUGIN),
     Harm("NCCL_NET_GDR_LEVEL", "0 or LOC", _one_of("0", "loc"), "turns GPUDirect RDMA off", "warn", _FAST),
     Harm("NCCL_P2P_DISABLE", "not 0", _on, "keeps NCCL off NVLink and PCIe peer-to-peer"),
     Harm("NCCL_P2P_LEVEL", "0 or LOC", _one_of("0", "loc"), "keeps NCCL off NVLink and PCIe peer-to-peer"),

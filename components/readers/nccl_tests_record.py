@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from ..core.nccl_log.scanner import quote
-from ..core.nccl_tests.cells import WITHOUT_MPI, WITHOUT_MPI_FIX, asked_by, row_measurements
+from ..core.nccl_tests.cells import WITHOUT_MPI, asked_by, row_measurements
 from ..core.nccl_tests.options import timing_options_text
 from ..core.nccl_tests.output import Device, Run
 from ..core.nccl_tests.rows import Row
 from ..core.types.cells import Backend, Engine, Measurement
 from ..core.types.findings import Finding
 from ..core.types.formatting import format_size
+from ..core.types.registry import new_finding
 from ..core.types.software import Software
 from ..model.record import Record
 from ..model.verdict import settle
@@ -121,19 +122,16 @@ def _faults(run: Run, measurements: list[Measurement]) -> list[Finding]:
         where = f"at {format_size(run.open_row.size_bytes)}" if run.open_row else f"after {len(run.rows)} rows"
         lines = [quote(line) for line in run.failures]
         message = f"nccl-tests stopped {where}: {lines[0]}"
-        fix = "Run `nccl-sweep diagnose` on this file; if it finds no cause, run again with NCCL_DEBUG=INFO."
-        findings.append(Finding(code="nccl-tests-failed", status="fail", message=message, fix=fix, evidence=lines))
+        findings.append(new_finding("nccl-tests-failed", message, evidence=lines))
     elif not run.finished:
         message = f"The output ends after {len(run.rows)} rows, without the closing lines of nccl-tests."
-        fix = "If this is a fragment, its rows can be used as they are. Otherwise the run hung or was killed."
-        findings.append(Finding(code="output-cut-short", status="unknown", message=message, fix=fix))
+        findings.append(new_finding("output-cut-short", message))
     if run.footers > 1 and len(run.rows) >= 2 * len({row.size_bytes for row in run.rows}):
         message = "Several processes each ran alone, and their rows are mixed. They say nothing about the network."
-        findings.append(Finding(code=WITHOUT_MPI, status="warn", message=message, fix=WITHOUT_MPI_FIX))
+        findings.append(new_finding(WITHOUT_MPI, message))
     if run.unread_rows:
         message = f"{run.unread_rows} rows are left out: their figures are missing, or do not fit their size."
-        fix = "Keep other output out of the table, with NCCL_DEBUG_FILE and mpirun --tag-output or srun --label."
-        findings.append(Finding(code="rows-unreadable", status="warn", message=message, fix=fix))
+        findings.append(new_finding("rows-unreadable", message))
     return findings
 
 
@@ -141,19 +139,13 @@ def _wrong_values(measurements: list[Measurement]) -> Finding:
     wrong = [m for m in measurements if m.wrong]
     sizes = ", ".join(format_size(size) for size in sorted({m.size_bytes for m in wrong})[:12])
     seen = f"{sum(m.wrong or 0 for m in wrong):,} wrong elements at {sizes}" if wrong else "values out of bounds"
-    return Finding(
-        code="wrong-values",
-        status="fail",
-        message=f"nccl-tests found {seen}; none is allowed.",
+    return new_finding(
+        "wrong-values",
+        f"nccl-tests found {seen}; none is allowed.",
         fix="Do not train on this setup. Run it again with default settings, then on halves of the nodes.",
     )
 
 
 def _unnamed(possible: list[str]) -> Finding:
     choices = f"its columns fit {' and '.join(possible)}" if possible else "its columns fit none that is known"
-    return Finding(
-        code="collective-unknown",
-        status="unknown",
-        message=f"The output does not name its collective, and {choices}.",
-        fix="Name it with --collective.",
-    )
+    return new_finding("collective-unknown", f"The output does not name its collective, and {choices}.")

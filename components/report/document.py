@@ -1,60 +1,53 @@
-"""A page as plain data. HTML, Markdown and the terminal each draw it, and each escapes its text in one place."""
+"""A page as plain data. The HTML, Markdown and terminal renderers each draw it and escape its text."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Literal
 
 from ..core.types.formatting import MISSING
-from .folding import Folded
+from .findings import MergedFinding
 
 Tone = Literal["pass", "warn", "fail", "incomplete", "unknown", "plain"]
-Axis = Literal["size", "nodes", "runs"]
 
-_FIGURE = re.compile(r"[-+−±]?[\d.,]+(%| [^\s\d]{1,4})?|not reached|failed")
+_NUMERIC = re.compile(r"[-+−±]?[\d.,]+(%| [^\s\d]{1,4})?|not reached|failed")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Note:
-    """A paragraph, or a table's cell. Any tone but `plain` stands out."""
+    """A paragraph or a table cell. Any tone except `plain` is highlighted."""
 
     text: str
     tone: Tone = "plain"
+    bar: float | None = None  # in a table: the length of a bar beside the text, from 0 to 1
+
+    def __str__(self) -> str:
+        return self.text
 
 
-@dataclass(frozen=True)
-class Share:
-    """A table's cell with a bar behind it."""
-
-    text: str
-    share: float
+Entry = str | Note
+Row = Mapping[str, Entry | None]  # by column name
 
 
-Entry = str | Note | Share
-
-
-def entry_text(entry: Entry) -> str:
-    return entry if isinstance(entry, str) else entry.text
-
-
-@dataclass(frozen=True)
 class Table:
-    columns: Sequence[str]
-    rows: Sequence[Sequence[Entry]]
-    caption: str = ""
+    """Columns that are empty in every row are left out."""
 
-    def trimmed(self) -> "Table":
-        """Without the columns that have nothing to say."""
-        kept = [i for i in range(len(self.columns)) if any(entry_text(r[i]) not in ("", MISSING) for r in self.rows)]
-        return Table([self.columns[i] for i in kept], [[row[i] for i in kept] for row in self.rows], self.caption)
+    def __init__(self, rows: Iterable[Row], caption: str = "", title: str = "") -> None:
+        given = [{name: entry or MISSING for name, entry in row.items()} for row in rows]
+        self.columns = [name for row in given[:1] for name in row if any(other[name] != MISSING for other in given)]
+        self.rows = [[row[name] for name in self.columns] for row in given]
+        self.caption, self.title = caption, title
+
+    def __bool__(self) -> bool:
+        return bool(self.rows)
 
     def numeric(self) -> list[bool]:
-        """For each column, whether it holds figures alone, which line up on the right."""
-        columns = ({entry_text(row[i]) for row in self.rows} - {"", MISSING} for i in range(len(self.columns)))
-        return [bool(index and texts) and all(map(_FIGURE.fullmatch, texts)) for index, texts in enumerate(columns)]
+        """For each column, whether it holds only numbers and is aligned on the right."""
+        columns = (set(map(str, column)) - {MISSING} for column in zip(*self.rows, strict=True))
+        return [index > 0 and all(map(_NUMERIC.fullmatch, texts)) for index, texts in enumerate(columns)]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Point:
     x: float
     y: float
@@ -62,43 +55,42 @@ class Point:
     mark: Literal["unconfirmed", "alarm"] | None = None
 
 
-@dataclass(frozen=True)
+@dataclass
 class Line:
     label: str
     points: Sequence[Point]
     style: int = 0  # the same number gives the same colour, marker and dashes
-    dashes: int | None = None  # set where they say something of their own
+    dashes: int | None = None  # overrides the style's dashes
 
 
-@dataclass(frozen=True)
+@dataclass
 class Rule:
-    """A labelled level across a chart, or a moment along it."""
+    """A labelled horizontal or vertical line."""
 
     label: str
     at: float
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass
 class Chart:
     title: str
+    y_axis: Literal["bandwidth", "percent", "microseconds", "time", "ratio"]  # the last two are logarithmic
     lines: Sequence[Line]
-    x_axis: Axis = "size"
-    y_axis: Literal["linear", "time", "ratio"] = "linear"
-    y_label: str
-    levels: Sequence[Rule] = ()
-    moments: Sequence[Rule] = ()
+    x_axis: Literal["size", "nodes", "runs"] = "size"
+    levels: Sequence[Rule] = ()  # horizontal
+    events: Sequence[Rule] = ()  # vertical
     x_labels: Sequence[str] = ()  # on the `runs` axis, one for each run
 
 
-@dataclass(frozen=True)
 class Charts:
-    """Side by side, over one legend."""
+    """Charts side by side with one legend. A chart without points is left out."""
 
-    charts: Sequence[Chart]
-    caption: str = ""
+    def __init__(self, *charts: Chart, caption: str = "") -> None:
+        self.charts = [chart for chart in charts if any(line.points for line in chart.lines)]
+        self.caption = caption
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass
 class HeatMap:
     nodes: Sequence[str]
     rails: Sequence[str]
@@ -106,40 +98,39 @@ class HeatMap:
     caption: str
 
 
-@dataclass(frozen=True)
-class Findings:
-    lines: Sequence[Folded]
-
-
-@dataclass(frozen=True)
+@dataclass
 class Verbatim:
     text: str
 
 
-@dataclass(frozen=True)
+@dataclass
 class Details:
-    """Folded away in HTML. The terminal leaves it out, and so does Markdown unless it is `in_markdown`."""
+    """Collapsed in HTML. The terminal leaves it out, and so does Markdown unless `in_markdown` is set."""
 
     summary: str
     blocks: Sequence["Block"]
     in_markdown: bool = False
 
-
-@dataclass(frozen=True)
-class Heading:
-    text: str
+    def __bool__(self) -> bool:
+        return any(self.blocks)
 
 
-Block = Note | Table | Charts | HeatMap | Findings | Verbatim | Details | Heading
+Block = Note | Table | Charts | HeatMap | MergedFinding | Verbatim | Details
 
 
-@dataclass(frozen=True)
+def long_table(rows: Sequence[Row], shown: int, title: str = "") -> list[Block]:
+    """The first `shown` rows, and the rest collapsed."""
+    return [Table(rows[:shown], title=title), Details(f"{len(rows) - shown:,} more", [Table(rows[shown:])])]
+
+
 class Section:
-    title: str
-    blocks: Sequence[Block]
+    """Empty blocks are left out, and a section without blocks is not drawn."""
+
+    def __init__(self, title: str, blocks: Iterable[Block]) -> None:
+        self.title, self.blocks = title, list(filter(None, blocks))
 
 
-@dataclass(frozen=True)
+@dataclass
 class Tile:
     label: str
     value: str
@@ -147,13 +138,13 @@ class Tile:
     tone: Tone = "plain"
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class Page:
     title: str
     badge: Note  # one word: the verdict, or the kind of page
-    lead: str  # the answer, in a sentence
-    remarks: Sequence[str] = ()  # the rest of the answer
-    context: Sequence[str] = ()
-    notices: Sequence[Note] = ()
-    tiles: Sequence[Tile] = ()
-    sections: Sequence[Section] = field(default_factory=list)
+    lead: str  # the answer, in one sentence
+    remarks: Sequence[str]  # the rest of the answer
+    context: Sequence[str]
+    notices: Sequence[Note]
+    tiles: Sequence[Tile]
+    sections: Sequence[Section]

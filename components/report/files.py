@@ -1,4 +1,4 @@
-"""Writing a run's report, and other pages, to a folder."""
+"""Writes a run's report, or another page, to a folder."""
 
 from pathlib import Path
 
@@ -20,7 +20,7 @@ def write_report(record: Record, folder: Path) -> None:
     write_text(folder / "metrics.prom", metrics_text(record))
     if any(group.acceptance for group in record.groups()):
         write_text(folder / "acceptance.csv", acceptance_csv(record))
-    else:  # an earlier run's
+    else:  # it may be left from an earlier run
         (folder / "acceptance.csv").unlink(missing_ok=True)
     write_text(folder / "report.html", page_html(page))
 

@@ -1,59 +1,62 @@
-"""What a run comes to, in the few lines that every output opens with."""
+"""The few lines that open every output: the verdict, its reason, and what the run covered."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import PurePath
 
 from ..analysis.rating.assumptions import SETTINGS_ASSUMED
-from ..core.types.cells import Measurement
 from ..core.types.findings import Finding
-from ..core.types.formatting import bandwidth, counted, format_size, one_line, shorten, timestamp
+from ..core.types.formatting import bandwidth, counted, format_size, listed, one_line, shorten, timestamp
+from ..core.types.registry import table
 from ..model.record import Record
 from ..model.verdict import INCONCLUSIVE
-from .curves import leading_curves
+from .curves import main_curves
 from .document import Note
-from .folding import Folded, fold_findings
-from .unchecked import unchecked_sentence
-from .words import collective_name, first_sentence
+from .findings import MergedFinding, group_by, merge_findings
 
-SHARED_GPU = (
-    "The ranks shared one GPU and talked through sockets. This exercises NCCL, and says nothing about any fabric."
-)
-ON_CPUS = "Measured with gloo on CPUs, not with NCCL. These figures say nothing about GPUs."
+SHARED_GPU = "The ranks shared one GPU and communicated through sockets. This tests NCCL, but not the network."
+_ON_CPUS = "Measured with gloo on CPUs, not with NCCL. These figures say nothing about GPUs."
+_ONE_RANK = "With one rank there is no communication: these are local copies, shown as algorithm bandwidth."
+_FAILED_CELLS = {"wrong": "gave wrong values", "timeout": "timed out", "error": "ended in an error"}
+# Of the checks that could not run, these are listed first and by name. The others are listed by code.
+_CHECK_NAMES = {"gpu-xid": "Xid errors", "pcie-acs": "ACS", "gpu-health": "GPU health"}
 
 
-@dataclass(frozen=True)
 class Coverage:
-    """Of all groups together."""
+    """Counts of nodes, cells and findings, over all groups of a run."""
 
-    selected: int
-    checked: int
-    swept: int
-    cells: Counter[str]  # of the main sweep, by status; `wrong` are not among `ok`
-    unreached_cells: int
-    checks: Counter[str]  # by status
+    def __init__(self, record: Record) -> None:
+        groups = record.groups()
+        checked = {facts.node for group in groups for facts in group.facts}
+        self.selected = len(checked.union(*(group.selected_nodes + group.nodes for group in groups)))
+        self.checked = len(checked)
+        self.swept = len({node for group in groups if group.measurements for node in group.nodes})
+        self.cells = Counter("wrong" if m.wrong else m.status for group in groups for m in group.measurements)
+        self.unreached_cells = sum(map(unreached_cells, groups))
+        self.checks = Counter(finding.status for finding in all_findings(record))
+
+    def unmeasured(self) -> list[str]:
+        """How many cells have no result, for each reason."""
+        counts = {**self.cells, "ok": 0, "not reached": self.unreached_cells}
+        return [f"{amount:,} {_FAILED_CELLS.get(status, status)}" for status, amount in counts.items() if amount]
+
+
+def unreached_cells(group: Record) -> int:
+    return 0 if group.complete else max((group.planned_cells or 0) - len(group.measurements), 0)
 
 
 def all_findings(record: Record) -> list[Finding]:
     return [finding for group in record.groups() for finding in group.findings]
 
 
-def coverage(record: Record) -> Coverage:
-    groups = record.groups()
-    checked = {facts.node for group in groups for facts in group.facts}
-    return Coverage(
-        selected=len(checked.union(*(group.selected_nodes + group.nodes for group in groups))),
-        checked=len(checked),
-        swept=len({node for group in groups if group.measurements for node in group.nodes}),
-        cells=Counter("wrong" if m.wrong else m.status for group in groups for m in group.measurements),
-        unreached_cells=sum(max((g.planned_cells or 0) - len(g.measurements), 0) for g in groups if not g.complete),
-        checks=Counter(finding.status for finding in all_findings(record)),
-    )
-
-
 def run_name(record: Record) -> str:
     return record.cluster or (PurePath(record.source).name if record.source else record.run_id)
+
+
+def sentences(text: str) -> list[str]:
+    """The first sentence, and the rest if there is any."""
+    return re.split(r"(?<=\.) ", text, maxsplit=1)
 
 
 def lead_sentence(record: Record) -> str:
@@ -61,8 +64,32 @@ def lead_sentence(record: Record) -> str:
     return " ".join([_reason(record), *_limits(record)])
 
 
+def _reason(record: Record) -> str:
+    faults = merge_findings(finding for finding in all_findings(record) if finding.status in ("fail", "warn"))
+    cells = (m for group in record.groups() for name, m in group.all_measurements() if name != "variant_measurements")
+    statuses = Counter("wrong" if m.wrong else m.status for m in cells)
+    failed = [f"{counted(statuses[key], 'cell')} {words}" for key, words in _FAILED_CELLS.items() if statuses[key]]
+    if failed and not any(fault.status == "fail" for fault in faults):
+        return ", ".join(failed) + "."
+    if record.verdict == "incomplete" and all(group.complete for group in record.groups()):
+        faults.sort(key=lambda fault: fault.code not in INCONCLUSIVE)
+    elif record.verdict == "incomplete":
+        # What ended the run is found last.
+        return "The run did not finish." + (f" {_brief(faults[-1])}" if faults else "")
+    if faults:
+        return _brief(faults[0]) + (f" And {counted(len(faults) - 1, 'more finding')}." if faults[1:] else "")
+    swept = any(group.measurements for group in record.groups())
+    return "No fault was found." if swept else "No fault was found. Nothing was swept."
+
+
+def _brief(fault: MergedFinding) -> str:
+    message = shorten(sentences(one_line(fault.members[0].message))[0], 300)
+    where = counted(len(fault.nodes), "node") if len(fault.nodes) > 3 else shorten(fault.where, 120)
+    return (f"{where}{', for example' if fault.varied else ''}: " if where else "") + message.rstrip(".") + "."
+
+
 def _limits(record: Record) -> Iterator[str]:
-    covered, codes = coverage(record), {finding.code for finding in all_findings(record)}
+    covered, codes = Coverage(record), {finding.code for finding in all_findings(record)}
     on_cluster = record.site.launcher not in (None, "local")
     if on_cluster and covered.selected:
         done, count = ("Swept", covered.swept) if record.engine else ("Checked", covered.checked)
@@ -70,134 +97,79 @@ def _limits(record: Record) -> Iterator[str]:
     if covered.swept and "gpu-unused" not in codes and any(group.backend == "gloo" for group in record.groups()):
         one_machine = not on_cluster and covered.swept == 1
         yield f"It ran on CPUs, so it tested {'the software and no cluster' if one_machine else 'no GPU'}."
-    doubts = (f for f in all_findings(record) if f.status == "unknown")
-    yield from dict.fromkeys(f.message for f in doubts if f.code in (SETTINGS_ASSUMED, "socket-fallback"))
-    if unchecked := unchecked_sentence(record):
-        yield unchecked
+    unknown = group_by((f for f in all_findings(record) if f.status == "unknown"), lambda finding: finding.code)
+    yield from dict.fromkeys(f.message for code in (SETTINGS_ASSUMED, "socket-fallback") for f in unknown.get(code, []))
+    if unchecked := [code for code in dict.fromkeys([*_CHECK_NAMES, *table("checks")]) if code in unknown]:
+        yield f"Not checked: {listed((_check_name(unknown[code], covered.checked) for code in unchecked), 4)}."
 
 
-def _reason(record: Record) -> str:
-    lines = [line for line in fold_findings(all_findings(record)) if line.status in ("fail", "warn")]
-    broken = _broken_cells(record)
-    if broken and not any(line.status == "fail" for line in lines):
-        return broken
-    if record.verdict == "incomplete" and all(group.complete for group in record.groups()):
-        lines.sort(key=lambda line: line.members[0].code not in INCONCLUSIVE)
-    elif record.verdict == "incomplete":
-        # What ended the run is found last.
-        return "The run did not finish." + (f" {_said(lines[-1])}" if lines else "")
-    if lines:
-        return _said(lines[0]) + (f" And {counted(len(lines) - 1, 'more finding')}." if len(lines) > 1 else "")
-    if not any(group.measurements for group in record.groups()):
-        return "No fault was found. Nothing was swept."
-    return "No fault was found."
-
-
-def _said(line: Folded) -> str:
-    message = shorten(first_sentence(one_line(line.members[0].message))[0], 300)
-    where = counted(len(line.nodes), "node") if len(line.nodes) > 3 else shorten(line.where, 120)
-    return (f"{where}{', for example' if line.varied else ''}: " if where else "") + message.rstrip(".") + "."
-
-
-def _broken_cells(record: Record) -> str:
-    cells = [m for g in record.groups() for name, m in g.all_measurements() if name != "variant_measurements"]
-    kinds = Counter(map(_breakage, cells))
-    return ", ".join(f"{counted(amount, 'cell')} {kind}" for kind, amount in kinds.items() if kind) + "." * any(kinds)
-
-
-def _breakage(m: Measurement) -> str:
-    return "gave wrong values" if m.wrong else {"timeout": "timed out", "error": "ended in an error"}.get(m.status, "")
-
-
-def method(record: Record) -> str:
-    """The backend and the engine, which every output names."""
-    if not record.backend and not record.measurements:
-        return "no sweep"
-    backend = {"nccl": f"nccl {record.software.nccl or ''}".strip(), "gloo": "gloo on CPUs"}
-    return f"{backend.get(record.backend or '', 'backend unknown')}, {record.engine or 'unknown'} engine"
-
-
-def shape(record: Record) -> str:
-    ranks = counted(record.ranks, "rank") if record.ranks else "rank count unknown"
-    if record.site.shared_gpu and len(record.nodes) <= 1:
-        return f"{ranks} sharing one GPU"
-    return f"{ranks} on {counted(len(record.nodes), 'node')}" if record.nodes else ranks
+def _check_name(findings: list[Finding], checked_nodes: int) -> str:
+    check = MergedFinding(findings)
+    partly = all(finding.all_nodes for finding in findings) and len(check.nodes) < checked_nodes
+    return _CHECK_NAMES.get(check.code, check.code) + (f" (on {counted(len(check.nodes), 'node')})" if partly else "")
 
 
 def context(record: Record) -> list[str]:
-    """Where, when and how."""
-    return [
-        method(record),
-        *([shape(record)] if record.measurements else []),
-        *filter(None, [record.site.machine_type or record.software.gpu]),
-        *([f"the first of {len(record.groups())} groups"] if record.other_groups else []),
+    """How, where and when the run was measured."""
+    backends = {"nccl": f"nccl {record.software.nccl or ''}".strip(), "gloo": "gloo on CPUs", None: "backend unknown"}
+    method = f"{backends[record.backend]}, {record.engine or 'unknown'} engine"
+    ranks = counted(record.ranks, "rank") if record.ranks else "rank count unknown"
+    if record.site.shared_gpu and len(record.nodes) <= 1:
+        ranks += " sharing one GPU"
+    elif record.nodes:
+        ranks += f" on {counted(len(record.nodes), 'node')}"
+    parts = [
+        method if record.backend or record.measurements else "no sweep",
+        ranks if record.measurements else None,
+        record.site.machine_type or record.software.gpu,
+        f"the first of {len(record.groups())} groups" if record.other_groups else None,
         timestamp(record.started_at),
         "imported" if record.source else f"run {record.run_id}",
     ]
-
-
-def nodes_sentence(covered: Coverage) -> str:
-    return f"Of {counted(covered.selected, 'selected node')}, {covered.checked:,} checked and {covered.swept:,} swept."
-
-
-def cells_remark(covered: Coverage) -> str:
-    """What became of the cells that gave no figure."""
-    words = {"wrong": "with wrong values", "timeout": "timed out", "error": "in error"}
-    others = [f"{amount:,} {words.get(status, status)}" for status, amount in covered.cells.items() if status != "ok"]
-    return ", ".join(others + [f"{covered.unreached_cells:,} not reached"] * bool(covered.unreached_cells))
+    return list(filter(None, parts))
 
 
 def scope(record: Record) -> str:
-    """How much was looked at, and how much could not be."""
-    covered = coverage(record)
-    sentences = [nodes_sentence(covered)] if covered.selected and not record.source else []
+    """How many nodes, cells and checks were covered, and how many were not."""
+    covered, parts = Coverage(record), []
+    if covered.selected and not record.source:
+        selected = counted(covered.selected, "selected node")
+        parts.append(f"Of {selected}, {covered.checked:,} checked and {covered.swept:,} swept.")
     if covered.cells or covered.unreached_cells:
-        sentences.append(
-            ", ".join(filter(None, [f"{counted(covered.cells['ok'], 'cell')} measured", cells_remark(covered)])) + "."
-        )
+        parts.append(", ".join([f"{counted(covered.cells['ok'], 'cell')} measured", *covered.unmeasured()]) + ".")
     if covered.checks["unknown"]:
-        sentences.append(f"{counted(covered.checks['unknown'], 'check')} unknown.")
-    return " ".join(sentences)
+        parts.append(f"{counted(covered.checks['unknown'], 'check')} unknown.")
+    return " ".join(parts)
 
 
-def notices(record: Record) -> list[Note]:
+def notices(record: Record) -> Iterator[Note]:
     """What a reader must know before trusting any figure."""
-    groups = record.groups()
-    found = []
-    if not all(group.complete for group in groups):
-        found.append(Note("Incomplete: the run ended early. What was measured until then is kept.", "incomplete"))
-    if any(group.site.shared_gpu for group in groups):
-        found.append(Note(SHARED_GPU, "warn"))
-    if any(group.backend == "gloo" for group in groups):
-        found.append(Note(ON_CPUS, "unknown"))
+    if not all(group.complete for group in record.groups()):
+        yield Note("Incomplete: the run ended early. What was measured until then is kept.", "incomplete")
+    if any(group.site.shared_gpu for group in record.groups()):
+        yield Note(SHARED_GPU, "warn")
+    if any(group.backend == "gloo" for group in record.groups()):
+        yield Note(_ON_CPUS, "unknown")
     if record.ranks == 1 and record.measurements:
-        found.append(
-            Note("One rank has nobody to talk to: these are local copies, shown as algorithm bandwidth.", "unknown")
-        )
-    return found
+        yield Note(_ONE_RANK, "unknown")
 
 
-def judgement(group: Record) -> list[str]:
-    """Whether the number is good, and whether it has changed."""
-    assessment = group.assessment
-    return list(filter(None, [assessment.summary, assessment.baseline_summary])) if assessment else []
-
-
-def _bandwidth_sentence(group: Record) -> str:
-    return "".join(
-        f"{collective_name(curve.first.collective)} peaks at {bandwidth(curve.peak_gb_per_s)} {curve.measure} "
-        f"({format_size(curve.peak.size_bytes)})."
-        for curve in leading_curves(group.measurements)[:1]
-    )
+def assessment_summary(group: Record) -> list[str]:
+    """Whether the bandwidth is good, and whether it differs from the baseline."""
+    return list(filter(None, [group.assessment.summary, group.assessment.baseline_summary])) if group.assessment else []
 
 
 def headline_text(record: Record) -> str:
-    """Plain lines, for a notification."""
+    """The headline as plain lines, for a notification."""
+    peak = [
+        f"{c.name} peaks at {bandwidth(c.peak_gb_per_s)} {c.measure} ({format_size(c.peak.size_bytes)})."
+        for c in main_curves(record.measurements)[:1]
+    ]
     lines = [
         f"{record.verdict.upper()}: {run_name(record)}. {lead_sentence(record)}",
-        " ".join(judgement(record)) or _bandwidth_sentence(record),
+        " ".join(assessment_summary(record) or peak),
         scope(record),
-        *(notice.text for notice in notices(record)),
+        *map(str, notices(record)),
         " · ".join(context(record)),
     ]
     return "\n".join(one_line(line) for line in lines if line)

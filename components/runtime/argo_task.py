@@ -25,20 +25,25 @@ COMPARISON_FILES = {"report": "comparison.html", "summary": "comparison.md", "co
 
 def main(task: str, *arguments: str) -> None:
     given = dict(argument.split("=", 1) for argument in arguments)
-    form = {name: value for name, value in given.items() if name in FIELDS}
+    params = {name: value for name, value in given.items() if name in FIELDS}
     run = {name: given.get(name, "") for name in ("run_id", "default_namespace")}
     calls: dict[str, Callable[[], object]] = {
         "plan": lambda: tasks.plan(
-            form, OUTPUTS / PLAN, pipeline=given["pipeline"], engine="argo", deadline_s=int(given["deadline_s"]), **run
+            params,
+            OUTPUTS / PLAN,
+            pipeline=given["pipeline"],
+            engine="argo",
+            deadline_s=int(given["deadline_s"]),
+            **run,
         ),
         "preflight": lambda: tasks.preflight(INPUTS / PLAN, OUTPUTS / RECORD),
         "sweep": lambda: tasks.sweep(INPUTS / PLAN, INPUTS / RECORD, OUTPUTS / RECORD),
         "analyze": lambda: tasks.analyze(INPUTS / PLAN, INPUTS / RECORD, OUTPUTS / RECORD),
         "report": lambda: tasks.report(INPUTS / RECORD, _outputs("verdict", *REPORT_FILES.values())),
         "notify": lambda: tasks.notify(INPUTS / PLAN, INPUTS / RECORD),
-        "gate": lambda: tasks.gate(INPUTS / RECORD, form["fail_on"], INPUTS / PLAN),
-        "cleanup": lambda: tasks.cleanup(form, **run),
-        "compare": lambda: tasks.compare(form, _outputs(*COMPARISON_FILES.values())),
+        "gate": lambda: tasks.gate(INPUTS / RECORD, params["fail_on"], INPUTS / PLAN),
+        "cleanup": lambda: tasks.cleanup(params, **run),
+        "compare": lambda: tasks.compare(params, _outputs(*COMPARISON_FILES.values())),
     }
     calls[task]()
 

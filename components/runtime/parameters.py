@@ -1,4 +1,4 @@
-"""The launch form of the pipelines: what its fields mean, and the configuration that they make."""
+"""The parameters of the pipelines: what its fields mean, and the configuration that they make."""
 
 import json
 import re
@@ -12,7 +12,7 @@ from ..model.errors import InputError
 FAIL_ON = ("fail", "warn", "never")
 # Argo, Kubernetes and Kubeflow each replace these on the way to a step, and none has an escape that the others pass.
 _SUBSTITUTED = re.compile(r"\{\{|\$\(|\$\$|\[\[")
-_MAX_CHARACTERS = 700  # so that a whole form stays under Kubeflow's 10,000 bytes
+_MAX_CHARACTERS = 700  # so that a whole set stays under Kubeflow's 10,000 bytes
 
 
 def _nodes(text: str) -> Any:
@@ -59,20 +59,20 @@ FIELDS = {
     "steps_image": Field("The image of the pipeline's own steps, built from containers/steps.Containerfile."),
     "clusters": Field("The clusters to compare, by their names in the history, with commas between them."),
 }
-# The fields of each pipeline's form. It has `steps_image` too, unless `compile` was given the image.
-FORMS = {
+# The fields of each pipeline. It has `steps_image` too, unless `compile` was given the image.
+PIPELINE_PARAMETERS = {
     "sweep": tuple(name for name in FIELDS if name not in ("steps_image", "clusters")),
     "preflight": ("config", "cluster", "namespace", "node_selector", "worker_image", "fail_on"),
     "compare": ("config", "clusters", "history"),
 }
 
 
-def checked(form: Mapping[str, str]) -> dict[str, str]:
+def checked(params: Mapping[str, str]) -> dict[str, str]:
     """The fields that are filled in. What only the configuration can judge is left to it."""
-    filled = {name: value.strip() for name, value in form.items() if value.strip()}
+    filled = {name: value.strip() for name, value in params.items() if value.strip()}
     for name, value in filled.items():
         if len(value.encode()) > _MAX_CHARACTERS:
-            raise InputError(f"the form: {name}: is over {_MAX_CHARACTERS} bytes; set it in the site's configuration")
+            raise InputError(f"parameter {name}: is over {_MAX_CHARACTERS} bytes; set it in the site's configuration")
         if mark := _SUBSTITUTED.search(value):
             raise _refusal(name, value, f"the engine would replace {mark[0]}, so set it in the site's configuration")
         if name == "fail_on" and value not in FAIL_ON:
@@ -80,10 +80,10 @@ def checked(form: Mapping[str, str]) -> dict[str, str]:
     return filled
 
 
-def to_overrides(form: Mapping[str, str]) -> list[str]:
+def to_overrides(params: Mapping[str, str]) -> list[str]:
     """As `--set` takes them. A value is always text, never YAML, so a field can set nothing but its own key."""
     overrides = []
-    for name, value in checked(form).items():
+    for name, value in checked(params).items():
         field = FIELDS[name]
         try:
             if field.key:
@@ -93,16 +93,16 @@ def to_overrides(form: Mapping[str, str]) -> list[str]:
     return overrides
 
 
-def in_form_words(error: InputError) -> InputError:
-    """An error about overrides, naming the form's fields instead."""
+def in_parameter_words(error: InputError) -> InputError:
+    """An error about overrides, naming the parameters' fields instead."""
     text = str(error)
     for name, field in FIELDS.items():
-        text = text.replace(f"--set: {field.key}:", f"the form: {name}:")
-    return InputError(re.sub(r"^--set:?", "the form:", text, flags=re.MULTILINE))
+        text = text.replace(f"--set: {field.key}:", f"parameter {name}:")
+    return InputError(re.sub(r"^--set:?", "parameters:", text, flags=re.MULTILINE))
 
 
-def rerun_command(form: Mapping[str, str], engine: str, pipeline: str, namespace: str | None) -> str:
-    filled = checked(form)
+def rerun_command(params: Mapping[str, str], engine: str, pipeline: str, namespace: str | None) -> str:
+    filled = checked(params)
     words = ["nccl-sweep", "submit", filled.pop("config"), "--engine", engine]
     words += ["--pipeline", pipeline] if pipeline != "sweep" else []
     words += ["--namespace", namespace] if namespace else []
@@ -112,4 +112,4 @@ def rerun_command(form: Mapping[str, str], engine: str, pipeline: str, namespace
 
 
 def _refusal(name: str, value: str, remedy: str) -> InputError:
-    return InputError(f"the form: {name}: {json.dumps(value, ensure_ascii=False)} is not allowed; {remedy}")
+    return InputError(f"parameter {name}: {json.dumps(value, ensure_ascii=False)} is not allowed; {remedy}")

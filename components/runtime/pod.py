@@ -10,15 +10,15 @@ from pathlib import Path
 
 from ..kube.api import ApiError, connect
 from ..kube.kinds import CONFIG_MAP, Kind
-from ..launch.manifests.naming import RUN_LABEL, run_label
+from ..launch.manifests.spec import RUN_LABEL, run_label
 from ..model.config import Config
 from ..model.config.kubernetes import Kubernetes
 from ..model.errors import InputError
 from ..model.loading import load_config, parse_config, preset_names
-from .parameters import checked, in_form_words, to_overrides
+from .parameters import checked, in_parameter_words, to_overrides
 
 CONFIG_KEY = "config.yaml"
-# Secrets are mounted, not put in the container's variables, where a form's `$(NAME)` would expand to them.
+# Secrets are mounted, not put in the container's variables, where a parameter's `$(NAME)` would expand to them.
 NOTIFY_MOUNT = "/etc/nccl-sweep/notify"
 HISTORY_MOUNT = "/etc/nccl-sweep/history"
 WORKFLOW = Kind("argoproj.io/v1alpha1", "Workflow", "workflows")
@@ -38,15 +38,15 @@ def load_secret(mount: str) -> None:
         os.environ[path.name] = path.read_text().strip()
 
 
-def form_config(form: Mapping[str, str], default_namespace: str) -> Config:
-    name, overrides = checked(form).get("config", ""), to_overrides(form)
+def parameter_config(params: Mapping[str, str], default_namespace: str) -> Config:
+    name, overrides = checked(params).get("config", ""), to_overrides(params)
     try:
         config = _named_config(name, overrides)
     except InputError as error:
-        raise in_form_words(error) from None
+        raise in_parameter_words(error) from None
     settings: dict[str, object] = {"namespace": config.kubernetes.namespace or default_namespace or None}
     # Whoever may only fill in parameters must not get their own image onto the nodes as root.
-    if "worker_image" in checked(form) and config.kubernetes.preflight_privileged is None:
+    if "worker_image" in checked(params) and config.kubernetes.preflight_privileged is None:
         settings["preflight_privileged"] = config.kubernetes.privileged
     if own_namespace():  # the same file serves `run` on somebody's workstation
         settings |= {"kubeconfig": None, "context": None}
@@ -57,7 +57,7 @@ def _named_config(name: str, overrides: list[str]) -> Config:
     namespace = own_namespace()
     if name in preset_names() or (name and not namespace):
         return load_config(name, overrides)
-    api = connect(Kubernetes(namespace=namespace), patient=True) if re.fullmatch(r"[a-z0-9][-.a-z0-9]*", name) else None
+    api = connect(Kubernetes(namespace=namespace), retry=True) if re.fullmatch(r"[a-z0-9][-.a-z0-9]*", name) else None
     try:
         text = api and api.request("GET", api.path(CONFIG_MAP, name)).get("data", {}).get(CONFIG_KEY)
     except ApiError as error:
@@ -66,7 +66,7 @@ def _named_config(name: str, overrides: list[str]) -> Config:
         text = None
     if not isinstance(text, str):
         raise InputError(
-            f'the form: config: "{name}" is neither a preset nor a ConfigMap with a {CONFIG_KEY} in the namespace '
+            f'parameter config: "{name}" is neither a preset nor a ConfigMap with a {CONFIG_KEY} in the namespace '
             f"{namespace}; the presets are {', '.join(preset_names())}"
         )
     return parse_config(text, f"ConfigMap {name}", overrides)
@@ -78,19 +78,19 @@ def leave_verdict_mark(config: Config, run_id: str) -> None:
         Path(tempfile.gettempdir(), _mark_name(run_id)).touch()
         return
     metadata = {"name": _mark_name(run_id), "labels": {RUN_LABEL: run_label(run_id)}}
-    connect(config.kubernetes, patient=True).create(CONFIG_MAP.make(metadata))
+    connect(config.kubernetes, retry=True).create(CONFIG_MAP.make(metadata))
 
 
 def has_verdict_mark(config: Config, run_id: str) -> bool:
     if not own_namespace():
         return Path(tempfile.gettempdir(), _mark_name(run_id)).exists()
-    api = connect(config.kubernetes, patient=True)
+    api = connect(config.kubernetes, retry=True)
     return any(api.items(CONFIG_MAP, fieldSelector=f"metadata.name={_mark_name(run_id)}"))
 
 
 def remove_verdict_mark(config: Config, run_id: str) -> None:
     if own_namespace():
-        connect(config.kubernetes, patient=True).delete(CONFIG_MAP, _mark_name(run_id))
+        connect(config.kubernetes, retry=True).delete(CONFIG_MAP, _mark_name(run_id))
     else:
         Path(tempfile.gettempdir(), _mark_name(run_id)).unlink(missing_ok=True)
 
@@ -100,7 +100,7 @@ def start_delay_s() -> float:
     namespace, name = own_namespace(), os.environ.get(WORKFLOW_VARIABLE)
     if not namespace or not name:
         return 0
-    api = connect(Kubernetes(namespace=namespace), patient=True)
+    api = connect(Kubernetes(namespace=namespace), retry=True)
     metadata = api.request("GET", api.path(WORKFLOW, name))["metadata"]
     due = metadata.get("labels", {}).get(_DUE_LABEL)
     return datetime.fromisoformat(metadata["creationTimestamp"]).timestamp() - int(due) if due else 0

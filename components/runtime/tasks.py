@@ -1,4 +1,4 @@
-"""The steps as tasks of a pipeline: form fields and artifacts' paths in, artifacts out. Both engines call these."""
+"""The steps as tasks of a pipeline: parameters and artifacts' paths in, artifacts out. Both engines call these."""
 
 import functools
 import importlib.util
@@ -7,14 +7,14 @@ import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import ParamSpec, TypeVar
 
 from .. import steps
 from ..interrupts import interrupted_by_sigterm
+from ..logs import exit_on_error, start_logging
 from ..model.config import Config
 from ..model.config.credentials import join_secrets, references, split_secrets
 from ..model.config.estimate import describe_plan
@@ -29,8 +29,6 @@ from ..notify.tolerance import tolerated
 from . import pod, watchdog
 from .parameters import checked, rerun_command
 
-_P = ParamSpec("_P")
-_T = TypeVar("_T")
 _RESERVE_S = 600  # of the deadline, for the steps after the sweep
 _MAX_START_DELAY_S = 3600
 
@@ -38,33 +36,32 @@ _MAX_START_DELAY_S = 3600
 class _PipelinePlan(Plan):
     origin: Origin
     # The plan is an artifact, so it holds no secret. With these, the steps that start workers read them again.
-    form: dict[str, str]
+    params: dict[str, str]
     default_namespace: str
     deadline_s: int
     stop_at: datetime  # while there is still time for a report; at the deadline itself the engine just kills
 
 
-def _without_traceback(task: Callable[_P, _T]) -> Callable[_P, _T]:
-    @functools.wraps(task)
-    def guarded(*args: _P.args, **kwargs: _P.kwargs) -> _T:
-        try:
-            return task(*args, **kwargs)
-        except (InputError, CannotComplete) as error:
-            print(f"nccl-sweep: {error}", file=sys.stderr)
-            sys.exit(2 if isinstance(error, InputError) else 3)
-
-    return guarded
+@contextmanager
+def _in_task() -> Iterator[None]:
+    start_logging(verbose=False)
+    with exit_on_error():
+        yield
 
 
-@_without_traceback
+@_in_task()
 def plan(
-    form: Mapping[str, str], plan_out: Path, *, pipeline: str, engine: str, run_id: str, default_namespace: str,
+    params: Mapping[str, str], plan_out: Path, *, pipeline: str, engine: str, run_id: str, default_namespace: str,
     deadline_s: int,
 ) -> None:  # fmt: skip
-    config, namespace, sweeping = pod.form_config(form, default_namespace), pod.own_namespace(), pipeline == "sweep"
+    config, namespace, sweeping = (
+        pod.parameter_config(params, default_namespace),
+        pod.own_namespace(),
+        pipeline == "sweep",
+    )
     if config.launcher == "local" and not importlib.util.find_spec("torch"):
         raise InputError(
-            f'the form: config: "{form["config"]}" has `launcher: local`, which would test this step\'s own pod '
+            f'parameter config: "{params["config"]}" has `launcher: local`, which would test this step\'s own pod '
             "and no GPU node; choose a preset for a cluster, such as auto-job"
         )
     _skip_missed_start(config, run_id)
@@ -72,12 +69,12 @@ def plan(
     with tempfile.TemporaryDirectory() as private:
         made = steps.plan(config, Path(private, "plan"), _resolved(run_id), sweeping=sweeping, in_pod=bool(namespace))
     made.config, _ = split_secrets(config)
-    origin = Origin(_settings_name(form), rerun_command(form, engine, pipeline, namespace))
+    origin = Origin(_settings_name(params), rerun_command(params, engine, pipeline, namespace))
     stop_at = made.started_at + timedelta(seconds=deadline_s - min(_RESERVE_S, deadline_s / 3))
     planned = _PipelinePlan(
         **dict(made),
         origin=origin,
-        form=dict(form),
+        params=dict(params),
         default_namespace=default_namespace,
         deadline_s=deadline_s,
         stop_at=stop_at,
@@ -88,13 +85,13 @@ def plan(
         print(describe_plan(config))
 
 
-@_without_traceback
+@_in_task()
 def preflight(plan: Path, record_out: Path) -> None:
     with interrupted_by_sigterm(), _with_secrets(plan) as whole:
         steps.preflight(whole, record_out, on_progress=_phase_printer(), deadline=_stop_at(plan))
 
 
-@_without_traceback
+@_in_task()
 def sweep(plan: Path, record_in: Path, record_out: Path) -> None:
     with interrupted_by_sigterm(), _with_secrets(plan) as whole:
         steps.sweep(whole, record_in, record_out, _phase_printer(), deadline=_stop_at(plan))
@@ -134,7 +131,7 @@ def notify(plan: Path, record_in: Path) -> None:
     _mark_verdict(plan)
 
 
-@_without_traceback
+@_in_task()
 def gate(record_in: Path, fail_on: str, plan: Path | None = None) -> None:
     from ..report.headline import headline_text
 
@@ -150,7 +147,7 @@ def completion_gate(record_in: Path, fail_on: str, plan: Path | None = None) -> 
         gate(record_in, fail_on, plan)
 
 
-def deadline(deadline_s: int, form: Mapping[str, str], *, run_id: str, default_namespace: str) -> None:
+def deadline(deadline_s: int, params: Mapping[str, str], *, run_id: str, default_namespace: str) -> None:
     """Kubeflow's watchdog. It does the exit task's work where that will not run; without `run_id` there is none."""
     namespace, due = pod.own_namespace(), None
     with tolerated("watch the run's deadline, so a step that stays Pending may wait for ever"):
@@ -159,13 +156,13 @@ def deadline(deadline_s: int, form: Mapping[str, str], *, run_id: str, default_n
         return
     print("nccl-sweep: the run has reached its deadline, or was terminated", file=sys.stderr)
     if run_id:
-        cleanup(form, run_id=run_id, default_namespace=default_namespace)
+        cleanup(params, run_id=run_id, default_namespace=default_namespace)
     time.sleep(max(0, due + 1 - time.time()))  # this pod's end makes Argo look at the clock
     sys.exit(3)
 
 
-def cleanup(form: Mapping[str, str], *, run_id: str, default_namespace: str) -> None:
-    """The exit task. It runs after a bad form too, so it makes do with what can be read."""
+def cleanup(params: Mapping[str, str], *, run_id: str, default_namespace: str) -> None:
+    """The exit task. It runs after a bad parameter too, so it makes do with what can be read."""
     from ..notify import announce, webhook
 
     if not _resolved(run_id):
@@ -173,7 +170,7 @@ def cleanup(form: Mapping[str, str], *, run_id: str, default_namespace: str) -> 
             "nccl-sweep: the engine gave no run id, so nothing is cleaned up or notified; Kubeflow must be 2.5 or later"
         )
         return
-    config = _readable_config(form, default_namespace)
+    config = _readable_config(params, default_namespace)
     pod.load_secret(pod.NOTIFY_MOUNT)
     if webhook.address():
         has_verdict = False
@@ -186,17 +183,17 @@ def cleanup(form: Mapping[str, str], *, run_id: str, default_namespace: str) -> 
         pod.remove_verdict_mark(config, run_id)
 
 
-@_without_traceback
-def compare(form: Mapping[str, str], outputs: Mapping[str, Path]) -> None:
+@_in_task()
+def compare(params: Mapping[str, str], outputs: Mapping[str, Path]) -> None:
     from ..analysis.analyze import compare_clusters
     from ..report.files import write_page
     from ..report.pages.comparison import comparison_page
 
-    history = pod.form_config(form, "").history
+    history = pod.parameter_config(params, "").history
     if not history.location():
-        raise InputError("the form: history: is empty, and the configuration names none; say where the runs are kept")
+        raise InputError("parameter history: is empty, and the configuration names none; say where the runs are kept")
     pod.load_secret(pod.HISTORY_MOUNT)
-    comparison = compare_clusters(history, [name.strip() for name in form["clusters"].split(",") if name.strip()])
+    comparison = compare_clusters(history, [name.strip() for name in params["clusters"].split(",") if name.strip()])
     with tempfile.TemporaryDirectory() as name:
         write_page(comparison_page(comparison), Path(name), "comparison")
         write_text(Path(name, "comparison.json"), comparison.model_dump_json())
@@ -241,8 +238,8 @@ def _mark_verdict(plan: Path | None) -> None:
             pod.leave_verdict_mark(planned.config, planned.run_id)
 
 
-def _settings_name(form: Mapping[str, str]) -> str:
-    fields = checked(form)
+def _settings_name(params: Mapping[str, str]) -> str:
+    fields = checked(params)
     changes = [
         f"{name}={fields[name]}" for name in sorted(fields.keys() - {"config", "cluster", "fail_on", "steps_image"})
     ]
@@ -257,7 +254,7 @@ def _with_secrets(plan: Path) -> Iterator[Path]:
     if not wanted:
         yield plan
         return
-    _, values = split_secrets(pod.form_config(planned.form, planned.default_namespace))
+    _, values = split_secrets(pod.parameter_config(planned.params, planned.default_namespace))
     if missing := wanted - values.keys():
         raise CannotComplete(f"the configuration lost {', '.join(sorted(missing))} during the run; run it again")
     planned.config = join_secrets(planned.config, values)
@@ -271,11 +268,11 @@ def _phase_printer() -> steps.OnProgress:
     return lambda progress: announce(progress.phase)
 
 
-def _readable_config(form: Mapping[str, str], default_namespace: str) -> Config:
-    for fields in (form, {**form, "namespace": ""}, {**form, "cluster": ""}):
+def _readable_config(params: Mapping[str, str], default_namespace: str) -> Config:
+    for fields in (params, {**params, "namespace": ""}, {**params, "cluster": ""}):
         with tolerated("read the run's configuration"):
-            return pod.form_config(fields, default_namespace)
-    cluster = form["cluster"].strip()[:200] or "an unnamed cluster"
+            return pod.parameter_config(fields, default_namespace)
+    cluster = params["cluster"].strip()[:200] or "an unnamed cluster"
     # What any launcher makes belongs to a Job, so that is enough to clean up.
     return Config(
         cluster=cluster,

@@ -22,7 +22,7 @@ _NOTICE_S = 30  # in which to notify, before Argo may kill this task
 
 def watch(namespace: str, deadline_s: int) -> float | None:
     """Wait until the other tasks have ended, and give None; or until the deadline is near, and give its time."""
-    api = connect(Kubernetes(namespace=namespace), patient=True)
+    api = connect(Kubernetes(namespace=namespace), retry=True)
     path = api.path(pod.WORKFLOW, os.environ[pod.WORKFLOW_VARIABLE])
     workflow = api.request("GET", path)
     if workflow["spec"].get("activeDeadlineSeconds") is None:  # 0 means that it was terminated

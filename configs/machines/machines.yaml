@@ -1,98 +1,122 @@
-# What each kind of machine has. `pattern` matches its instance types and the product name in its firmware.
-# The RDMA figures apply when the run's fabric is one of `fabrics`. Every figure has an entry in `sources`.
+# The machine table. `pattern` matches a machine's instance types and the product name in its firmware.
+# `expected` is what one node has; its RDMA figures apply when the run's fabric is one of `fabrics`.
+# Its figures come from `source`, except those that `sources` names.
+# `published` has bus bandwidths that others measured, with one rank on each GPU. An entry without `size` is a peak.
+# `nodes` is a count, or [fewest, most]. `algorithms` is [default] unless given.
 p4d:
   pattern: 'p4d\.24xlarge'
   fabrics: [efa]
   expected: {gpus: 8, gpu_model: A100, nvlinks: 12, rdma_ports: 4, rdma_rate_gbit_per_s: 100}
+  source: &profiles aws-samples/awsome-distributed-training, 4.validation_and_observability/2.gpu-cluster-healthcheck/instance-profiles.conf
   sources: &aws
-    gpus: &profiles >-
-      aws-samples/awsome-distributed-training,
-      4.validation_and_observability/2.gpu-cluster-healthcheck/instance-profiles.conf
     gpu_model: &mle stas00/ml-engineering, network/README.md
     nvlinks: &nvlinks aws-samples/awsome-distributed-training, 1.architectures/efa-cheatsheet.md (links by GPU model)
-    rdma_ports: *profiles
     rdma_rate_gbit_per_s: *mle
 p4de:
   pattern: 'p4de\.24xlarge'
   fabrics: [efa]
   expected: {gpus: 8, gpu_model: A100, nvlinks: 12, rdma_ports: 4, rdma_rate_gbit_per_s: 100}
-  sources:
-    <<: *aws
-    rdma_rate_gbit_per_s: inferred from p4d
+  source: *profiles
+  sources: {<<: *aws, rdma_rate_gbit_per_s: inferred from p4d}
+  published:
+    - {collective: all_reduce, nodes: 2, size: 2G, busbw_gb_per_s: 78.3, conditions: "2 nodes over EFA",
+       source: &aws_tests "aws-samples/awsome-distributed-training, micro-benchmarks/nccl-tests/README.md"}
 p5:
   pattern: 'p5\.48xlarge'
   fabrics: [efa]
   expected: {gpus: 8, gpu_model: H100, nvlinks: 18, rdma_ports: 32, rdma_rate_gbit_per_s: 100}
+  source: *profiles
   sources: *aws
+  published:
+    - {collective: all_reduce, nodes: 2, size: 2G, busbw_gb_per_s: 444, conditions: "2 nodes over EFA", source: *aws_tests}
+    - {collective: all_reduce, nodes: 2, size: 8G, busbw_gb_per_s: 479, conditions: "2 nodes over EFA", source: *aws_tests}
+    - {collective: all_reduce, nodes: 2, size: 16G, busbw_gb_per_s: 487, conditions: "2 nodes over EFA", source: *aws_tests}
 p5e:
   pattern: 'p5e\.48xlarge'
   fabrics: [efa]
   expected: {gpus: 8, gpu_model: H200, nvlinks: 18, rdma_ports: 32, rdma_rate_gbit_per_s: 100}
+  source: *profiles
   sources: *aws
 p5en:
   pattern: 'p5en\.48xlarge'
   fabrics: [efa]
   expected: {gpus: 8, gpu_model: H200, nvlinks: 18, rdma_ports: 16, rdma_rate_gbit_per_s: 200}
+  source: *profiles
   sources: *aws
+  published:
+    - {collective: all_reduce, nodes: 4, size: 4G, algorithms: [default, ring], busbw_gb_per_s: 365,
+       conditions: "4 nodes over EFA, NCCL 2.27.7", source: *mle}
+    - {collective: all_reduce, nodes: 4, size: 4G, algorithms: [nvlstree], busbw_gb_per_s: 310,
+       conditions: "4 nodes over EFA, NCCL 2.27.7, NVLSTree", source: *mle}
 p6-b200:
   pattern: 'p6-b200\.48xlarge'
   fabrics: [efa]
   expected: {gpus: 8, gpu_model: B200, nvlinks: 18, rdma_ports: 8, rdma_rate_gbit_per_s: 400}
+  source: *profiles
   sources: *aws
+  published:
+    - {collective: all_reduce, nodes: 1, size: 16G, busbw_gb_per_s: 846, conditions: "1 node", source: *mle}
+    - {collective: all_reduce, nodes: 4, size: 16G, busbw_gb_per_s: 382, conditions: "4 nodes over EFA", source: *mle}
+p6-b300:
+  pattern: 'p6-b300\.48xlarge'
+  fabrics: [efa]
+  expected: {gpus: 8, rdma_ports: 16, rdma_rate_gbit_per_s: 400}
+  source: *mle
 a3-mega:
   pattern: 'a3-megagpu-8g'
   fabrics: [tcpxo]
   expected: {gpus: 8, gpu_model: H100, nvlinks: 18}
-  sources:
-    gpus: &tcpxo GoogleCloudPlatform/container-engine-accelerators, gpudirect-tcpxo/README.md
-    gpu_model: *tcpxo
-    nvlinks: *nvlinks
+  source: GoogleCloudPlatform/container-engine-accelerators, gpudirect-tcpxo/README.md
+  sources: {nvlinks: *nvlinks}
+  published:
+    - {collective: all_gather, nodes: 2, size: 8G, busbw_gb_per_s: 189, conditions: "2 nodes over TCPXO, on GKE",
+       source: "GoogleCloudPlatform/cluster-toolkit, examples/gke-a3-megagpu/README.md"}
+    - {collective: all_reduce, nodes: 2, size: 8G, busbw_gb_per_s: 339, conditions: "2 nodes under Slurm, a user's log",
+       source: "lessizzmore/create-a3mega-ztan-fork, ztan-NCCL-test-result"}
 a3-ultra:
   pattern: 'a3-ultragpu-8g(-nolssd)?'
   fabrics: [roce]
   expected: {gpus: 8, gpu_model: H200, nvlinks: 18, rdma_ports: 8, rdma_rate_gbit_per_s: 400}
+  source: GoogleCloudPlatform/cluster-toolkit, examples/gke-a3-ultragpu/gke-a3-ultragpu.yaml
   sources:
-    gpus: &ultra GoogleCloudPlatform/cluster-toolkit, examples/gke-a3-ultragpu/gke-a3-ultragpu.yaml
-    gpu_model: *ultra
     nvlinks: *nvlinks
-    rdma_ports: *ultra
-    rdma_rate_gbit_per_s: >-
-      inferred from the rate for H200 nodes in leptonai/gpud,
-      components/accelerator/nvidia/infiniband/threshold_default.go
+    rdma_rate_gbit_per_s: inferred from H200 nodes in leptonai/gpud, components/accelerator/nvidia/infiniband/threshold_default.go
+  published:
+    - {collective: all_gather, nodes: 2, size: 8G, busbw_gb_per_s: 329, conditions: "2 nodes on GKE, out of place",
+       source: "GoogleCloudPlatform/cluster-toolkit, examples/gke-consumption-options/dws-flex-start/README.md"}
 nd-a100-v4:
   pattern: 'Standard_ND96(asr|amsr_A100)_v4'
   fabrics: [infiniband]
   expected: {gpus: 8, gpu_model: A100, nvlinks: 12, rdma_ports: 8, rdma_rate_gbit_per_s: 200}
-  sources:
-    gpus: &ndv4 Azure/azurehpc-health-checks, conf/nd96asr_v4.conf and conf/nd96amsr_a100_v4.conf
-    gpu_model: *ndv4
-    nvlinks: *nvlinks
-    rdma_ports: *ndv4
-    rdma_rate_gbit_per_s: *ndv4
+  source: Azure/azurehpc-health-checks, conf/nd96asr_v4.conf and conf/nd96amsr_a100_v4.conf
+  sources: {nvlinks: *nvlinks}
 nd-h100-v5:
   pattern: 'Standard_ND96isr_H100_v5'
   fabrics: [infiniband]
   expected: {gpus: 8, gpu_model: H100, nvlinks: 18, rdma_ports: 8, rdma_rate_gbit_per_s: 400}
-  sources:
-    gpus: &ndv5 Azure/azurehpc-health-checks, conf/nd96isr_h100_v5.conf
-    gpu_model: *ndv5
-    nvlinks: *nvlinks
-    rdma_ports: *ndv5
-    rdma_rate_gbit_per_s: *ndv5
+  source: Azure/azurehpc-health-checks, conf/nd96isr_h100_v5.conf
+  sources: {nvlinks: *nvlinks}
 dgx-a100:
   pattern: '(NVIDIA )?DGX[ _-]?A100\b.*'
   fabrics: [infiniband, roce]
   expected: {gpus: 8, gpu_model: A100, nvlinks: 12, rdma_ports: 8, rdma_rate_gbit_per_s: 200}
-  sources: &dgx
-    gpus: &slide >-
-      NVIDIA's GTC 2024 slide in stas00/ml-engineering,
-      network/benchmarks/images/all-reduce-multi-node-bandwidth.png
-    gpu_model: *slide
-    nvlinks: *nvlinks
-    rdma_ports: *slide
-    rdma_rate_gbit_per_s: *slide
+  source: &slide NVIDIA at GTC 2024, in stas00/ml-engineering, network/benchmarks/images/all-reduce-multi-node-bandwidth.png
+  sources: {nvlinks: *nvlinks}
+  published:
+    - {collective: all_reduce, nodes: 1, algorithms: [default, ring], busbw_gb_per_s: 232, conditions: "peak on 1 node",
+       source: *slide}
+    - {collective: all_reduce, nodes: [3, 100000], algorithms: [default, ring], busbw_gb_per_s: 192,
+       conditions: "peak on many nodes, 8 x 200 Gb/s", source: *slide}
 dgx-h100:
   pattern: '(NVIDIA )?DGX[ _-]?H100\b.*'
   fabrics: [infiniband, roce]
   expected: {gpus: 8, gpu_model: H100, nvlinks: 18, rdma_ports: 8, rdma_rate_gbit_per_s: 400}
-  sources: *dgx
+  source: *slide
+  sources: {nvlinks: *nvlinks}
+  published:
+    - {collective: all_reduce, nodes: 1, algorithms: [default, ring], busbw_gb_per_s: 370,
+       conditions: "peak on 1 node, without NVLink SHARP (480 with it)", source: *slide}
+    - {collective: all_reduce, nodes: 1, algorithms: [nvls], busbw_gb_per_s: 480,
+       conditions: "peak on 1 node, with NVLink SHARP", source: *slide}
+    - {collective: all_reduce, nodes: [3, 100000], algorithms: [default, ring], busbw_gb_per_s: 380,
+       conditions: "peak on many nodes, 8 x 400 Gb/s, without SHARP (480 with it)", source: *slide}

@@ -89,6 +89,25 @@ def init(
         print(draft.text(), end="")
 
 
+@commands.command()
+def explain(code: Annotated[str, typer.Argument(metavar="CODE", help="Such as slow-rail.")]) -> None:
+    """Say what a finding code means, how severe it is, and how to fix it."""
+    import difflib
+    import textwrap
+
+    from nccl_sweep.components.core.types.registry import TABLES, entries, table
+
+    if not (found := entries(code.lower())):
+        close = difflib.get_close_matches(code.lower(), [known for name in TABLES for known in table(name)], n=1)
+        hint = f"did you mean {close[0]}?" if close else "docs/reference/findings.md lists them"
+        raise InputError(f"{json.dumps(code)} is not a finding code; {hint}")
+    for index, (name, entry) in enumerate(found.items()):
+        print("\n" * bool(index) + f"{code.lower()} ({TABLES[name].lower()})")
+        for label in ("severity", "scope", "source", "cause", "fix"):
+            if text := getattr(entry, label):
+                print(textwrap.fill(text, 100, initial_indent=f"  {label + ':':10}", subsequent_indent=" " * 12))
+
+
 def _finish(findings: Sequence["Finding"], as_json: bool, facts: dict[str, Any]) -> None:
     if as_json:
         from nccl_sweep.components.core.types.codec import encode

@@ -14,14 +14,14 @@ from .records import RanWithOption
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
-    from nccl_sweep.components.analysis.history.runs import Archive
+    from nccl_sweep.components.analysis.history.archive import Archive
     from nccl_sweep.components.model.record import Record
     from nccl_sweep.components.readers.ran_with import RanWith
     from nccl_sweep.components.report.document import Page
 
 commands = typer.Typer()
 baseline = typer.Typer(
-    no_args_is_help=True, help="Pin a baseline, take a run out of it, or accept a loss as the new normal."
+    no_args_is_help=True, help="Pin a baseline, take a run out of it, or accept a slowdown as the new baseline."
 )
 commands.add_typer(baseline, name="baseline")
 
@@ -47,7 +47,7 @@ def analyze(
         list[Path] | None,
         typer.Option("--baseline", metavar="RUN_OR_FOLDER", help="Earlier runs to judge it against. May be repeated."),
     ] = None,
-    pinned: Annotated[bool, typer.Option("--pinned", help="Let a loss fail, however few the baselines.")] = False,
+    pinned: Annotated[bool, typer.Option("--pinned", help="Let a slowdown fail, however few the baselines.")] = False,
     config: Annotated[
         str | None,
         typer.Option(
@@ -117,8 +117,8 @@ def compare(
     as_json: JsonOption = False,
 ) -> None:
     """Set clusters or configurations side by side."""
-    from nccl_sweep.components.analysis.compare.naming import side_names
     from nccl_sweep.components.analysis.compare.sides import compare as side_by_side
+    from nccl_sweep.components.analysis.compare.sides import side_names
     from nccl_sweep.components.readers.ran_with import parse_ran_with
     from nccl_sweep.components.readers.runs import load_baselines
     from nccl_sweep.components.report.pages.comparison import comparison_page
@@ -169,7 +169,7 @@ def _show(name: str, result: "BaseModel", page: "Page", out: Path | None, as_jso
 
 
 def _archive(url: str, cluster: str | None, endpoint: str | None, may_be_new: bool = False) -> "Archive":
-    from nccl_sweep.components.analysis.history.runs import Archive, clusters_in
+    from nccl_sweep.components.analysis.history.archive import Archive, clusters_in
     from nccl_sweep.components.analysis.history.store import Store
 
     store = Store(url, endpoint)
@@ -217,7 +217,7 @@ def pin(
 
 @baseline.command()
 def unpin(url: _Url, cluster: _Cluster = None, endpoint: _Endpoint = None) -> None:
-    """Go back to judging against the latest sound runs."""
+    """Go back to judging against the latest healthy runs."""
     from nccl_sweep.components.analysis.history import marking
 
     archive = _archive(url, cluster, endpoint)
@@ -247,16 +247,18 @@ def accept(
     url: _Url,
     run_id: Annotated[
         str | None,
-        typer.Argument(metavar="[RUN_ID]", help="The first run of the new normal. By default where the loss began."),
+        typer.Argument(
+            metavar="[RUN_ID]", help="The first run of the new baseline. By default where the slowdown began."
+        ),
     ] = None,
     cluster: _Cluster = None,
     endpoint: _Endpoint = None,
 ) -> None:
-    """Make a lasting loss the new normal. This also ends a pin."""
+    """Make a lasting slowdown the new baseline. This also ends a pin."""
     from nccl_sweep.components.analysis.history import marking
 
     archive = _archive(url, cluster, endpoint)
-    _tell(marking.accept_loss(archive, run_id), archive)
+    _tell(marking.accept_slowdown(archive, run_id), archive)
 
 
 @baseline.command()

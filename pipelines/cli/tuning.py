@@ -31,9 +31,9 @@ def tune(
     """Say which NCCL settings to use, or why to keep the default."""
     import json
 
+    from nccl_sweep.components.analysis.merging import pool
     from nccl_sweep.components.analysis.rating.assumptions import assumption_warnings
     from nccl_sweep.components.analysis.tuning.advice import advise, why_no_advice
-    from nccl_sweep.components.analysis.tuning.pooling import pool
     from nccl_sweep.components.core.types.formatting import printable
     from nccl_sweep.components.model.advice import TuningAdvice
     from nccl_sweep.components.readers.runs import stream_runs

@@ -42,7 +42,7 @@ NameArgument = Annotated[
 ]
 EngineOption = Annotated[EngineName, typer.Option("--engine", help="Where to run.")]
 PipelineOption = Annotated[PipelineName, typer.Option(help="Which of the three pipelines.")]
-ParamOption = Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="One field of the launch form.")]
+ParamOption = Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="One pipeline parameter.")]
 CompiledOption = Annotated[
     Path | None,
     typer.Option(metavar="DIR", help="Send the pipeline from what `compile` wrote. By default the server has it."),
@@ -132,7 +132,7 @@ def compile_pipelines(
     if not image:
         print("Without --image, each run names the steps' image in its `steps_image` parameter.")
     if site.config.launcher == "local":
-        print("With `launcher: local`, a run on a cluster needs another `config` in its form, such as auto-job.")
+        print("With `launcher: local`, a run on a cluster needs another `config` parameter, such as auto-job.")
 
 
 @commands.command()
@@ -187,9 +187,9 @@ def schedule(
 
 
 def _launch(pipeline: PipelineName, config: str | None, params: list[str] | None, compiled: Path | None) -> "Launch":
-    from ..launching import Launch, to_form
+    from ..launching import Launch, to_parameters
 
-    return Launch(pipeline.value, to_form(pipeline.value, config, params or ()), compiled)
+    return Launch(pipeline.value, to_parameters(pipeline.value, config, params or ()), compiled)
 
 
 def _connect(engine: EngineName, target: _Target) -> "Engine":

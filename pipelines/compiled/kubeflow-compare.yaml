@@ -99,8 +99,8 @@ deploymentSpec:
               from nccl_sweep.components.runtime import tasks
 
               artifacts = {"comparison.html": report, "comparison.md": summary, "comparison.json": comparison}
-              form = {"config": config, "clusters": clusters, "history": history}
-              tasks.compare(form, {name: Path(artifact.path) for name, artifact in artifacts.items()})
+              params = {"config": config, "clusters": clusters, "history": history}
+              tasks.compare(params, {name: Path(artifact.path) for name, artifact in artifacts.items()})
 
         image: '{{$.inputs.parameters[''pipelinechannel--steps_image'']}}'
         resources:
@@ -143,8 +143,8 @@ deploymentSpec:
               """Run beside the other steps, and end the run at its deadline, also if a step stays Pending."""
               from nccl_sweep.components.runtime import tasks
 
-              form = {"config": config, "cluster": cluster, "namespace": namespace}
-              tasks.deadline(deadline_s, form, run_id=run_id, default_namespace=default_namespace)
+              params = {"config": config, "cluster": cluster, "namespace": namespace}
+              tasks.deadline(deadline_s, params, run_id=run_id, default_namespace=default_namespace)
 
         image: '{{$.inputs.parameters[''pipelinechannel--steps_image'']}}'
         resources:

@@ -637,8 +637,8 @@ deploymentSpec:
               """For an exit handler: remove what the run left, and notify if it ended without a verdict."""
               from nccl_sweep.components.runtime import tasks
 
-              form = {"config": config, "cluster": cluster, "namespace": namespace}
-              tasks.cleanup(form, run_id=run_id, default_namespace=default_namespace)
+              params = {"config": config, "cluster": cluster, "namespace": namespace}
+              tasks.cleanup(params, run_id=run_id, default_namespace=default_namespace)
 
         image: '{{$.inputs.parameters[''pipelinechannel--steps_image'']}}'
         resources:
@@ -719,8 +719,8 @@ deploymentSpec:
               """Run beside the other steps, and end the run at its deadline, also if a step stays Pending."""
               from nccl_sweep.components.runtime import tasks
 
-              form = {"config": config, "cluster": cluster, "namespace": namespace}
-              tasks.deadline(deadline_s, form, run_id=run_id, default_namespace=default_namespace)
+              params = {"config": config, "cluster": cluster, "namespace": namespace}
+              tasks.deadline(deadline_s, params, run_id=run_id, default_namespace=default_namespace)
 
         image: '{{$.inputs.parameters[''pipelinechannel--steps_image'']}}'
         resources:
@@ -849,19 +849,19 @@ deploymentSpec:
               default_namespace: str = "",
               deadline_s: int = 21600,
           ) -> None:
-              """Check the form, the configuration and the permissions before any GPU is taken."""
+              """Check the parameters, the configuration and the permissions before any GPU is taken."""
               from pathlib import Path
 
               from nccl_sweep.components.runtime import tasks
 
-              form = {
+              params = {
                   "config": config, "cluster": cluster, "namespace": namespace, "nodes": nodes, "node_selector": node_selector,
                   "worker_image": worker_image, "collectives": collectives, "algorithms": algorithms, "protocols": protocols,
                   "min_bytes": min_bytes, "max_bytes": max_bytes, "history": history, "fail_on": fail_on,
                   "steps_image": steps_image,
               }  # fmt: skip
               tasks.plan(
-                  form,
+                  params,
                   Path(plan.path),
                   pipeline=pipeline,
                   engine="kubeflow",

@@ -9,11 +9,12 @@ import shutil
 import pytest
 import typer.main
 
-from nccl_sweep.components.model.loading import preset_names
+from nccl_sweep.components.model.loading import parse_config, preset_names
+from nccl_sweep.components.report.export.spreadsheet import MEASUREMENT_COLUMNS
 from nccl_sweep.pipelines.cli.app import app
 from tests.conftest import ROOT
 
-PAGES = [ROOT / "README.md", ROOT / "containers/README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), ROOT / "containers/README.md", *sorted((ROOT / "docs").glob("*.md"))]
 RECORDED = ROOT / "tests/data/recorded"
 SHORT = ["--set", "sweep.max_bytes=64", "--set", "sweep.collectives=all_reduce", "--set", "sweep.backend=gloo"]
 
@@ -67,7 +68,10 @@ def test_a_command_that_is_shown_works(words, invoke, request):
     assert done.stdout or done.stderr
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+
+
+@every_page
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         path = page.parent / target if target else page
@@ -75,3 +79,29 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings], target
+
+
+def test_every_configuration_that_is_shown_is_valid():
+    examples = [text for page in PAGES for text in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL)]
+    configurations = [text for text in examples if not text.startswith("groups:")]  # those are alert rules
+    assert len(configurations) > 5
+    for text in configurations:
+        parse_config(text, "the example")
+
+
+@every_page
+def test_files_that_are_named_exist(page):
+    text = page.read_text()
+    named = re.findall(r"`((?:components|pipelines|configs|tests|benchmarks)/[\w./-]*)`", text)
+    named += [f"benchmarks/{name}.py" for name in re.findall(r"-m benchmarks\.([a-z_]+)", text)]
+    assert [name for name in named if not (ROOT / name).exists()] == []
+
+
+def test_pages_that_the_source_names_exist():
+    sources = [path for folder in ("components", "pipelines") for path in (ROOT / folder).rglob("*.py")]
+    named = {name for path in sources for name in re.findall(r"\bdocs/[\w/-]+\.md", path.read_text())}
+    assert [name for name in named if not (ROOT / name).exists()] == []
+
+
+def test_every_csv_column_is_described():
+    assert set(MEASUREMENT_COLUMNS) <= set(re.findall(r"`(\w+)`", (ROOT / "docs/record.md").read_text()))

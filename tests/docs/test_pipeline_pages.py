@@ -9,7 +9,6 @@ import pytest
 import yaml
 
 from nccl_sweep.components.model.loading import parse_config
-from nccl_sweep.components.runtime.parameters import FORMS
 from nccl_sweep.pipelines import kubeflow
 from tests.conftest import ROOT
 
@@ -50,11 +49,6 @@ def test_compiling(invoke, tmp_path, page):
     written = {path.name for path in (tmp_path / "deploy").iterdir()}
     assert written >= {"kubeflow.yaml", "argo.yaml", "rbac.yaml"}
     assert "argo-cron.yaml" not in written
-
-
-def test_the_form_is_described_whole():
-    table = PAGES["kubeflow"].partition("## The form")[2].partition("##")[0]
-    assert re.findall(r"`(\w+)`", "".join(re.findall(r"^\|[^|]+", table, re.MULTILINE))) == list(FORMS["sweep"])
 
 
 def test_the_notify_section():

@@ -7,9 +7,9 @@ from statistics import geometric_mean
 from ...core.hardware.ceiling import spares_the_wire
 from ...core.sweep.series import Series
 from ...core.types.cells import UNKNOWN
-from ...core.types.formatting import format_size, listed
+from ...core.types.formatting import at_sizes, bandwidth, duration, format_size, listed, number
 from ...model.comparison import Line, Ratio
-from ..wording import figure, rate, scale, size_range, unknown_choices
+from ..labels import scale, unknown_choices
 
 _WORTH_SAYING = 1.1  # for sizes other than the largest
 _SMALL_BYTES = 4 << 10
@@ -30,7 +30,7 @@ def conclude(lines: Sequence[Line]) -> str:
     if len(lines) > 2:
         return " ".join(filter(None, [_ranking(lines, size, where), _latency(lines)]))
     details = [_widest(lines, size), _reversal(lines, size), _latency(lines), _shares(lines), _caution(lines, size)]
-    return " ".join(filter(None, [_duel(lines, size, where), *details]))
+    return " ".join(filter(None, [_compare_two(lines, size, where), *details]))
 
 
 def _busbw(line: Line, size_bytes: int) -> float:
@@ -46,10 +46,10 @@ def _lead(ratio: float) -> str:
     return f"{ratio:.1f} times as fast as" if ratio >= 2 else f"{ratio - 1:.0%} faster than"
 
 
-def _duel(lines: Sequence[Line], size: int, where: str) -> str:
+def _compare_two(lines: Sequence[Line], size: int, where: str) -> str:
     ratio = _ratio(lines[1], size)
     fast, slow = sorted(lines, key=lambda line: -_busbw(line, size))
-    figures = f"{figure(_busbw(fast, size))} against {rate(_busbw(slow, size))}"
+    figures = f"{number(_busbw(fast, size))} against {bandwidth(_busbw(slow, size))}"
     if ratio.low <= 1 <= ratio.high:
         return f"{fast.label} and {slow.label} cannot be told apart {where}: {figures}, within the noise between runs."
     return f"{fast.label} is {_lead(ratio.ratio)} {slow.label} {where}: {figures}."
@@ -97,7 +97,7 @@ def _reversal(lines: Sequence[Line], size: int) -> str | None:
     most = max(max(ratio.ratio, 1 / ratio.ratio) for ratio in ratios)
     if most < _WORTH_SAYING:
         return None
-    return f"{line.label} is ahead {size_range([ratio.size_bytes for ratio in ratios])}, by up to {_factor(most)}."
+    return f"{line.label} is ahead {at_sizes([ratio.size_bytes for ratio in ratios])}, by up to {_factor(most)}."
 
 
 def _ranking(lines: Sequence[Line], size: int, where: str) -> str:
@@ -107,12 +107,14 @@ def _ranking(lines: Sequence[Line], size: int, where: str) -> str:
     level = [line for line in ranked if _busbw(line, size) * margin >= best]
     rest = ranked[len(level) :]
     names = listed(line.label for line in level[:-1]) + f" and {level[-1].label}"
-    span = f"{figure(_busbw(level[-1], size))} to {rate(best)}"
+    span = f"{number(_busbw(level[-1], size))} to {bandwidth(best)}"
     if not rest:
         return f"{names} cannot be told apart {where}: {span}, within the noise between runs."
-    behind = listed(f"{line.label} gets {rate(_busbw(line, size))} ({_busbw(line, size) / best:.0%})" for line in rest)
+    behind = listed(
+        f"{line.label} gets {bandwidth(_busbw(line, size))} ({_busbw(line, size) / best:.0%})" for line in rest
+    )
     if len(level) == 1:
-        return f"{level[0].label} is the fastest {where}, with {rate(best)}; {behind}."
+        return f"{level[0].label} is the fastest {where}, with {bandwidth(best)}; {behind}."
     return f"{names} are the fastest {where}, level at {span}; {behind}."
 
 
@@ -124,7 +126,7 @@ def _latency(lines: Sequence[Line]) -> str | None:
     if not any(2 * sum(not ratio.low <= 1 <= ratio.high for ratio in ratios) > len(ratios) for ratios in small):
         return None
     (least, quickest), (most, slowest) = floors[0], floors[-1]
-    return f"Small messages take at best {figure(least)} µs on {quickest} and {figure(most)} µs on {slowest}."
+    return f"Small messages take at best {duration(least)} on {quickest} and {duration(most)} on {slowest}."
 
 
 def _shares(lines: Sequence[Line]) -> str | None:
@@ -136,9 +138,11 @@ def _by_scale(lines: Sequence[Line], size: int) -> str:
     ordered = sorted(lines, key=lambda line: line.curve.series.node_count or 0)
     counts = [line.curve.series.node_count for line in ordered]
     named = len(set(counts)) < len(counts) or None in counts
-    steps = (f"{rate(_busbw(line, size))} on {line.label if named else scale(line.curve.series)}" for line in ordered)
+    steps = (
+        f"{bandwidth(_busbw(line, size))} on {line.label if named else scale(line.curve.series)}" for line in ordered
+    )
     floors = [line.curve.latency_floor_us or 0 for line in (ordered[0], ordered[-1])]
-    latency = f" The latency floor goes from {figure(floors[0])} to {figure(floors[1])} µs." if all(floors) else ""
+    latency = f" The latency floor goes from {number(floors[0])} to {duration(floors[1])}." if all(floors) else ""
     name = lines[0].curve.series.collective or "the collective"
     odd = "".join(
         f" {scale(line.curve.series)} is out of line, slower than {scale(larger.curve.series)}."

@@ -2,9 +2,10 @@
 
 import dataclasses
 import math
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from statistics import median
 
@@ -17,17 +18,17 @@ from ...core.types.formatting import listed
 from ...model.comparison import Comparison, Difference, Line, Panel, Point, Ratio, Scaling, ScalingPoint, Side
 from ...model.errors import InputError
 from ...model.record import Record
-from ..history.changes import makeup
-from ..history.summary import Past
+from ..history.summary import RunSummary, environment
+from ..labels import prominence, scale
 from ..rating.assumptions import assumption_warnings
 from ..rating.curve_metrics import describe_curve, swept_curves
 from ..rating.standards import Standards, standards_of
-from ..wording import prominence, scale
 from .conclusions import conclude, unlike
 
 _REPEATS = 5  # of a cluster's stored runs
 _LOOK_BACK = 50
 _ERRORS = 3.0  # standard errors on each side of a ratio: with two, one comparison in twenty would name a false winner
+_LONG = 20  # characters
 
 
 @dataclass(frozen=True)
@@ -40,13 +41,13 @@ class _Side:
 
 def latest_alike(newest_first: Iterable[Record]) -> list[Record]:
     """A cluster as it is now: its latest measured run, and a few before it that were made the same way."""
-    runs = ((record, Past.of(record)) for record in islice(newest_first, _LOOK_BACK))
-    measured = ((record, past) for record, past in runs if past.curves)
+    runs = ((record, RunSummary.of(record)) for record in islice(newest_first, _LOOK_BACK))
+    measured = ((record, other) for record, other in runs if other.curves)
     for latest, now in measured:
         alike = (
             record
-            for record, past in measured
-            if (past.setting, past.makeup, past.troubled) == (now.setting, now.makeup, now.troubled)
+            for record, other in measured
+            if (other.setting, other.environment, other.unhealthy) == (now.setting, now.environment, now.unhealthy)
         )
         return [latest, *islice(alike, _REPEATS - 1)]
     return []
@@ -181,14 +182,14 @@ def _ratios(reference: Series, theirs: list[CellBaseline], series: Series, ours:
         return
     factors = _bus_factor(series), _bus_factor(reference)
     bus = factors[0] / factors[1] if factors[0] and factors[1] else 1.0
-    nearest = ((own, min(theirs, key=lambda normal: abs(normal.size_bytes - own.size_bytes))) for own in ours)
+    nearest = ((own, min(theirs, key=lambda usual: abs(usual.size_bytes - own.size_bytes))) for own in ours)
     # Sizes are rounded to the ranks.
     pairs = [(own, other) for own, other in nearest if abs(other.size_bytes - own.size_bytes) <= 0.01 * own.size_bytes]
     ratios = [bus * (own.size_bytes / own.time_us) / (other.size_bytes / other.time_us) for own, other in pairs]
     jumps = roughness(list(map(math.log, ratios)), [min(own.time_us, other.time_us) for own, other in pairs])
     for pair, ratio, rough in zip(pairs, ratios, jumps, strict=True):
-        error = math.sqrt(sum(normal.noise**2 * min(1, math.pi / 2 / normal.runs) for normal in pair))  # of medians
-        single = min(normal.runs for normal in pair) == 1
+        error = math.sqrt(sum(usual.noise**2 * min(1, math.pi / 2 / usual.runs) for usual in pair))  # of medians
+        single = min(usual.runs for usual in pair) == 1
         margin = math.exp(_ERRORS * max(error, rough if single else 0))
         yield Ratio(size_bytes=pair[0].size_bytes, ratio=ratio, low=ratio / margin, high=ratio * margin)
 
@@ -227,7 +228,7 @@ def _conditions(sides: Sequence[_Side]) -> Iterator[str]:
     unsure = [side for side in sides if any(record.assumed_settings() for record in side.records)]
     subject = f"The output of {listed(side.name for side in unsure)}"
     yield from assumption_warnings((record for side in unsure for record in side.records), subject)
-    if len({span for side in sides if (span := Past.of(side.records[0]).setting.span) is not None}) > 1:
+    if len({span for side in sides if (span := RunSummary.of(side.records[0]).setting.span) is not None}) > 1:
         yield "The runs span different parts of their topology, and crossing more switches costs speed."
 
 
@@ -243,7 +244,7 @@ def _traits(record: Record) -> dict[str, str | None]:
         "backend": record.backend,
         "engine": record.engine,
         "topology": listed(f"{len(values)} of {name}" for name, values in record.site.topology.items()) or None,
-        **makeup(record),
+        **environment(record),
     }
 
 
@@ -258,3 +259,35 @@ def _differences(sides: Sequence[_Side]) -> list[Difference]:
         for name in names
     ]
     return [row for row in rows if len(set(row.values)) > 1]
+
+
+def side_names(paths: Sequence[Path], runs: Sequence[Sequence[Record]]) -> list[str]:
+    """The first of these that tells them all apart: the cluster, the file's name, its path, its place in the list."""
+    clusters = [records[0].cluster for records in runs]
+    stems = _shortened([_stem(path) for path in paths])
+    choices = ([cluster or stem for cluster, stem in zip(clusters, stems, strict=True)], stems, list(map(str, paths)))
+    distinct = (names for names in choices if len(set(names)) == len(names))
+    return next(distinct, [f"{stem} #{place}" for place, stem in enumerate(stems, 1)])
+
+
+def _shortened(stems: list[str]) -> list[str]:
+    """Long names lose the words that all of them begin or end with, but for one to go with a short remainder."""
+    words = [re.split(r"(?=[-_])", stem) for stem in stems]
+    if max(map(len, stems)) <= _LONG or len(set(stems)) < len(stems):
+        return stems
+    start = _shared_words(words)
+    end = _shared_words([own[start:][::-1] for own in words])
+    if any(len("".join(own[start : len(own) - end])) < 5 for own in words):
+        start = max(0, start - 1)
+    return ["".join(own[start : len(own) - end]).lstrip("-_") or "".join(own) for own in words]
+
+
+def _shared_words(names: list[list[str]]) -> int:
+    return len(list(takewhile(lambda words: len(set(words)) == 1, zip(*names, strict=False))))
+
+
+def _stem(path: Path) -> str:
+    path = path.absolute()
+    if path.name == "run.json":
+        return path.parent.name
+    return path.name if path.is_dir() else Path(path.name.removesuffix(".gz")).stem

@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
 from ...core.types.findings import Finding
-from ...core.types.formatting import counted, listed
+from ...core.types.formatting import counted
+from ...core.types.registry import new_finding
 from ...model.record import Record
 from ...model.verdict import LOW_COVERAGE
-from .summary import Past
+from .summary import RunSummary
 
 SAMPLE_ONLY = "sample-only"
 _WEEK = timedelta(days=7)
@@ -18,8 +19,7 @@ def unchecked_findings(record: Record) -> Iterator[Finding]:
     groups = record.groups()
     checked, selected = sum(len(g.facts) for g in groups), sum(len(g.selected_nodes) for g in groups)
     if 0 < 2 * checked < selected:
-        fix = "See the other findings for what kept them out, or leave them out of the selection."
-        yield Finding(code=LOW_COVERAGE, status="warn", message="Most of the selected nodes were not checked.", fix=fix)
+        yield new_finding(LOW_COVERAGE, "Most of the selected nodes were not checked.")
 
 
 def coverage_findings(record: Record) -> Iterator[Finding]:
@@ -29,7 +29,7 @@ def coverage_findings(record: Record) -> Iterator[Finding]:
         return
     if all(m.status in ("unsupported", "skipped") for group in groups for m in group.measurements):
         message = "No cell could be measured: all were unsupported or skipped."
-        yield Finding(code=LOW_COVERAGE, status="warn", message=message, fix="See each cell's reason in the report.")
+        yield new_finding(LOW_COVERAGE, message, fix="See each cell's reason in the report.")
         return
     if record.site.launcher in (None, "local"):
         return
@@ -47,19 +47,17 @@ def coverage_findings(record: Record) -> Iterator[Finding]:
         fix = (
             "Run it when more nodes are free, or set kubernetes.queue to wait for them. To accept fewer, set nodes.min."
         )
-        yield Finding(code=LOW_COVERAGE, status="warn", message=f"Too few nodes took part: {gap}.", fix=fix)
+        yield new_finding(LOW_COVERAGE, f"Too few nodes took part: {gap}.", fix=fix)
     else:
-        fix = f"Raise `nodes`, or select more nodes of one kind. To sample on purpose, set checks.{SAMPLE_ONLY}: off."
-        message = f"As configured, {gap}."
-        yield Finding(code=SAMPLE_ONLY, status="warn", message=message, fix=fix)
+        yield new_finding(SAMPLE_ONLY, f"As configured, {gap}.")
 
 
-def last_swept(runs: Sequence[Past]) -> dict[str, datetime]:
+def last_swept(runs: Sequence[RunSummary]) -> dict[str, datetime]:
     """`runs` are newest first."""
     return {node: run.started_at for run in reversed(runs) if run.started_at and run.curves for node in run.nodes}
 
 
-def stale_nodes(selected: Sequence[str], runs: Sequence[Past], now: datetime) -> dict[str, datetime | None]:
+def stale_nodes(selected: Sequence[str], runs: Sequence[RunSummary], now: datetime) -> dict[str, datetime | None]:
     """A node that was never swept counts from when a run first selected it, so a new one is not overdue."""
     swept = last_swept(runs)
     first_seen = {node: run.started_at for run in runs if run.started_at for node in run.selected_nodes}
@@ -69,12 +67,8 @@ def stale_nodes(selected: Sequence[str], runs: Sequence[Past], now: datetime) ->
 def stale_findings(stale: dict[str, datetime | None]) -> Iterator[Finding]:
     """The finding names no node of its own: nothing is known against any of them."""
     if stale:
-        names = (
-            f"{node} ({f'last on {moment:%Y-%m-%d}' if moment else 'not seen swept'})" for node, moment in stale.items()
-        )
-        yield Finding(
-            code="stale-nodes",
-            status="warn",
-            message=f"No run has swept {counted(len(stale), 'node')} for over a week: {listed(names)}.",
-            fix="Free them for a run, or raise `nodes`; each run takes the nodes that were swept longest ago.",
-        )
+        evidence = [
+            f"{node}: {f'last on {last:%Y-%m-%d}' if last else 'not seen swept'}" for node, last in stale.items()
+        ]
+        message = f"No run has swept {counted(len(stale), 'node')} for over a week."
+        yield new_finding("stale-nodes", message, nodes=list(stale), evidence=evidence)

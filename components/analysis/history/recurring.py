@@ -4,13 +4,14 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
-from ...core.locate.intermittent import INTERMITTENT, INVOLVES
+from ...core.locate.intermittent import INTERMITTENT
 from ...core.sweep.series import Series
 from ...core.thresholds.slowdowns import FALSE_ALARM
-from ...core.types.findings import Finding
-from ...core.types.formatting import listed
-from ..wording import label, size_range
-from .summary import Past
+from ...core.types.findings import Finding, about
+from ...core.types.formatting import at_sizes
+from ...core.types.registry import new_finding
+from ..labels import label
+from .summary import RunSummary
 
 T = TypeVar("T")
 
@@ -20,40 +21,40 @@ _CHANCE = 0.05  # shared out among all the parts
 FIX = "Look for a flapping link, a device that overheats, or other load at these times. `history` shows each run."
 
 
-def recurring_findings(run: Past, earlier: Sequence[Past]) -> Iterator[Finding]:
+def recurring_findings(run: RunSummary, earlier: Sequence[RunSummary]) -> Iterator[Finding]:
     """`earlier` is newest first. Nodes explain a slow sweep, so the sweep is named only where none is."""
-    runs = [run, *(past for past in earlier if past.curves)][:_RUNS]
-    by_node = list(_recurring(runs, [(set(past.nodes), _slow_nodes(past)) for past in runs]))
+    runs = [run, *(other for other in earlier if other.curves)][:_RUNS]
+    by_node = list(_recurring(runs, [(set(other.nodes), _slow_nodes(other)) for other in runs]))
     for nodes, times, evidence in by_node:
-        subject = "It was" if len(nodes) == 1 else f"{listed(nodes)} were"
-        evidence += [f"{INVOLVES}{node}" for node in nodes] if len(nodes) > 1 else []
-        yield _finding(subject, times, evidence, nodes[0] if len(nodes) == 1 else None)
-    by_cell = [] if by_node else list(_recurring(runs, [(_cells(past), _slow_cells(past)) for past in runs]))
+        yield _finding("It was" if len(nodes) == 1 else "They were", times, evidence, nodes)
+    by_cell = [] if by_node else list(_recurring(runs, [(_cells(other), _slow_cells(other)) for other in runs]))
     if by_cell:
         cells, times, evidence = max(by_cell, key=lambda found: (len(found[2]), len(found[0])))
         series = cells[0][0]
-        sizes = size_range([size for own, size in cells if own == series])
-        yield _finding(f"{label(series, run.curves)} {sizes} was", times, evidence, None)
+        sizes = at_sizes([size for own, size in cells if own == series])
+        yield _finding(f"{label(series, run.curves)} {sizes} was", times, evidence, [])
 
 
-def _finding(subject: str, times: str, evidence: list[str], node: str | None) -> Finding:
+def _finding(subject: str, times: str, evidence: list[str], nodes: list[str]) -> Finding:
     message = f"{subject} slow in {times}, this one too, and each time back at full speed when measured again."
-    return Finding(code=INTERMITTENT, status="warn", node=node, message=message, fix=FIX, evidence=evidence)
+    return new_finding(INTERMITTENT, message, **about(nodes), fix=FIX, evidence=evidence)
 
 
-def _slow_nodes(run: Past) -> set[str]:
-    return {node for nodes in (*run.slow_at_times, *(loss.nodes for loss in run.cleared)) for node in nodes}
+def _slow_nodes(run: RunSummary) -> set[str]:
+    return {node for nodes in (*run.slow_at_times, *(slowdown.nodes for slowdown in run.cleared)) for node in nodes}
 
 
-def _cells(run: Past) -> set[tuple[Series, int]]:
+def _cells(run: RunSummary) -> set[tuple[Series, int]]:
     return {(series, size) for series, points in run.curves.items() for size in points}
 
 
-def _slow_cells(run: Past) -> set[tuple[Series, int]]:
-    return {(loss.series, size) for loss in run.cleared if not loss.nodes for size in loss.sizes_bytes}
+def _slow_cells(run: RunSummary) -> set[tuple[Series, int]]:
+    return {(slowdown.series, size) for slowdown in run.cleared if not slowdown.nodes for size in slowdown.sizes_bytes}
 
 
-def _recurring(runs: Sequence[Past], seen: Sequence[tuple[set[T], set[T]]]) -> Iterator[tuple[list[T], str, list[str]]]:
+def _recurring(
+    runs: Sequence[RunSummary], seen: Sequence[tuple[set[T], set[T]]]
+) -> Iterator[tuple[list[T], str, list[str]]]:
     """`seen` has each run's parts and its slow ones. Parts that were slow in the same runs are named together."""
     together: dict[tuple[int, ...], list[T]] = {}
     for part in sorted(seen[0][1], key=str):

@@ -1,4 +1,4 @@
-"""Judging one group of a run against its precedent."""
+"""Judging one group of a run against its baseline."""
 
 import dataclasses
 from collections.abc import Iterator, Sequence
@@ -10,7 +10,7 @@ from ...core.thresholds.reference import Baseline
 from ...core.thresholds.slowdowns import (
     Slowdown,
     curve_tests,
-    detectable_in_shapes,
+    detectable_in_fixed_tests,
     fixed_test_slowdowns,
     is_repeat,
     repeats_of,
@@ -18,138 +18,150 @@ from ...core.thresholds.slowdowns import (
 )
 from ...core.types.cells import Measurement
 from ...core.types.findings import Finding, FindingStatus
-from ...core.types.formatting import counted, format_size, listed
+from ...core.types.formatting import at_sizes, counted, duration, format_size, listed
+from ...core.types.registry import new_finding
 from ...model.assessment import Assessment, Regression, Usual
 from ...model.record import Record
-from ..wording import figure, label, size_range
-from .baselines import Precedent
+from ..labels import label
+from .baselines import EarlierRuns
 from .recurring import recurring_findings
-from .sensitivity import Sensitivity, lost_findings, noise_findings, sensitivity
-from .summary import Past
+from .sensitivity import Sensitivity, noise_findings, sensitivity
+from .summary import RunSummary
 
-_FIX = (
-    "Undo or explain what changed; `locate: always` searches for a slow node or link. "
-    "If the loss is to stay, run `nccl-sweep baseline accept`."
-)
 _MOST_EVIDENCE = 40
+BASELINE_LOST = "baseline-lost"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Rules:
-    min_loss: float
+    min_slowdown: float
     must_confirm: bool  # the launch knew its baselines and floors, and so could measure a suspect again
 
 
 @dataclass(frozen=True)
 class _Verdict:
-    loss: Slowdown
+    slowdown: Slowdown
     confirmed: bool | None
     clear: bool  # beyond the noise, also that inside this run
     doubt: str | None  # why it may not fail the run
 
     def as_regression(self) -> Regression:
-        loss = self.loss
+        slowdown = self.slowdown
         return Regression(
-            series=loss.series,
-            sizes_bytes=loss.sizes_bytes,
-            nodes=list(loss.nodes),
-            loss=loss.fraction,
+            series=slowdown.series,
+            sizes_bytes=slowdown.sizes_bytes,
+            nodes=list(slowdown.nodes),
+            loss=slowdown.fraction,
             confirmed=self.confirmed,
         )
 
 
-def judge_losses(group: Record, assessment: Assessment, precedent: Precedent, rules: Rules) -> list[Finding]:
+def judge_slowdowns(group: Record, assessment: Assessment, earlier: EarlierRuns, rules: Rules) -> list[Finding]:
     """Fills in the assessment's baseline too."""
-    run = Past.of(group)
-    alike = precedent.within(run.setting)
+    run = RunSummary.of(group)
+    alike = earlier.within(run.setting)
     baselines = {series: found for series in run.curves if (found := alike.baseline(series, run.setting))}
     _describe_baselines(assessment, run, alike, baselines)
     tests = curve_tests([(baseline, run.curves[series]) for series, baseline in baselines.items()])
-    node_baselines = precedent.node_baselines(run.setting) if run.shapes else []
+    node_baselines = earlier.node_baselines(run.setting) if run.fixed_tests else []
     verdicts = [
-        *(_sweep_verdict(loss, group, run, rules) for loss in sweep_slowdowns(tests, rules.min_loss)),
+        *(_sweep_verdict(slowdown, group, run, rules) for slowdown in sweep_slowdowns(tests, rules.min_slowdown)),
         *(
-            _shape_verdict(loss, group, rules)
-            for loss in fixed_test_slowdowns(node_baselines, run.shapes, rules.min_loss)
+            _fixed_test_verdict(slowdown, group, rules)
+            for slowdown in fixed_test_slowdowns(node_baselines, run.fixed_tests, rules.min_slowdown)
         ),
     ]
     unclear = [verdict for verdict in verdicts if not verdict.clear and verdict.confirmed is not False]
-    in_sweep, in_shapes = ([v for v in verdicts if v.clear and bool(v.loss.nodes) == shape] for shape in (False, True))
-    assessment.regressions = [verdict.as_regression() for verdict in in_sweep + in_shapes]
+    in_sweep, in_fixed_tests = (
+        [v for v in verdicts if v.clear and bool(v.slowdown.nodes) == fixed] for fixed in (False, True)
+    )
+    assessment.regressions = [verdict.as_regression() for verdict in in_sweep + in_fixed_tests]
     assessment.unclear = [verdict.as_regression() for verdict in unclear]
-    assessment.pinned_run_ids = sorted(precedent.choice.pinned)
-    if not baselines and (latest := next((past for past in precedent.runs if not past.troubled), None)) and in_shapes:
+    assessment.pinned_run_ids = sorted(earlier.choice.pinned)
+    if (
+        not baselines
+        and (latest := next((other for other in earlier.runs if not other.unhealthy), None))
+        and in_fixed_tests
+    ):
         assessment.changes = run.changes_since(latest)
-    seen = sensitivity(tests, detectable_in_shapes(node_baselines, run.shapes, rules.min_loss), rules.min_loss)
+    seen = sensitivity(
+        tests, detectable_in_fixed_tests(node_baselines, run.fixed_tests, rules.min_slowdown), rules.min_slowdown
+    )
     assessment.detectable_loss = round(seen.usual, 4) if seen else None
-    findings = [*_sweep_findings(in_sweep, run, assessment), *_shape_findings(in_shapes, assessment)]
-    noisy = [] if any(finding.code == "regression" for finding in findings) else [_words(v.loss, run) for v in unclear]
-    findings += (too_noisy := list(noise_findings(seen, noisy, rules.min_loss)))
-    assessment.baseline_summary = _summary(assessment, run, precedent, seen, bool(too_noisy), rules.min_loss)
-    tonight = dataclasses.replace(run, cleared=[loss for loss in assessment.regressions if loss.confirmed is False])
-    earlier = [past for past in precedent.within(run.setting.anywhere()).runs if precedent.current(past)]
-    return [*findings, *lost_findings(run, precedent), *recurring_findings(tonight, earlier)]
+    findings = [*_sweep_findings(in_sweep, run, assessment), *_fixed_test_findings(in_fixed_tests, assessment)]
+    noisy = (
+        [] if any(finding.code == "regression" for finding in findings) else [_words(v.slowdown, run) for v in unclear]
+    )
+    findings += (too_noisy := list(noise_findings(seen, noisy, rules.min_slowdown)))
+    assessment.baseline_summary = _summary(assessment, run, earlier, seen, bool(too_noisy), rules.min_slowdown)
+    tonight = dataclasses.replace(
+        run, cleared=[slowdown for slowdown in assessment.regressions if slowdown.confirmed is False]
+    )
+    recent = [other for other in earlier.within(run.setting.anywhere()).runs if earlier.current(other)]
+    return [*findings, *lost_findings(run, earlier), *recurring_findings(tonight, recent)]
 
 
-def _describe_baselines(assessment: Assessment, run: Past, alike: Precedent, baselines: dict[Series, Baseline]) -> None:
+def _describe_baselines(
+    assessment: Assessment, run: RunSummary, alike: EarlierRuns, baselines: dict[Series, Baseline]
+) -> None:
     for curve in assessment.curves:
         baseline = baselines.get(curve.series) if curve.main else None
         if not baseline or not (usual := _usual(baseline, run.curves[curve.series])):
             continue
-        curve.usual, curve.baseline_runs = usual, max(normal.runs for normal in baseline.by_size)
+        curve.usual, curve.baseline_runs = usual, max(usual.runs for usual in baseline.by_size)
         if curve.baseline_runs > assessment.baseline_runs:
             assessment.baseline_runs, assessment.baseline_pinned = curve.baseline_runs, baseline.by_size[0].pinned
-            behind = alike.runs_of(curve.series) or [past for past in alike.runs if curve.series in past.curves]
-            assessment.changes = run.changes_since(next((past for past in behind if not past.troubled), behind[0]))
+            behind = alike.runs_of(curve.series) or [other for other in alike.runs if curve.series in other.curves]
+            assessment.changes = run.changes_since(next((other for other in behind if not other.unhealthy), behind[0]))
 
 
 def _usual(baseline: Baseline, points: Points) -> list[Usual]:
     return [
         Usual(
-            size_bytes=normal.size_bytes,
-            time_us=normal.time_us,
-            busbw_gb_per_s=m.busbw_gb_per_s and m.busbw_gb_per_s * m.time_us / normal.time_us,
-            noise=normal.noise,
-            change=round(normal.time_us / m.time_us - 1, 4),
+            size_bytes=usual.size_bytes,
+            time_us=usual.time_us,
+            busbw_gb_per_s=m.busbw_gb_per_s and m.busbw_gb_per_s * m.time_us / usual.time_us,
+            noise=usual.noise,
+            change=round(usual.time_us / m.time_us - 1, 4),
         )
-        for normal in baseline.by_size
-        if (m := points.get(normal.size_bytes)) and m.time_us
+        for usual in baseline.by_size
+        if (m := points.get(usual.size_bytes)) and m.time_us
     ]
 
 
-def _doubt(loss: Slowdown, confirmed: bool | None, rules: Rules) -> str | None:
-    if not loss.established:
+def _doubt(slowdown: Slowdown, confirmed: bool | None, rules: Rules) -> str | None:
+    if not slowdown.established:
         return f"With fewer than {ENOUGH_RUNS} earlier runs and none pinned, this only warns."
     if confirmed is None and rules.must_confirm:
         return "It could not be measured again in the launch, so this only warns."
     return None
 
 
-def _sweep_verdict(loss: Slowdown, group: Record, run: Past, rules: Rules) -> _Verdict:
-    repeats = repeats_of(loss.series, group.repeat_measurements, group.nodes)
-    confirmed = loss.persists(repeats, rules.min_loss)
-    doubt = _doubt(loss, confirmed, rules)
-    clear = loss.clear(repeats if confirmed else ())
-    if confirmed is None and len(loss.sizes) == 1 < len(run.curves[loss.series]):
-        clear &= loss.established
+def _sweep_verdict(slowdown: Slowdown, group: Record, run: RunSummary, rules: Rules) -> _Verdict:
+    repeats = repeats_of(slowdown.series, group.repeat_measurements, group.nodes)
+    confirmed = slowdown.persists(repeats, rules.min_slowdown)
+    doubt = _doubt(slowdown, confirmed, rules)
+    clear = slowdown.clear(repeats if confirmed else ())
+    if confirmed is None and len(slowdown.sizes) == 1 < len(run.curves[slowdown.series]):
+        clear &= slowdown.established
         doubt = doubt or "One size, measured once, may be a hiccup, so this only warns."
-    return _Verdict(loss, confirmed, clear, doubt)
+    return _Verdict(slowdown, confirmed, clear, doubt)
 
 
-def _shape_verdict(loss: Slowdown, group: Record, rules: Rules) -> _Verdict:
+def _fixed_test_verdict(slowdown: Slowdown, group: Record, rules: Rules) -> _Verdict:
     """Each node of a slow pair is measured again with another partner, which tells the two apart."""
 
     def repeats_with(node: str) -> list[Measurement]:
-        return [m for m in group.repeat_measurements if node in m.nodes and is_repeat(m, loss.series)]
+        return [m for m in group.repeat_measurements if node in m.nodes and is_repeat(m, slowdown.series)]
 
-    repeats = {node: repeats_with(node) for node in loss.nodes}
-    persists = {node: loss.persists(own, rules.min_loss) for node, own in repeats.items()}
+    repeats = {node: repeats_with(node) for node in slowdown.nodes}
+    persists = {node: slowdown.persists(own, rules.min_slowdown) for node, own in repeats.items()}
     if None in persists.values():
-        return _Verdict(loss, None, loss.clear(), _doubt(loss, None, rules))
-    still = tuple(node for node in loss.nodes if persists[node])
-    clear = loss.clear([m for node in still for m in repeats[node]])
-    narrowed = dataclasses.replace(loss, nodes=still or loss.nodes)
-    return _Verdict(narrowed, bool(still), clear, _doubt(loss, bool(still), rules))
+        return _Verdict(slowdown, None, slowdown.clear(), _doubt(slowdown, None, rules))
+    still = tuple(node for node in slowdown.nodes if persists[node])
+    clear = slowdown.clear([m for node in still for m in repeats[node]])
+    narrowed = dataclasses.replace(slowdown, nodes=still or slowdown.nodes)
+    return _Verdict(narrowed, bool(still), clear, _doubt(slowdown, bool(still), rules))
 
 
 def _status(verdicts: Sequence[_Verdict]) -> FindingStatus:
@@ -164,7 +176,7 @@ def _against(assessment: Assessment) -> str:
 
 def _ending(verdict: _Verdict, assessment: Assessment) -> str:
     changed = listed(map(str, assessment.changes), 12)
-    drift = any(slow.normal.drift for slow in verdict.loss.sizes)
+    drift = any(slow.usual.drift for slow in verdict.slowdown.sizes)
     sentences = [
         "It was still there when measured again." if verdict.confirmed else None,
         "It came little by little, so it is counted from the earliest runs." if drift else None,
@@ -174,79 +186,81 @@ def _ending(verdict: _Verdict, assessment: Assessment) -> str:
     return " ".join(filter(None, sentences))
 
 
-def _lines(loss: Slowdown, name: str) -> Iterator[str]:
-    for normal, time_us in ((slow.normal, slow.time_us) for slow in loss.sizes):
+def _lines(slowdown: Slowdown, name: str) -> Iterator[str]:
+    for usual, time_us in ((slow.usual, slow.time_us) for slow in slowdown.sizes):
         yield (
-            f"{name} at {format_size(normal.size_bytes)}: {figure(time_us)} µs, "
-            f"usually {figure(normal.time_us)} µs give or take {normal.noise:.1%}"
+            f"{name} at {format_size(usual.size_bytes)}: {duration(time_us)}, "
+            f"usually {duration(usual.time_us)} give or take {usual.noise:.1%}"
         )
 
 
-def _words(loss: Slowdown, run: Past) -> str:
-    on = f" on {' with '.join(loss.nodes)}" if loss.nodes else ""
-    return f"{label(loss.series, run.curves)}{on} lost {loss.fraction:.0%} {size_range(loss.sizes_bytes)}"
+def _words(slowdown: Slowdown, run: RunSummary) -> str:
+    on = f" on {' with '.join(slowdown.nodes)}" if slowdown.nodes else ""
+    return f"{label(slowdown.series, run.curves)}{on} lost {slowdown.fraction:.0%} {at_sizes(slowdown.sizes_bytes)}"
 
 
-def _sweep_findings(verdicts: Sequence[_Verdict], run: Past, assessment: Assessment) -> Iterator[Finding]:
+def _sweep_findings(verdicts: Sequence[_Verdict], run: RunSummary, assessment: Assessment) -> Iterator[Finding]:
     """One for the whole sweep, since one cause slows many curves."""
 
     def words(verdict: _Verdict) -> str:
-        return _words(verdict.loss, run)
+        return _words(verdict.slowdown, run)
 
     standing = sorted((v for v in verdicts if v.confirmed is not False), key=lambda verdict: bool(verdict.doubt))
     if standing:
         also = f" Also: {'; '.join(map(words, standing[1:3]))}" if standing[1:] else ""
         also += f"; and {len(standing) - 3} more." if standing[3:] else "." if also else ""
-        lines = [line for v in standing for line in _lines(v.loss, label(v.loss.series, run.curves))]
-        yield Finding(
-            code="regression",
+        lines = [line for v in standing for line in _lines(v.slowdown, label(v.slowdown.series, run.curves))]
+        yield new_finding(
+            "regression",
+            f"{words(standing[0])} against {_against(assessment)}.{also} {_ending(standing[0], assessment)}",
             status=_status(standing),
-            message=f"{words(standing[0])} against {_against(assessment)}.{also} {_ending(standing[0], assessment)}",
-            fix=_FIX,
             evidence=lines[:_MOST_EVIDENCE],
         )
     if cleared := [words(verdict) for verdict in verdicts if verdict.confirmed is False]:
         message = f"{listed(cleared, 3)} at first, but not when measured again."
-        yield Finding(code="transient-loss", status="pass", message=message)
+        yield new_finding("transient-loss", message)
 
 
-def _shape_findings(verdicts: Sequence[_Verdict], assessment: Assessment) -> Iterator[Finding]:
+def _fixed_test_findings(verdicts: Sequence[_Verdict], assessment: Assessment) -> Iterator[Finding]:
     """A finding names a node only where the measurements single it out, since nodes are drained on its word."""
     standing = [verdict for verdict in verdicts if verdict.confirmed is not False]
-    for verdict in {v.loss.nodes: v for v in standing if len(v.loss.nodes) == 1}.values():
-        loss = verdict.loss
-        shape = "On this node alone" if loss.series.node_count == 1 else "With two different partners"
-        yield Finding(
-            code="regression",
-            status=_status([verdict]),
-            node=loss.nodes[0],
-            message=f"{shape}, {loss.series.name} lost {loss.fraction:.0%} {size_range(loss.sizes_bytes)} against "
+    for verdict in {v.slowdown.nodes: v for v in standing if len(v.slowdown.nodes) == 1}.values():
+        slowdown = verdict.slowdown
+        how = "On this node alone" if slowdown.series.node_count == 1 else "With two different partners"
+        yield new_finding(
+            "regression",
+            f"{how}, {slowdown.series.name} lost {slowdown.fraction:.0%} {at_sizes(slowdown.sizes_bytes)} against "
             f"the node's own earlier runs. {_ending(verdict, assessment)}",
-            fix=_FIX,
-            evidence=list(_lines(loss, loss.series.name)),
+            status=_status([verdict]),
+            node=slowdown.nodes[0],
+            evidence=list(_lines(slowdown, slowdown.series.name)),
         )
-    if pairs := sorted((v for v in standing if len(v.loss.nodes) > 1), key=lambda v: (bool(v.doubt), -v.loss.fraction)):
-        worst = pairs[0].loss
-        yield Finding(
-            code="regression",
+    if pairs := sorted(
+        (v for v in standing if len(v.slowdown.nodes) > 1), key=lambda v: (bool(v.doubt), -v.slowdown.fraction)
+    ):
+        worst = pairs[0].slowdown
+        yield new_finding(
+            "regression",
+            f"{worst.series.name} lost up to {max(v.slowdown.fraction for v in pairs):.0%} "
+            f"{at_sizes(worst.sizes_bytes)} against the earlier runs of {counted(len(pairs), 'pair')}. "
+            f"{_ending(pairs[0], assessment)}",
+            nodes=list(dict.fromkeys(node for v in pairs for node in v.slowdown.nodes)),
             status=_status(pairs),
-            message=f"{worst.series.name} lost up to {max(v.loss.fraction for v in pairs):.0%} "
-            f"{size_range(worst.sizes_bytes)} against the earlier runs of {counted(len(pairs), 'pair')}: "
-            f"{listed(' with '.join(v.loss.nodes) for v in pairs)}. {_ending(pairs[0], assessment)}",
-            fix=_FIX,
-            evidence=[line for v in pairs for line in _lines(v.loss, " with ".join(v.loss.nodes))][:_MOST_EVIDENCE],
+            evidence=[line for v in pairs for line in _lines(v.slowdown, " with ".join(v.slowdown.nodes))][
+                :_MOST_EVIDENCE
+            ],
         )
-    if cleared := [" with ".join(v.loss.nodes) for v in verdicts if v.confirmed is False]:
+    if cleared := [" with ".join(v.slowdown.nodes) for v in verdicts if v.confirmed is False]:
         message = f"Slower than usual at first, but not when measured again: {listed(cleared)}."
-        yield Finding(code="transient-loss", status="pass", message=message)
+        yield new_finding("transient-loss", message)
 
 
-def _nearest_miss(assessment: Assessment, run: Past, precedent: Precedent) -> str:
+def _nearest_miss(assessment: Assessment, run: RunSummary, earlier: EarlierRuns) -> str:
     """What keeps the most similar earlier curve from being a baseline for the run's first."""
     if not assessment.curves:
         return ""
     ours = vars(assessment.curves[0].series) | vars(run.setting)
-    seen = dict.fromkeys((series, past.setting) for past in precedent.runs for series in past.curves)
+    seen = dict.fromkeys((series, other.setting) for other in earlier.runs for series in other.curves)
     others = (vars(series) | vars(run.setting if run.setting.admits(setting) else setting) for series, setting in seen)
     misses = [
         [
@@ -266,40 +280,67 @@ def _known(value: object) -> str:
     return "unknown" if value is None else str(value)
 
 
-def _no_baseline(assessment: Assessment, run: Past, precedent: Precedent) -> str:
-    alike = [past for past in precedent.within(run.setting).runs if not past.curves.keys().isdisjoint(run.curves)]
-    if faulty := [past for past in alike if precedent.current(past) and not precedent.counts(past)]:
-        codes = listed(sorted({code for past in faulty for code in past.faults}))
+def _no_baseline(assessment: Assessment, run: RunSummary, earlier: EarlierRuns) -> str:
+    alike = [other for other in earlier.within(run.setting).runs if not other.curves.keys().isdisjoint(run.curves)]
+    if faulty := [other for other in alike if earlier.current(other) and not earlier.counts(other)]:
+        codes = listed(sorted({code for other in faulty for code in other.faults}))
         return (
             f"No baseline: every earlier run like this one had a fault ({codes}). "
-            "If that is normal here, run `nccl-sweep baseline accept`."
+            "If that is usual here, run `nccl-sweep baseline accept`."
         )
-    if precedent.lost_pins:
+    if earlier.lost_pins:
         return "No baseline: the pinned one is gone from the history."
-    if not precedent.runs:
+    if not earlier.runs:
         return "No baseline: there is no earlier run to compare with."
     return "No baseline for this sweep: no healthy earlier run has its machine, topology and cells."
 
 
 def _summary(
-    assessment: Assessment, run: Past, precedent: Precedent, seen: Sensitivity | None, noisy: bool, min_loss: float
+    assessment: Assessment,
+    run: RunSummary,
+    earlier: EarlierRuns,
+    seen: Sensitivity | None,
+    noisy: bool,
+    min_slowdown: float,
 ) -> str:
     standing = [regression for regression in assessment.regressions if regression.confirmed is not False]
     slow_nodes = sorted({node for regression in standing for node in regression.nodes})
     by_node = f" Slower than in their own earlier runs: {listed(slow_nodes)}." if slow_nodes else ""
     if not assessment.baseline_runs:
-        shapes = by_node or (" Its nodes are no slower than in their own earlier runs." if seen and not noisy else "")
+        fixed_tests = by_node or (
+            " Its nodes are no slower than in their own earlier runs." if seen and not noisy else ""
+        )
         limit = seen or "No slowdown could have been seen."
-        miss = _nearest_miss(assessment, run, precedent)
-        return f"{_no_baseline(assessment, run, precedent)}{shapes} {limit}{miss}"
+        miss = _nearest_miss(assessment, run, earlier)
+        return f"{_no_baseline(assessment, run, earlier)}{fixed_tests} {limit}{miss}"
     few = not assessment.baseline_pinned and assessment.baseline_runs < ENOUGH_RUNS
-    ending = f"{by_node} {seen}" + (f" With fewer than {ENOUGH_RUNS} earlier runs, a loss only warns." if few else "")
+    ending = f"{by_node} {seen}" + (
+        f" With fewer than {ENOUGH_RUNS} earlier runs, a slowdown only warns." if few else ""
+    )
     if worst := next((regression for regression in standing if not regression.nodes), None):
-        words = f"{worst.series.name} lost {worst.loss:.0%} {size_range(worst.sizes_bytes)}"
+        words = f"{worst.series.name} lost {worst.loss:.0%} {at_sizes(worst.sizes_bytes)}"
         return f"Against {_against(assessment)}, {words}.{ending}"
     largest = next(curve.usual[-1] for curve in assessment.curves if curve.usual)
     change = f"{largest.change:+.1%} at {format_size(largest.size_bytes)}"
-    if -largest.change >= min_loss:
+    if -largest.change >= min_slowdown:
         change += f", where the noise between runs is {largest.noise:.0%}"
     opening = "The sweep is too noisy to judge" if noisy else "The sweep shows no regression"
     return f"{opening} against {_against(assessment)} ({change}).{ending}"
+
+
+def lost_findings(run: RunSummary, earlier: EarlierRuns) -> Iterator[Finding]:
+    alike = earlier.within(run.setting)
+    if lost := sorted(earlier.lost_pins):
+        rest = "the other pinned runs" if earlier.choice.pinned - earlier.lost_pins else "the latest runs, if any"
+        yield new_finding(
+            BASELINE_LOST,
+            f"The history has lost {counted(len(lost), 'pinned run')}: {listed(lost)}. "
+            f"This run was judged against {rest}.",
+        )
+    elif any(alike.remembered(series) for series in run.curves):
+        yield new_finding(
+            BASELINE_LOST,
+            "The history has lost the healthy runs from before the slowdown. This run was judged by their "
+            "usual times, which the latest record kept.",
+            fix="Fix the slowdown, or run `nccl-sweep baseline accept`.",
+        )

@@ -1,5 +1,6 @@
 """An earlier run, cut down to what later runs are judged by, so that a long history fits in memory."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Self
@@ -11,22 +12,31 @@ from ...core.thresholds.noise import ENOUGH_RUNS, CellBaseline
 from ...core.thresholds.reference import Setting, span_of
 from ...core.thresholds.slowdowns import fixed_tests_of
 from ...core.types.cells import Measurement
+from ...core.types.formatting import listed
 from ...model.assessment import Assessment, Change, Regression
 from ...model.record import Record, Verdict
-from .changes import Makeup, changes_between, makeup, node_changes
 
 LONG_AGO = datetime.min.replace(tzinfo=UTC)
-# A run that failed measured a fault, and not the cluster's normal. So did one that was only warned of these.
+# A run that failed measured a fault, and not the cluster's usual. So did one that was only warned of these.
 _SLOWING = {
     "below-floor", "below-ceiling", "below-published", "socket-fallback", "gdr-disabled", "gpu-slowdown",
     "rdma-counters", "efa-counters", "gpu-counters", INTERMITTENT, *BLAME_CODES,
 }  # fmt: skip
 # A site may have these fail a run, but they say nothing about its speed.
 _NOT_OF_SPEED = {"stale-nodes", "history-unavailable", "history-unreadable", "baseline-lost", "too-noisy"}
+_SOFTWARE = {
+    "NCCL": "nccl", "network plugin": "net_plugin", "tuner": "tuner", "transport": "transport", "CUDA": "cuda",
+    "image": "image", "torch": "torch", "nccl-tests": "nccl_tests",
+}  # fmt: skip
+# These differ in every launch, and change nothing.
+_INCIDENTAL = ("NCCL_DEBUG", "NCCL_HOSTID", "NCCL_COMM_ID", "OMPI_MCA_")
+
+# A version that is not known is None. A setting that is not set is absent.
+Environment = dict[str, str | None]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Past:
+class RunSummary:
     """One group of one run."""
 
     run_id: str
@@ -40,8 +50,8 @@ class Past:
     nodes: list[str]
     selected_nodes: list[str]
     curves: dict[Series, Points]
-    shapes: list[Measurement]
-    makeup: Makeup
+    fixed_tests: list[Measurement]
+    environment: Environment
     regressions: list[Regression]  # those that a second measurement did not clear
     unclear: list[Regression]  # slowdowns that noise may explain; while the noise is being learned, they teach it
     cleared: list[Regression]
@@ -69,8 +79,8 @@ class Past:
             nodes=group.nodes,
             selected_nodes=group.selected_nodes,
             curves=by_series(group.backend, group.engine, group.measurements),
-            shapes=fixed_tests_of(group.node_measurements) + fixed_tests_of(group.pair_measurements),
-            makeup=makeup(group),
+            fixed_tests=fixed_tests_of(group.node_measurements) + fixed_tests_of(group.pair_measurements),
+            environment=environment(group),
             regressions=standing,
             unclear=assessment.unclear if assessment.baseline_runs >= ENOUGH_RUNS else [],
             cleared=[regression for regression in assessment.regressions if regression.confirmed is False],
@@ -84,11 +94,11 @@ class Past:
         return self.started_at or LONG_AGO
 
     @property
-    def troubled(self) -> bool:
+    def unhealthy(self) -> bool:
         return bool(self.faults or self.regressions or self.unclear)
 
-    def changes_since(self, earlier: "Past") -> list[Change]:
-        return changes_between(earlier.makeup, self.makeup) + node_changes(earlier.nodes, self.nodes)
+    def changes_since(self, earlier: "RunSummary") -> list[Change]:
+        return changes_between(earlier.environment, self.environment) + node_changes(earlier.nodes, self.nodes)
 
 
 def _faults(group: Record) -> list[str]:
@@ -118,5 +128,39 @@ def _usual(assessment: Assessment) -> dict[Series, list[CellBaseline]]:
     }
 
 
-def pasts_of(record: Record) -> list[Past]:
-    return [Past.of(group) for group in record.groups()]
+def summarize(record: Record) -> list[RunSummary]:
+    return [RunSummary.of(group) for group in record.groups()]
+
+
+def environment(record: Record) -> Environment:
+    software, swept = record.software, set(record.nodes)
+    facts = [node for node in record.facts if node.node in swept]
+    return {
+        "GPU": software.gpu or _distinct(gpu.name for node in facts for gpu in node.gpus or []),
+        "driver": _distinct(node.driver for node in facts) or software.driver,
+        "NIC firmware": _distinct(port.firmware for node in facts for port in node.ports or []),
+        **{name: getattr(software, field) for name, field in _SOFTWARE.items()},
+        "GPUDirect": None if software.gpudirect is None else "on" if software.gpudirect else "off",
+        "zone": record.site.zone,
+        **{name: value for name, value in software.settings.items() if not name.startswith(_INCIDENTAL)},
+    }
+
+
+def _distinct(values: Iterable[str | None]) -> str | None:
+    return listed(sorted({value for value in values if value})) or None
+
+
+def changes_between(before: Mapping[str, str | None], after: Mapping[str, str | None]) -> list[Change]:
+    return [
+        Change(what=name, before=before.get(name), after=after.get(name))
+        for name in {**before, **after}
+        if None not in (before.get(name, ""), after.get(name, "")) and before.get(name) != after.get(name)
+    ]
+
+
+def node_changes(before: Iterable[str], after: Iterable[str]) -> list[Change]:
+    """Only the nodes that left and those that came."""
+    old, new = set(before), set(after)
+    if not old or not new or old == new:
+        return []
+    return [Change(what="nodes", before=listed(sorted(old - new)) or "none", after=listed(sorted(new - old)) or "none")]

@@ -6,39 +6,45 @@ from itertools import groupby, pairwise
 from statistics import median
 from typing import Literal
 
+import numpy as np
+from numpy.typing import NDArray
+
 from ...core.sweep.series import Series, series_of
 from ...core.thresholds.noise import BASELINE_RUNS
 from ...core.thresholds.reference import Setting
-from ...core.types.formatting import counted, format_size, listed
+from ...core.types.formatting import bandwidth, counted, duration, format_size, listed
 from ...model.trend import NodeTrend, Shift, Trend, TrendLine, TrendPoint, TrendRun
-from ..wording import figure, label, prominence, rate, scale
-from .baselines import Choice
+from ..labels import label, prominence, scale
+from .archive import Archive
+from .baselines import Selection
 from .coverage import last_swept, stale_nodes
-from .runs import Archive
-from .shifts import level_starts
-from .summary import Past
+from .summary import RunSummary
 
 _LATENCY_BYTES = 64 << 10  # up to here a time says more than a bandwidth
 _MOST_LINES = 24
+_SIGMAS = 4.5
+_LEAST_CHANGE = 0.04
+_SHORTEST = 2  # runs; one alone is a bad night
+_STEP_TO_STDEV = 1.4826 / 2**0.5  # from the median step between neighbours, which a change of level hardly moves
 
 
 def trend_of(archive: Archive) -> Trend:
-    precedent = archive.precedent(everything=True)
-    runs = precedent.runs[::-1]
+    earlier = archive.earlier_runs(everything=True)
+    runs = earlier.runs[::-1]
     lines = sorted(_lines(runs), key=lambda line: not line.shifts)
-    rows = list(_runs(runs, precedent.choice))
-    lost = [f"The pinned run {run_id} is gone from the history." for run_id in sorted(precedent.lost_pins)]
+    rows = list(_runs(runs, earlier.choice))
+    lost = [f"The pinned run {run_id} is gone from the history." for run_id in sorted(earlier.lost_pins)]
     return Trend(
         cluster=archive.cluster,
         summary=" ".join([_summary(rows, lines), *lost]),
         runs=rows,
         lines=lines[:_MOST_LINES],
-        nodes=list(_nodes(precedent.runs)),
+        nodes=list(_nodes(earlier.runs)),
         unreadable=list(dict.fromkeys(archive.unreadable)),
     )
 
 
-def _runs(runs: Sequence[Past], choice: Choice) -> Iterator[TrendRun]:
+def _runs(runs: Sequence[RunSummary], choice: Selection) -> Iterator[TrendRun]:
     for _, same_run in groupby(runs, lambda run: (run.run_id, run.moment)):
         groups = list(same_run)
         first = groups[-1]  # oldest first has turned the groups round too, and the first holds the run's verdict
@@ -54,9 +60,9 @@ def _runs(runs: Sequence[Past], choice: Choice) -> Iterator[TrendRun]:
         )
 
 
-def _lines(runs: Sequence[Past]) -> Iterator[TrendLine]:
+def _lines(runs: Sequence[RunSummary]) -> Iterator[TrendLine]:
     """For each series: its largest size, its smallest, and the size at which it most often regressed."""
-    alike: dict[tuple[Series, Setting], list[Past]] = {}
+    alike: dict[tuple[Series, Setting], list[RunSummary]] = {}
     for run in runs:
         for series in run.curves:
             alike.setdefault((series, run.setting), []).append(run)
@@ -92,7 +98,7 @@ def _setting_words(series: Series, setting: Setting, among: set[Setting]) -> Ite
         yield "sharing a GPU"
 
 
-def _line(name: str, runs: Sequence[Past], series: Series, size_bytes: int) -> TrendLine:
+def _line(name: str, runs: Sequence[RunSummary], series: Series, size_bytes: int) -> TrendLine:
     cells = [run.curves[series][size_bytes] for run in runs]
     by_time = size_bytes <= _LATENCY_BYTES or not all(m.busbw_gb_per_s for m in cells)
     metric: Literal["busbw_gb_per_s", "time_us"] = "time_us" if by_time else "busbw_gb_per_s"
@@ -120,7 +126,7 @@ def _line(name: str, runs: Sequence[Past], series: Series, size_bytes: int) -> T
     )
 
 
-def _nodes(newest_first: Sequence[Past]) -> Iterator[NodeTrend]:
+def _nodes(newest_first: Sequence[RunSummary]) -> Iterator[NodeTrend]:
     if not newest_first:
         return
     latest = newest_first[0]
@@ -129,7 +135,7 @@ def _nodes(newest_first: Sequence[Past]) -> Iterator[NodeTrend]:
     cells: dict[tuple[str, int], tuple[Series, int]] = {}
     figures: dict[tuple[str, int], list[float]] = {}
     for run in newest_first:
-        for m in run.shapes:
+        for m in run.fixed_tests:
             cell = series_of(run.backend, run.engine, m), m.size_bytes
             for key in ((node, len(m.nodes)) for node in m.nodes):
                 if cells.setdefault(key, cell) == cell and m.busbw_gb_per_s:
@@ -158,10 +164,42 @@ def _summary(runs: Sequence[TrendRun], lines: Sequence[TrendLine]) -> str:
         opening = "Too few alike to show a trend" if few else "No lasting change"
         return f"{regressed} {opening} in {counted(len(runs), 'run')}.".lstrip()
     line, shift = max(shifts, key=lambda pair: order[pair[1].run_id])
-    before, after = (f"{figure(v)} µs" if line.metric == "time_us" else rate(v) for v in (shift.before, shift.after))
+    before, after = (
+        f"{duration(v)}" if line.metric == "time_us" else bandwidth(v) for v in (shift.before, shift.after)
+    )
     when = f"on {shift.started_at:%Y-%m-%d}" if shift.started_at else f"with run {shift.run_id}"
     changed = f" Changed then: {listed(map(str, shift.changes), 4)}." if shift.changes else ""
     return (
         f"{line.label} got {'slower' if shift.worse else 'faster'} {when}, from {before} to {after} "
         f"({shift.after / shift.before - 1:+.0%}).{changed}{regressed}"
     )
+
+
+def level_starts(values: Sequence[float]) -> list[int]:
+    """The index at which each level after the first begins, by binary segmentation on a log scale."""
+    if len(values) < 2 * _SHORTEST:
+        return []
+    logs = np.log(values)
+    noise = max(_STEP_TO_STDEV * float(np.median(np.abs(np.diff(logs)))), _LEAST_CHANGE / 10)
+    padded = np.pad(logs, 1, mode="reflect")
+    calm = np.median([padded[:-2], padded[1:-1], padded[2:]], axis=0)
+    starts = sorted(_splits(calm, 0, noise))
+    while starts:
+        levels = [np.median(logs[start:end]) for start, end in pairwise([0, *starts, len(logs)])]
+        steps = np.abs(np.diff(levels))
+        if steps.min() >= _LEAST_CHANGE:
+            break
+        del starts[int(steps.argmin())]
+    return starts
+
+
+def _splits(logs: NDArray[np.float64], offset: int, noise: float) -> list[int]:
+    left = np.arange(_SHORTEST, len(logs) - _SHORTEST + 1)
+    if not len(left):
+        return []
+    right, sums = len(logs) - left, np.cumsum(logs)
+    gaps = np.abs(sums[left - 1] / left - (sums[-1] - sums[left - 1]) / right) / np.sqrt(1 / left + 1 / right)
+    if gaps.max() < _SIGMAS * noise:
+        return []
+    at = int(left[gaps.argmax()])
+    return [*_splits(logs[:at], offset, noise), offset + at, *_splits(logs[at:], offset + at, noise)]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from ...core.types.findings import Finding
+from ...core.types.registry import new_finding
 from ...model.record import Record
 
 SETTINGS_ASSUMED = "settings-assumed"
@@ -26,4 +27,4 @@ def assumption_findings(group: Record, baselines: Iterable[Record] = ()) -> Iter
     rated = any(finding.code in _DEPENDENT and finding.status != "unknown" for finding in group.findings)
     own = assumption([group]) if compared or rated else None
     if words := own or (compared and assumption(baselines, "The output of a baseline")):
-        yield Finding(code=SETTINGS_ASSUMED, status="unknown", message=words, fix=_FIX)
+        yield new_finding(SETTINGS_ASSUMED, words)

@@ -10,16 +10,16 @@ from ...core.thresholds.floors import Reading, applies, read_again, read_floor
 from ...core.thresholds.reference import Limit
 from ...core.thresholds.slowdowns import best_repeats_us
 from ...core.types.findings import Finding, FindingStatus
-from ...core.types.formatting import format_size, listed
+from ...core.types.formatting import bandwidth, duration, format_size, listed
+from ...core.types.registry import new_finding
 from ...model.assessment import Assessment, Curve, Rating
 from ...model.record import Record
-from ..wording import figure, label, rate, scale, unknown_choices
+from ..labels import label, scale, unknown_choices
 from .curve_metrics import describe_curve, swept_curves
 from .standards import Standards, machine_name
 
 _NEAR_PUBLISHED = 0.8  # published figures are from good days, and leave out many conditions
 _CEILING_STATUS: dict[str, FindingStatus] = {"good": "pass", "slow": "warn", "broken": "fail"}
-_SEARCH = "`locate: always` searches for a slow node or link."
 
 
 @dataclass(frozen=True)
@@ -85,12 +85,12 @@ def _lack(group: Record, standards: Standards, curve: Curve) -> str:
 def _result(curve: Curve, main: Mapping[Series, Points]) -> str:
     subject = curve.series.name + (f" on {scale(curve.series)}" if scale(curve.series) else "")
     if curve.plateau_busbw_gb_per_s:
-        return f"{subject} levels off at {rate(curve.plateau_busbw_gb_per_s)} of bus bandwidth."
+        return f"{subject} levels off at {bandwidth(curve.plateau_busbw_gb_per_s)} of bus bandwidth."
     largest = main[curve.series][max(main[curve.series])]
     if curve.peak_busbw_gb_per_s:
         end = f"the sweep stopped at {format_size(largest.size_bytes)}, before a plateau showed"
-        return f"{subject} reaches {rate(curve.peak_busbw_gb_per_s)} of bus bandwidth; {end}."
-    return f"{subject} takes {figure(largest.time_us or 0)} µs at {format_size(largest.size_bytes)}."
+        return f"{subject} reaches {bandwidth(curve.peak_busbw_gb_per_s)} of bus bandwidth; {end}."
+    return f"{subject} takes {duration(largest.time_us or 0)} at {format_size(largest.size_bytes)}."
 
 
 def _by_ceiling(group: Record, standards: Standards, main: Mapping[Series, Points]) -> Iterator[_Opinion]:
@@ -101,22 +101,18 @@ def _by_ceiling(group: Record, standards: Standards, main: Mapping[Series, Point
     again_us = best_repeats_us(reading.series, group.repeat_measurements, group.nodes).get(reading.size_bytes)
     if status == "fail" and again_us and not reading.stays_broken(main[reading.series], again_us):
         status, sentence = "warn", f"{sentence} It was faster when measured again."
-    check = f"Check that NCCL used the fabric, with GPUDirect and every NIC. {_SEARCH}"
     fix = {
-        "slow": check,
-        "broken": check,
         "rising": "Raise sweep.max_bytes until the curve levels off.",
         "not-ring": "Add ring to sweep.algorithms, or run nccl-tests with NCCL_ALGO=Ring.",
         "pcie": "Compare it with one node alone. `floors` or a history can hold it to what these nodes usually do.",
     }.get(reading.outcome)
-    finding = Finding(code="below-ceiling", status=status, message=sentence, fix=fix)
+    finding = new_finding("below-ceiling", sentence, status=status, fix=fix)
     yield _Opinion("good" if status == "pass" else "unknown" if status == "unknown" else "slow", sentence, finding)
 
 
 def _fabric_sentence(reading: FabricReading, source: str) -> str:
-    seen = (
-        f"{reading.series.name} gets {reading.share:.0%} of the wire rate of {rate(reading.wire_gb_per_s)} ({source})"
-    )
+    wire = bandwidth(reading.wire_gb_per_s)
+    seen = f"{reading.series.name} gets {reading.share:.0%} of the wire rate of {wire} ({source})"
     return {
         "good": f"{seen}.",
         "slow": f"{seen}; a healthy fabric gives {GOOD_SHARE:.0%} or more.",
@@ -135,10 +131,10 @@ def _imported_on_sockets(group: Record, standards: Standards) -> Iterator[Findin
         return
     known = fabric or standards.machine or standards.wire
     expected = "the nodes have a faster fabric" if known else "RDMA is many times faster, if the cluster has it"
-    yield Finding(
-        code="socket-fallback",
+    yield new_finding(
+        "socket-fallback",
+        f"NCCL uses TCP sockets between nodes; {expected}.",
         status="fail" if known else "warn",
-        message=f"NCCL uses TCP sockets between nodes; {expected}.",
         fix="`nccl-sweep diagnose` on this file may say why. If sockets are meant, add --set fabric=tcp.",
     )
 
@@ -153,13 +149,12 @@ def _by_published(curves: list[Curve]) -> Iterator[_Opinion]:
     broken = all(other.share < FAIL_SHARE and not own.ceiling for own, other in matches)
     sentence = (
         f"{curve.series.name} at {format_size(published.size_bytes)} is {published.share:.0%} of the "
-        f"{rate(published.busbw_gb_per_s)} published for this machine ({published.conditions})."
+        f"{bandwidth(published.busbw_gb_per_s)} published for this machine ({published.conditions})."
     )
-    finding = Finding(
-        code="below-published",
+    finding = new_finding(
+        "below-published",
+        sentence,
         status="fail" if broken else "warn" if low else "pass",
-        message=sentence,
-        fix=f"Compare versions and settings with the source's. {_SEARCH}" if low else None,
         evidence=[published.source],
     )
     yield _Opinion("slow" if low else "good", sentence, finding)
@@ -188,8 +183,8 @@ def _gravity(opinion: _Opinion) -> int:
 
 def _limit_words(limit: Limit) -> str:
     if limit.max_time_us:
-        return f"the site's limit of {figure(limit.max_time_us)} µs"
-    return f"the site's floor of {rate(limit.min_busbw_gb_per_s or 0)}"
+        return f"the site's limit of {duration(limit.max_time_us)}"
+    return f"the site's floor of {bandwidth(limit.min_busbw_gb_per_s or 0)}"
 
 
 def _floor_unread(limit: Limit, swept: bool) -> _Opinion:
@@ -197,7 +192,7 @@ def _floor_unread(limit: Limit, swept: bool) -> _Opinion:
     where = f"at {format_size(limit.size_bytes)}" if limit.size_bytes else "up to its plateau"
     sentence = f"{name} was not measured{f' {where}' if swept else ''}, so {_limit_words(limit)} cannot be applied."
     fix = "Sweep what the floor names, or give the floor a size_bytes that is swept."
-    return _Opinion("unknown", sentence, Finding(code="below-floor", status="unknown", message=sentence, fix=fix))
+    return _Opinion("unknown", sentence, new_finding("below-floor", sentence, status="unknown", fix=fix))
 
 
 def _floor_opinion(first: Reading, group: Record, points: Mapping[Series, Points], must_confirm: bool) -> _Opinion:
@@ -206,7 +201,7 @@ def _floor_opinion(first: Reading, group: Record, points: Mapping[Series, Points
     again = read_again(first, own, repeats[first.size_bytes]) if first.size_bytes in repeats else None
 
     def value(reading: Reading) -> str:
-        return f"takes {figure(reading.value)} µs" if reading.limit.max_time_us else f"gets {rate(reading.value)}"
+        return f"takes {duration(reading.value)}" if reading.limit.max_time_us else f"gets {bandwidth(reading.value)}"
 
     seen = f"{label(first.series, points)} {value(first)} at {format_size(first.size_bytes)}"
     status: FindingStatus
@@ -222,8 +217,7 @@ def _floor_opinion(first: Reading, group: Record, points: Mapping[Series, Points
         sentence = f"{seen}{', and again ' + value(again) if again else ''}, which misses {_limit_words(first.limit)}."
     else:
         status, sentence = "warn", f"{seen}, which misses {_limit_words(first.limit)}; it could not be measured again."
-    fix = None if status == "pass" else f"See the other findings for a cause. {_SEARCH}"
-    finding = Finding(code="below-floor", status=status, message=sentence, fix=fix)
+    finding = new_finding("below-floor", sentence, status=status)
     return _Opinion("good" if status == "pass" else "slow", sentence, finding)
 
 
@@ -233,12 +227,7 @@ def _dips(curves: list[Curve], points: Mapping[Series, Points]) -> Iterator[Find
     if dipping:
         curve, found = max(dipping, key=lambda pair: max(pair[1].values()))
         sizes = listed((f"{depth:.0%} at {format_size(size)}" for size, depth in found.items()), 4)
-        yield Finding(
-            code="bandwidth-dip",
-            status="warn",
-            message=f"{curve.label} falls below its bandwidth at smaller sizes: by {sizes}.",
-            fix="If it repeats, NCCL changes algorithm or protocol too early; sweep both, and see `nccl-sweep tune`.",
-        )
+        yield new_finding("bandwidth-dip", f"{curve.label} falls below its bandwidth at smaller sizes: by {sizes}.")
 
 
 def _real_dips(curve: Curve, points: Mapping[Series, Points]) -> dict[int, float]:

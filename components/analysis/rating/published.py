@@ -31,8 +31,10 @@ class _Row(BaseModel):
 
 @functools.cache
 def published_table() -> dict[str, list[_Row]]:
-    text = files("nccl_sweep.configs").joinpath("machines/published.yaml").read_bytes()
-    return TypeAdapter(dict[str, list[_Row]]).validate_python(yaml.safe_load(text))
+    text = files("nccl_sweep.configs").joinpath("machines/machines.yaml").read_bytes()
+    return TypeAdapter(dict[str, list[_Row]]).validate_python(
+        {name: row.get("published", []) for name, row in yaml.safe_load(text).items()}
+    )
 
 
 def _has_its_fabric(machine: Machine, standards: Standards) -> bool:

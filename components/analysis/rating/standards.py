@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from pydantic import BaseModel, ValidationError
 
 from ...core.hardware.ceiling import Wire, find_wire
-from ...core.hardware.fabric_detection import AUTO, detect_fabric
+from ...core.hardware.fabric_detection import detect_fabric
+from ...core.hardware.fabrics import AUTO
 from ...core.thresholds.reference import Limit
 from ...core.types.policy import Machine, Policy, Severity
 from ...model.config import Config

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from statistics import fmean
 
+from ...core.hardware.fabrics import fabric_named
 from ...core.locate.blame import CODES
-from ...core.tuning.comparisons import ChoiceComparison, SizeComparison, contests, harmless, standing, unsafe
+from ...core.tuning.comparisons import ChoiceComparison, SizeComparison, choice_comparisons, harmless, standing, unsafe
 from ...core.tuning.ranking import DEFAULT, TUNING, Forced, asked, ran
 from ...core.types.cells import UNKNOWN
 from ...core.types.collectives import COLLECTIVES
@@ -20,7 +21,6 @@ from .syntax import by_collective, for_all, names_collectives, tuner_row, tuner_
 from .variants import describe_leads, variant_results
 
 # These stacks load a tuner of their own, whether or not the log was seen to name it.
-_CLOUD_TUNERS = {"efa": "Amazon's tuner", "tcpxo": "Google's tuner"}
 _TRAINING_BYTES = 256 << 20  # training sends messages of this size, and more
 
 
@@ -64,21 +64,21 @@ def min_gain_of(group: Record) -> float:
 
 def _advice(group: Record) -> TuningAdvice | None:
     min_gain = min_gain_of(group)
-    found = contests(group.measurements, group.repeat_measurements, min_gain)
+    found = choice_comparisons(group.measurements, group.repeat_measurements, min_gain)
     variants = variant_results(group, min_gain)
     if not found and not variants:
         return None
     # Where the launch could alternate, only what it confirmed counts.
     strict = any(m.purpose == TUNING for m in group.repeat_measurements)
-    stretches = [(contest, duels) for contest in found for duels in _stretches(contest)]
-    believed = [(c, d) for c, d in stretches if d[0] in _wins(c, asked(d[0].rival), strict)]
-    rows = [tuner_row(contest, duels, group.site.shared_gpu) for contest, duels in believed]
+    stretches = [(comparison, margins) for comparison in found for margins in _stretches(comparison)]
+    believed = [(c, d) for c, d in stretches if d[0] in _wins(c, asked(d[0].candidate), strict)]
+    rows = [tuner_row(comparison, margins, group.site.shared_gpu) for comparison, margins in believed]
     choices, variables = _single_setting(group, found, strict)
     advice = TuningAdvice(
         summary="",
         variables=variables,
         tuner_table=tuner_table(list(filter(None, rows))) if any(rows) else None,
-        gains=[_gain(contest, duels) for contest, duels in stretches],
+        gains=[_gain(comparison, margins) for comparison, margins in stretches],
         variants=variants,
     )
     advice.summary = " ".join(_summary(group, advice, found, choices, believed, strict))
@@ -86,37 +86,37 @@ def _advice(group: Record) -> TuningAdvice | None:
     return advice
 
 
-def _stretches(contest: ChoiceComparison) -> Iterator[list[SizeComparison]]:
+def _stretches(comparison: ChoiceComparison) -> Iterator[list[SizeComparison]]:
     """Neighbouring sizes with the same winner and the same fate."""
 
     def kind(entry: tuple[int, SizeComparison]) -> tuple[object, ...]:
-        place, duel = entry
-        gap = contest.sizes_bytes.index(duel.size_bytes) - place
-        return gap, asked(duel.rival), ran(duel.rival), duel.alternated, duel.outcome > 0
+        place, margin = entry
+        gap = comparison.sizes_bytes.index(margin.size_bytes) - place
+        return gap, asked(margin.candidate), ran(margin.candidate), margin.alternated, margin.outcome > 0
 
-    return ([duel for _, duel in alike] for _, alike in groupby(enumerate(contest.winners()), kind))
-
-
-def _wins(contest: ChoiceComparison, forced: Forced, strict: bool) -> list[SizeComparison]:
-    return [duel for duel in standing(contest.duels[forced], 1) if duel.alternated or not strict]
+    return ([margin for _, margin in alike] for _, alike in groupby(enumerate(comparison.winners()), kind))
 
 
-def _gain(contest: ChoiceComparison, duels: list[SizeComparison]) -> Gain:
+def _wins(comparison: ChoiceComparison, forced: Forced, strict: bool) -> list[SizeComparison]:
+    return [margin for margin in standing(comparison.margins[forced], 1) if margin.alternated or not strict]
+
+
+def _gain(comparison: ChoiceComparison, margins: list[SizeComparison]) -> Gain:
     def percent(leads: Sequence[float]) -> float:
         return round(100 * math.expm1(fmean(leads)), 1)
 
-    first = duels[0]
+    first = margins[0]
     return Gain(
-        collective=contest.collective,
+        collective=comparison.collective,
         min_bytes=first.size_bytes,
-        max_bytes=duels[-1].size_bytes,
-        default_ran=", ".join(dict.fromkeys(ran(duel.default).name for duel in duels)) or None,
-        algorithm=first.rival.algorithm,
-        protocol=first.rival.protocol,
-        gain_percent=percent([duel.lead for duel in duels]),
-        noise_percent=percent([duel.noise for duel in duels]),
+        max_bytes=margins[-1].size_bytes,
+        default_ran=", ".join(dict.fromkeys(ran(margin.default).name for margin in margins)) or None,
+        algorithm=first.candidate.algorithm,
+        protocol=first.candidate.protocol,
+        gain_percent=percent([margin.lead for margin in margins]),
+        noise_percent=percent([margin.noise for margin in margins]),
         status=("confirmed" if first.outcome > 0 else "refuted") if first.alternated else "unconfirmed",
-        alternated_gain_percent=percent([duel.best_known_lead for duel in duels]) if first.alternated else None,
+        alternated_gain_percent=percent([margin.best_known_lead for margin in margins]) if first.alternated else None,
     )
 
 
@@ -129,7 +129,7 @@ def _single_setting(
         choices = {name: best[0] for name, best in fit.items() if best}
         return choices, by_collective(choices, group.software.settings)
     for forced in (forced for best in fit.values() for forced in best):
-        if not any(_suffers(contest, forced) for contest in found):
+        if not any(_suffers(comparison, forced) for comparison in found):
             return {name: forced for name, best in fit.items() if forced in best}, for_all(forced)
     return {}, {}
 
@@ -146,11 +146,11 @@ def _risk(group: Record, forced: Forced) -> str | None:
     return None
 
 
-def _suffers(contest: ChoiceComparison, forced: Forced) -> bool:
+def _suffers(comparison: ChoiceComparison, forced: Forced) -> bool:
     """Under a setting for all collectives. One that lacks the algorithm runs Ring."""
-    if forced.algorithm not in ("default", *COLLECTIVES[contest.collective].algorithms):
+    if forced.algorithm not in ("default", *COLLECTIVES[comparison.collective].algorithms):
         forced = Forced("ring", forced.protocol)
-    return forced in contest.partial or bool(standing(contest.duels.get(forced, []), -1))
+    return forced in comparison.partial or bool(standing(comparison.margins.get(forced, []), -1))
 
 
 def _summary(
@@ -165,18 +165,20 @@ def _summary(
     if advice.variables:
         setting = " and ".join(f"{name}={shlex.quote(value)}" for name, value in advice.variables.items())
         yield f"Set {setting}." if strict else f"Unconfirmed, from one sweep alone: try {setting}."
-        for contest in found:
-            if forced := choices.get(contest.collective):
-                gains = _leads(_wins(contest, forced, strict))
-                yield f"In {contest.collective}, {forced.name} gains {gains}, and at no size loses more than the noise."
+        for comparison in found:
+            if forced := choices.get(comparison.collective):
+                gains = _leads(_wins(comparison, forced, strict))
+                yield f"In {comparison.collective}, {forced.name} gains {gains}, and is slower at no size."
     elif believed:
         yield "Keep the default NCCL_ALGO and NCCL_PROTO: no single setting gains without losing elsewhere."
-        yield _trade_off(group, *max(believed, key=lambda pair: sum(duel.best_known_lead for duel in pair[1])), strict)
+        yield _trade_off(
+            group, *max(believed, key=lambda pair: sum(margin.best_known_lead for margin in pair[1])), strict
+        )
     elif advice.gains:
         yield "Keep the default NCCL_ALGO and NCCL_PROTO: no gain in the sweep was borne out by a second measurement."
     elif found:
-        rivals = ", ".join(dict.fromkeys(forced.name for contest in found for forced in contest.duels))
-        yield f"Keep the default NCCL_ALGO and NCCL_PROTO: at no size does {rivals} beat it by more than the noise."
+        candidates = ", ".join(dict.fromkeys(forced.name for comparison in found for forced in comparison.margins))
+        yield f"Keep the default NCCL_ALGO and NCCL_PROTO: at no size does {candidates} beat it by more than the noise."
     if advice.tuner_table:
         yield "The table by size, for a tuner plugin, takes each gain where it is."
     if better:
@@ -185,16 +187,16 @@ def _summary(
         yield "Keep the default settings: no variant gains without losing elsewhere."
 
 
-def _trade_off(group: Record, contest: ChoiceComparison, stretch: list[SizeComparison], strict: bool) -> str:
-    forced = asked(stretch[0].rival)
-    losses = standing(contest.duels[forced], -1)
+def _trade_off(group: Record, comparison: ChoiceComparison, stretch: list[SizeComparison], strict: bool) -> str:
+    forced = asked(stretch[0].candidate)
+    slowdowns = standing(comparison.margins[forced], -1)
     harm = _risk(group, forced) or "cannot be set without harm to another size, type or collective"
-    cost = f"loses {_leads(losses)}" if losses else harm
-    return f"In {contest.collective}, {forced.name} gains {_leads(_wins(contest, forced, strict))}, but {cost}."
+    cost = f"loses {_leads(slowdowns)}" if slowdowns else harm
+    return f"In {comparison.collective}, {forced.name} gains {_leads(_wins(comparison, forced, strict))}, but {cost}."
 
 
-def _leads(duels: Sequence[SizeComparison]) -> str:
-    return describe_leads({duel.size_bytes: duel.best_known_lead for duel in duels})
+def _leads(margins: Sequence[SizeComparison]) -> str:
+    return describe_leads({margin.size_bytes: margin.best_known_lead for margin in margins})
 
 
 def _warnings(
@@ -216,7 +218,7 @@ def _cautions(group: Record, strict: bool) -> Iterator[str]:
         yield "These gains were not confirmed by alternating with the default; measure again before relying on them."
     software = group.software
     loaded = software.tuner or software.settings.get("NCCL_TUNER_PLUGIN")
-    cloud = _CLOUD_TUNERS.get(software.transport or "") or _CLOUD_TUNERS.get(group.site.fabric or "")
+    cloud = fabric_named(software.transport).tuner or fabric_named(group.site.fabric).tuner
     if tuner := (f"the tuner {loaded}" if loaded and loaded != "none" else cloud):
         yield (
             f"The default here is chosen by {tuner}. The table's plugin would displace it, and NCCL_ALGO or NCCL_PROTO "

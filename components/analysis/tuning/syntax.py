@@ -38,20 +38,20 @@ def for_all(forced: Forced) -> dict[str, str]:
     return {variable: NCCL_NAMES[word] for variable, word in zip(_VARIABLES, forced, strict=True) if word != "default"}
 
 
-def tuner_row(contest: ChoiceComparison, duels: Sequence[SizeComparison], shared_gpu: bool) -> str | None:
+def tuner_row(comparison: ChoiceComparison, margins: Sequence[SizeComparison], shared_gpu: bool) -> str | None:
     """For neighbouring sizes with one winner. None if it is not known both which algorithm and which protocol ran."""
-    words = ran(duels[0].rival)
+    words = ran(margins[0].candidate)
     if not all(word in NCCL_NAMES for word in words):
         return None
-    series, sizes = contest.series, contest.sizes_bytes
-    first, last = duels[0].size_bytes, duels[-1].size_bytes
+    series, sizes = comparison.series, comparison.sizes_bytes
+    first, last = margins[0].size_bytes, margins[-1].size_bytes
     # Up to halfway to the next size that was measured, and never beyond the sweep.
     below = max((size for size in sizes if size < first), default=None)
     above = min((size for size in sizes if size > last), default=None)
     lowest = max(math.isqrt(below * first), first // 2) + 1 if below else first
     highest = min(math.isqrt(above * last), last * 2) if above else last
     node_count = series.ranks if shared_gpu else series.node_count  # ranks that share a GPU pose as hosts
-    fields = [_function(contest.collective), lowest, highest, *(_TUNER_WORDS.get(word, word) for word in words)]
+    fields = [_function(comparison.collective), lowest, highest, *(_TUNER_WORDS.get(word, word) for word in words)]
     return ",".join(map(str, [*fields, -1, node_count or -1, series.ranks or -1]))
 
 

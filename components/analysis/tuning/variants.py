@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ...core.tuning.variants import Difference, differences
+from ...core.tuning.comparisons import Difference, differences
 from ...core.types.cells import Measurement
 from ...core.types.formatting import format_size
 from ...model.advice import VariantResult
@@ -34,12 +34,14 @@ def _result(
         reason = "wrong values" if m.wrong else m.reason or "the unchanged settings have no such cell to compare with"
         summary = f"At {format_size(m.size_bytes)}: {reason}."
         return VariantResult(name=name, variables=variables, outcome="failed", summary=summary)
-    gains, losses = [d for d in found if d.outcome > 0], [d for d in found if d.outcome < 0]
-    sentences = [*_sentences("gains", gains), *_sentences("loses", losses)]
+    gains, slowdowns = [d for d in found if d.outcome > 0], [d for d in found if d.outcome < 0]
+    sentences = [*_sentences("gains", gains), *_sentences("loses", slowdowns)]
     if gains and not all(d.repeated for d in gains):
         sentences.append("It was measured only once.")
     summary = " ".join(sentences) or "It is within the noise of the unchanged settings."
-    return VariantResult(name=name, variables=variables, outcome=_OUTCOMES[bool(gains), bool(losses)], summary=summary)
+    return VariantResult(
+        name=name, variables=variables, outcome=_OUTCOMES[bool(gains), bool(slowdowns)], summary=summary
+    )
 
 
 def _sentences(verb: str, found: list[Difference]) -> Iterator[str]:

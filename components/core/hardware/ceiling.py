@@ -12,9 +12,10 @@ from ..sweep.series import Points, Series
 from ..types.cells import UNKNOWN
 from ..types.policy import Expected, Policy, find_machine
 from .fabric_detection import detect_fabric
+from .fabrics import fabric_named
 from .facts import NodeFacts, Port
 from .gpu_links import GpuLink, find_gpu_link, pcie_gb_per_s
-from .ports import RDMA_FABRICS, card, fabric_ports
+from .ports import card, fabric_ports
 
 # Healthy fabrics have been published at 91 to 96% of the wire rate; one port at half speed halves a ring.
 GOOD_SHARE = 0.75
@@ -78,7 +79,7 @@ def find_wire(
     wire = Wire(
         ports=count, total_gbit_per_s=count * rate, gpus=gpus, source=source, gpu_link=link, sockets=fabric == "tcp"
     )
-    return wire if stated or fabric in ("", *RDMA_FABRICS) else None
+    return wire if stated or not fabric or fabric_named(fabric).port_kind else None
 
 
 def _node_wire(node: NodeFacts, fabric: str, count: int | None, rate: float | None, gpus: int | None) -> Wire | None:
@@ -206,7 +207,7 @@ def read_fabric(wire: Wire, curves: Mapping[Series, Points]) -> FabricReading | 
     if not readings:
         return _read_others(wire, curves)
     first = next(told, readings[0])
-    # Jobs get NCCL's own choice, so a sound Ring does not excuse one that is slower than any healthy Tree.
+    # Jobs get NCCL's own choice, so a healthy Ring does not excuse one that is slower than any healthy Tree.
     own = (r for r in readings if r.series.collective == first.series.collective and not r.series.forced)
     broken = (reading for reading in own if reading.outcome == "broken" and reading.share < _TREE_FAIL_SHARE)
     return first if first.outcome == "broken" else next(broken, first)

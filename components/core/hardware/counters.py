@@ -40,7 +40,7 @@ PORT_LIMITS = {
     "impaired_remote_conn_events": Limit(100),
     "no_completion_cmds": Limit(1, 1),
 }
-# These grow on a sound port whose peer has gone in the middle of a collective.
+# These grow on a healthy port whose peer has gone in the middle of a collective.
 UNANSWERED = (
     "rnr_nak_retry_err", "local_ack_timeout_err", "rx_drops", "rdma_read_wr_err", "rdma_write_wr_err",
     "retrans_timeout_events", "unresponsive_remote_events", "impaired_remote_conn_events",

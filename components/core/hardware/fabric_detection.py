@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ..types.policy import Policy, find_machine
+from .fabrics import AUTO, FABRICS
 from .facts import NodeFacts, Port
 from .ports import card, fabric_ports, gpu_switches_of
 from .selection import parse_selection
 
-AUTO = "auto"
 # Every ConnectX adapter lists its Ethernet ports as RDMA ports, also where they only serve the front end.
 _LEAST_ROCE_GBIT_PER_S, _PLAINLY_ROCE_GBIT_PER_S = 100, 200
 _MANY_CARDS = 4  # nobody fits so many for storage or the front end
@@ -30,12 +30,13 @@ def fitted_fabric(facts: NodeFacts, policy: Policy) -> str | None:
     ports = {kind: fabric_ports(facts, kind) for kind in ("infiniband", "roce")}
     seen = [kind for kind in ports if _form_a_fabric(ports[kind], facts)]
     seen.sort(key=lambda kind: _size(ports[kind], facts), reverse=True)
-    if facts.pci_devices("efa") or any(port.kind == "efa" for port in facts.ports or []):
-        seen.insert(0, "efa")
-    if facts.pci_devices("aperture"):
-        seen.append("tcpxo")
+    for name, fabric in FABRICS.items():  # those that have a PCI device of their own; with ports, they go first
+        has_ports = any(port.kind and port.kind == fabric.port_kind for port in facts.ports or [])
+        if fabric.pci_kind and (facts.pci_devices(fabric.pci_kind) or has_ports):
+            seen.insert(0 if fabric.port_kind else len(seen), name)
     if machine:
-        return next((kind for kind in seen if kind in machine.fabrics), machine.fabrics[0])
+        own = (name for kind in seen for name in machine.fabrics if kind in (name, FABRICS[name].port_kind))
+        return next(own, machine.fabrics[0])
     if not seen and policy.expected.names_rdma:
         return max(ports, key=lambda kind: len(ports[kind]))
     return next(iter(seen), None)

@@ -2,10 +2,10 @@
 
 from collections import Counter, defaultdict
 
+from .fabrics import fabric_named
 from .facts import NodeFacts, Port
 from .selection import parse_selection
 
-RDMA_FABRICS = ("infiniband", "roce", "efa")
 _USUAL_GPU_COUNT = 8  # for a copy of sysfs that shows none
 
 
@@ -16,6 +16,7 @@ def fabric_ports(
 
     `count` and `rate_gbit_per_s` are what is expected, where that is known.
     """
+    fabric = fabric_named(fabric).port_kind
     ports = [port for port in facts.ports or [] if port.kind == fabric and fabric]
     if fabric in ("infiniband", "roce") and len(ports) < (count or 1):  # then those of an unread link layer count
         ports = [port for port in facts.ports or [] if port.kind in (fabric, None)]
@@ -32,14 +33,14 @@ def fabric_ports(
         return ports
     main = _main_model(ports, count, rate_gbit_per_s)
     full_rate = rate_gbit_per_s or _best_rate(main)
-    sound = [port for port in ports if port.active and (port.rate_gbit_per_s or full_rate) >= full_rate]
-    good = [port for port in main if port in sound]
+    healthy = [port for port in ports if port.active and (port.rate_gbit_per_s or full_rate) >= full_rate]
+    good = [port for port in main if port in healthy]
     suspects = _likeliest_first(main, good)
-    other_models = [port for port in sound if port not in main]
+    other_models = [port for port in healthy if port not in main]
     gpus = facts.gpu_count or _USUAL_GPU_COUNT
     short = -len(good) % gpus  # of as many ports for each GPU
     cabled = [port for port in suspects if not _spare_socket(port, good)]
-    needed = _last_on_their_switch(cabled, sound, facts, count)
+    needed = _last_on_their_switch(cabled, healthy, facts, count)
     if count:
         others = [port for port in suspects if port not in needed]
         stand_ins = _take(others, count - len(needed) - len(good), main, good)

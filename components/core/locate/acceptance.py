@@ -8,6 +8,7 @@ from statistics import median
 from ..hardware.counters import Snapshot
 from ..types.cells import Measurement
 from ..types.findings import Finding
+from ..types.registry import new_finding
 from .pairing import ACROSS, FLOOR, Trial, pair_of
 
 _WINDOW = 3  # slices of the soak that are judged together, so that one bad moment decides nothing
@@ -72,11 +73,10 @@ class Heat:
                 seen.append(f"reached {self.hottest_c[gpu]} °C, over the limit of {self.limit_c} °C")
             if self._slowed[gpu]:
                 seen.append("slowed itself down for heat or power")
-            yield Finding(
-                code="soak-hot",
+            yield new_finding(
+                "soak-hot",
+                f"In the soak it {', and '.join(seen)}.",
                 status="fail" if times > 1 else "warn",
                 node=gpu[0],
                 device=gpu[1],
-                message=f"In the soak it {', and '.join(seen)}.",
-                fix="Check the node's airflow or coolant, that GPU's heat sink, and the power supplies.",
             )

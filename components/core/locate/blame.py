@@ -1,14 +1,16 @@
 """From what the search found to findings."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import median
 
 from ..types.findings import Finding
+from ..types.formatting import listed
+from ..types.registry import new_finding
 from .evidence import Result
-from .follow_up import Unsteady
-from .intermittent import INTERMITTENT, INVOLVES, SLOW_ONCE
+from .follow_up import Intermittent
+from .intermittent import INTERMITTENT, SLOW_ONCE
 from .pairing import Layout, Trial
 from .search import Fault, Outcome
 
@@ -16,18 +18,6 @@ WHOLE_NODE = 0.75  # with this share of its rails at fault, the cause is the nod
 CODES = tuple(f"{state}-{part}" for state in ("slow", "dead") for part in ("node", "rail", "link", "uplink", "fabric"))
 
 _MOST_TESTS_SHOWN = 6
-_FIXES = {
-    "slow-node": "Drain it. Check what its rails share: PCIe and NUMA settings, drivers, other load, its leaf switch.",
-    "slow-rail": "Drain the node. Check that rail's cable, transceiver, switch port and PCIe link.",
-    "slow-link": "Check the switches and routes between the two; either may be sound with other nodes.",
-    "slow-uplink": "Check that group's switch and its uplinks. Its nodes need no repair.",
-    "slow-fabric": "Look at the fabric's switches and at the settings, not at single nodes.",
-    "dead-node": "Drain it. Check its data interfaces: cables, switch ports, addresses, routes and firewall.",
-    "dead-rail": "Drain the node. Check that rail's cable, switch port, address and route.",
-    "dead-link": "Check the data interfaces of both, and the routes and firewall between them.",
-    "dead-uplink": "Check that group's switch, its uplinks, and the routes between groups.",
-    "dead-fabric": "Check that NCCL uses the right interfaces, and that the nodes may reach each other on any port.",
-}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +32,7 @@ class RailView:
 
 @dataclass(frozen=True, kw_only=True)
 class Background:
-    trouble: str | None = None  # why the sweep was called slow
+    slowness: str | None = None  # why the sweep was called slow
     views: Mapping[tuple[str, int], RailView] = field(default_factory=dict)
     failures: Mapping[Trial, str] = field(default_factory=dict)
     findings: Sequence[Finding] = ()  # of the run so far
@@ -61,49 +51,46 @@ def blame(layout: Layout, outcome: Outcome, background: Background) -> list[Find
         else:
             findings += [_one_rail(fault, background) for fault in faults]
     if outcome.undecided:
-        message = f"Neither cleared nor blamed, for noise or want of sound partners: {_listed(outcome.undecided)}."
-        fix = "Run again when the fabric is quiet, with more nodes, or, if it has racks, with search.topology_label."
-        evidence = [f"{INVOLVES}{name}" for name in outcome.undecided]
-        findings.append(Finding(code="search", status="unknown", message=message, fix=fix, evidence=evidence))
-    findings += [_intermittent(layout, part, background) for part in outcome.unsteady if part.recurs]
-    brief = [_slow_once(layout, part) for part in outcome.unsteady if part.recurs is False]
-    return (findings or [_nobody(layout, outcome, background.trouble)]) + brief
+        message = "Neither cleared nor blamed, because of noise or a lack of healthy peers."
+        findings.append(new_finding("search", message, nodes=list(outcome.undecided)))
+    findings += [_intermittent(layout, part, background) for part in outcome.intermittent if part.recurs]
+    brief = [_slow_once(layout, part) for part in outcome.intermittent if part.recurs is False]
+    return (findings or [_nobody(layout, outcome, background.slowness)]) + brief
 
 
-def _intermittent(layout: Layout, part: Unsteady, background: Background) -> Finding:
+def _intermittent(layout: Layout, part: Intermittent, background: Background) -> Finding:
     """A warning: the part works, and whether to drain it for that is the site's choice."""
     node = part.names[0] if len(part.names) == 1 and not part.are_groups else None
     view = background.views.get((node or "", part.rail), RailView())
     subject = f"Between {' and '.join([*part.names, 'other groups'][:2])}, bandwidth" if not node else "Its bandwidth"
     others = f" Other pairs were slow in {part.others_slow} of {part.other_tests}." if part.other_tests else ""
     involved = [name for group in part.names for name in layout.groups()[group]] if part.are_groups else part.names
-    return Finding(
-        code=INTERMITTENT,
-        status="warn",
+    return new_finding(
+        INTERMITTENT,
+        f"{subject}{_on_rail(layout, part)} keeps dropping: to {part.share:.0%} of the usual, in "
+        f"{len(part.slow)} of {part.tests} tests.{others}",
         node=node,
         device=(view.nics[0] if len(view.nics) == 1 else view.gpu) if layout.rails > 1 else None,
-        message=f"{subject}{_on_rail(layout, part)} keeps dropping: to {part.share:.0%} of the usual, in "
-        f"{len(part.slow)} of {part.tests} tests.{others}",
-        fix="Look for a link that flaps or corrects errors, a GPU that throttles, or other load that comes and goes.",
-        evidence=[*_results(part.slow, background), *(f"{INVOLVES}{name}" for name in involved if not node)],
+        nodes=[] if node else list(involved),
+        evidence=list(_results(part.slow, background)),
     )
 
 
-def _slow_once(layout: Layout, part: Unsteady) -> Finding:
+def _slow_once(layout: Layout, part: Intermittent) -> Finding:
     message = (
         f"{' with '.join(part.names)} got {part.share:.0%} of the usual bandwidth{_on_rail(layout, part)}, "
         "but further tests showed no fault."
     )
-    return Finding(code=SLOW_ONCE, status="pass", message=message, evidence=[f"{INVOLVES}{n}" for n in part.names])
+    return new_finding(SLOW_ONCE, message, nodes=list(part.names))
 
 
-def _on_rail(layout: Layout, part: Unsteady) -> str:
+def _on_rail(layout: Layout, part: Intermittent) -> str:
     return f" on rail {part.rail}" if layout.rails > 1 else ""
 
 
-def _nobody(layout: Layout, outcome: Outcome, trouble: str | None) -> Finding:
+def _nobody(layout: Layout, outcome: Outcome, slowness: str | None) -> Finding:
     if not outcome.usual_gb_per_s:
-        return Finding(code="search", status="unknown", message="No pair test could run.")
+        return new_finding("search", "No pair test could run.", fix="")
     level = f"{outcome.usual_gb_per_s:.3g} GB/s on a rail"
     if len(layout.names) == 2:
         code, seen = (
@@ -112,12 +99,12 @@ def _nobody(layout: Layout, outcome: Outcome, trouble: str | None) -> Finding:
         )
     else:
         code = "slow-fabric"
-        seen = f"Tested in pairs, none of {len(layout.names)} nodes is {outcome.loss:.0%} under the usual {level}"
-    if not trouble:
-        return Finding(code="search", status="pass", message=f"{seen}.")
-    fix = "Test each with a third node." if code == "slow-link" else _FIXES[code]
-    evidence = [f"{INVOLVES}{name}" for name in layout.names] if code == "slow-link" else []
-    return Finding(code=code, status="warn", message=f"{trouble} {seen}.", fix=fix, evidence=evidence)
+        seen = f"Tested in pairs, none of {len(layout.names)} nodes is {outcome.threshold:.0%} under the usual {level}"
+    if not slowness:
+        return new_finding("search", f"{seen}.", status="pass")
+    fix = "Test each with a third node." if code == "slow-link" else None
+    nodes = list(layout.names) if code == "slow-link" else []
+    return new_finding(code, f"{slowness} {seen}.", status="warn", fix=fix, nodes=nodes)
 
 
 def _whole_node(layout: Layout, faults: list[Fault], background: Background) -> Finding:
@@ -126,10 +113,10 @@ def _whole_node(layout: Layout, faults: list[Fault], background: Background) -> 
     if dead:
         message = f"Its agent answers, but every test{where} failed, with partners that work with others."
     else:
-        message = f"With sound partners it gets {_level(faults)}{where}."
+        message = f"With healthy peers it gets {_level(faults)}{where}."
     code = "dead-node" if dead else "slow-node"
     evidence = [*_tests(faults, background), *_seen_on_node(name, faults, background)]
-    return Finding(code=code, status="fail", node=name, message=message, fix=_FIXES[code], evidence=evidence)
+    return new_finding(code, message, node=name, evidence=evidence)
 
 
 def _one_rail(fault: Fault, background: Background) -> Finding:
@@ -137,16 +124,14 @@ def _one_rail(fault: Fault, background: Background) -> Finding:
     view = background.views.get((name, fault.rail), RailView())
     parts = ", ".join(filter(None, [view.gpu, *view.nics]))
     rail = f"Rail {fault.rail}{f' ({parts})' if parts else ''}"
-    seen = f"gets {_level([fault])} with sound partners" if fault.gb_per_s else "failed every test with sound partners"
+    seen = f"gets {_level([fault])} with healthy peers" if fault.gb_per_s else "failed every test with healthy peers"
     own = [counters for device, counters in view.errors.items() if device in (view.gpu, *view.nics)]
     grown = "".join(f" {counter} grew by {more:,} meanwhile." for one in own for counter, more in one.items())
-    return Finding(
-        code=code,
-        status="fail",
+    return new_finding(
+        code,
+        f"{rail} {seen}.{grown}",
         node=name,
         device=view.nics[0] if len(view.nics) == 1 else view.gpu or f"rail {fault.rail}",
-        message=f"{rail} {seen}.{grown}",
-        fix=_FIXES[code],
         evidence=[*_tests([fault], background), *_seen_on_node(name, [fault], background)],
     )
 
@@ -160,21 +145,21 @@ def _shared(layout: Layout, faults: list[Fault], background: Background) -> Find
     part, subject, remark = {
         "link": ("link", f"Between {' and '.join(names)}", "Neither is blamed alone."),
         "group": ("uplink", f"For every node of {names[0]}", "It is a single node, which may be at fault." * alone),
-        "uplink": ("uplink", f"Between {names[0]} and other groups", "Its nodes are sound among themselves."),
-        "between": ("uplink", f"Between the groups {_listed(names)}", "Their nodes are sound inside each group."),
+        "uplink": ("uplink", f"Between {names[0]} and other groups", "Its nodes are healthy among themselves."),
+        "between": ("uplink", f"Between the groups {listed(names)}", "Their nodes are healthy inside each group."),
         "fabric": ("fabric", "For every pair of nodes", "No single node explains it."),
     }[kind]
     rails = ", ".join(str(fault.rail) for fault in faults)
     where = f" on rail{'s' * (len(faults) > 1)} {rails}" if layout.rails > 1 else ""
     seen = "every test failed" if dead else f"bandwidth is {_level(faults)}"
     involved = names if kind == "link" else members[names[0]] if kind in ("group", "uplink") else ()
-    evidence = [*_tests(faults, background), *(f"{INVOLVES}{name}" for name in involved)]
+    evidence = list(_tests(faults, background))
     for name in names if kind == "link" else ():
         evidence += [f"{name}: {line}" for line in _seen_on_node(name, faults, background)]
     code = f"{'dead' if dead else 'slow'}-{part}"
     message = f"{subject}, {seen}{where}. {remark}".rstrip()
-    return Finding(
-        code=code, status="fail" if dead or sure else "warn", message=message, fix=_FIXES[code], evidence=evidence
+    return new_finding(
+        code, message, status="fail" if dead or sure else "warn", nodes=list(involved), evidence=evidence
     )
 
 
@@ -203,12 +188,7 @@ def _seen_on_node(name: str, faults: Sequence[Fault], background: Background) ->
         for device, counters in view.errors.items():
             grown = ", ".join(f"{counter} +{more:,}" for counter, more in counters.items())
             yield f"{device}, while rail {fault.rail} was tested: {grown}"
-    # Those on other devices too: a rank whose own NIC is down is slow on its neighbour's, which is sound.
+    # Those on other devices too: a rank whose own NIC is down is slow on its neighbour's, which is healthy.
     for finding in background.findings:
         if finding.node == name and finding.status in ("warn", "fail") and finding.code not in CODES:
             yield f"{finding.code}{f' on {finding.device}' if finding.device else ''}: {finding.message}"
-
-
-def _listed(names: Iterable[str], most: int = 8) -> str:
-    every = list(names)
-    return ", ".join(every[:most]) + (f" and {len(every) - most} more" if every[most:] else "")

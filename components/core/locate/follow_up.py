@@ -10,13 +10,13 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from .evidence import Link, Result, Suspicion
+from .evidence import Link, PairEvidence, Result
 from .intermittent import chance_of
 from .pairing import FOLLOW_UP, Pair, Round, Trial, pair_of
 
-_MOST_PAIRS = 8  # they are tested in turn, so the time grows with their number
-_MOST_EXPERIMENTS = 3
-_SECOND_LOOKS = 10  # a part that is slow one time in three is fine in all of them one time in 58
+_MAX_PAIRS = 8  # they are tested in turn, so the time grows with their number
+_MAX_EXPERIMENTS = 3
+_REPEATS = 10  # a part that is slow one time in three is fast in all of them one time in 58
 _PASSES = 24
 # The chance that is allowed for luck. It is shared among the nodes, until there are enough to use every experiment.
 _FALSE_ALARM, _MANY_NODES = 0.015, 30
@@ -26,7 +26,7 @@ _RARE = 0.05  # of the pairs
 
 
 @dataclass(frozen=True, kw_only=True)
-class Unsteady:
+class Intermittent:
     """On one rail."""
 
     names: tuple[str, ...]  # a node, or a pair of which neither can be singled out
@@ -43,56 +43,60 @@ class Unsteady:
 Results = dict[Link, list[Result]]
 
 
-def follow_up(seen: Suspicion, noticed: Sequence[Pair] = ()) -> Generator[list[Trial], Round, list[Unsteady]]:
+def follow_up(
+    evidence: PairEvidence, noticed: Sequence[Pair] = ()
+) -> Generator[list[Trial], Round, list[Intermittent]]:
     """`noticed` are pairs that were slow before the search began, on a rail that is not known."""
-    first = _unexplained(seen)
-    rails = range(seen.layout.rails)
-    pairs = list(dict.fromkeys([*(pair for pair in noticed if _is_cleared(seen, pair, rails)), *(p for p, _ in first)]))
+    first = _unexplained(evidence)
+    rails = range(evidence.layout.rails)
+    pairs = list(
+        dict.fromkeys([*(pair for pair in noticed if _is_cleared(evidence, pair, rails)), *(p for p, _ in first)])
+    )
     waiting = [
-        (pair, rail) for pair in pairs[:_MOST_PAIRS] for rail in rails if pair in noticed or (pair, rail) in first
+        (pair, rail) for pair in pairs[:_MAX_PAIRS] for rail in rails if pair in noticed or (pair, rail) in first
     ]
     came_back: dict[Pair, Result] = {}
-    for _ in range(_SECOND_LOOKS):
+    for _ in range(_REPEATS):
         for (pair, _), results in (yield from _test(waiting)).items():
-            if not seen.is_fine(results[0]):
+            if not evidence.is_fast(results[0]):
                 came_back.setdefault(pair, results[0])
         waiting = [link for link in waiting if link[0] not in came_back]
-    found: list[Unsteady] = []
+    found: list[Intermittent] = []
     rings: list[tuple[set[str], int]] = []
-    for (pair, rail, _), _ in sorted(came_back.values(), key=seen.share):
+    for (pair, rail, _), _ in sorted(came_back.values(), key=evidence.share):
         explained = any(part.recurs and set(pair) >= set(part.names) for part in found)
         tested = any(names >= set(pair) and own == rail for names, own in rings)
-        if len(rings) < _MOST_EXPERIMENTS and not explained and not tested:
-            ring = [*pair, *_partners(seen, pair, rail, {name for pair in pairs for name in pair})]
+        if len(rings) < _MAX_EXPERIMENTS and not explained and not tested:
+            ring = [*pair, *_partners(evidence, pair, rail, {name for pair in pairs for name in pair})]
             rings.append((set(ring), rail))
-            found += yield from _experiment(seen, ring, rail)
+            found += yield from _experiment(evidence, ring, rail)
     found = list({(part.names, part.rail): part for part in found}.values())  # two experiments may find one node
     named = {name for part in found for name in part.names}
     once = {pair: (rail, slow) for (pair, rail), slow in reversed(first.items()) if named.isdisjoint(pair)}
     # Where many pairs were slow, they crowded each other or met other traffic, and no single one is worth remembering.
-    if len(once) <= max(2, _RARE * len({pair for pair, _ in seen.by_link})):
+    if len(once) <= max(2, _RARE * len({pair for pair, _ in evidence.by_link})):
         for pair, (rail, slow) in once.items():
-            tests, share = len(seen.by_link[pair, rail]), median(map(seen.share, slow))
-            found.append(Unsteady(names=pair, rail=rail, slow=slow, tests=tests, share=share, recurs=False))
+            tests, share = len(evidence.by_link[pair, rail]), median(map(evidence.share, slow))
+            found.append(Intermittent(names=pair, rail=rail, slow=slow, tests=tests, share=share, recurs=False))
     return found
 
 
-def _unexplained(seen: Suspicion) -> Results:
+def _unexplained(evidence: PairEvidence) -> Results:
     """The slow results of pairs that the search has cleared, the slowest first. A hang fails the run by itself."""
-    doubtful = set(seen.doubtful_links())
+    suspect = set(evidence.suspect_links())
     slow = {
         link: own
-        for link, results in seen.by_link.items()
-        if (own := [result for result in results if result.gb_per_s and not seen.is_fine(result)])
-        and link not in doubtful
-        and all((name, link[1]) in seen.sound for name in link[0])
+        for link, results in evidence.by_link.items()
+        if (own := [result for result in results if result.gb_per_s and not evidence.is_fast(result)])
+        and link not in suspect
+        and all((name, link[1]) in evidence.healthy for name in link[0])
     }
-    return dict(sorted(slow.items(), key=lambda item: min(map(seen.share, item[1]))))
+    return dict(sorted(slow.items(), key=lambda item: min(map(evidence.share, item[1]))))
 
 
-def _is_cleared(seen: Suspicion, pair: Pair, rails: Iterable[int]) -> bool:
-    healthy = all((name, rail) in seen.sound for name in pair for rail in rails)
-    return healthy and all(pair != other for other, _ in seen.doubtful_links())
+def _is_cleared(evidence: PairEvidence, pair: Pair, rails: Iterable[int]) -> bool:
+    healthy = all((name, rail) in evidence.healthy for name in pair for rail in rails)
+    return healthy and all(pair != other for other, _ in evidence.suspect_links())
 
 
 def _test(links: Sequence[Link]) -> Generator[list[Trial], Round, Results]:
@@ -109,14 +113,16 @@ def _test(links: Sequence[Link]) -> Generator[list[Trial], Round, Results]:
     return results
 
 
-def _partners(seen: Suspicion, pair: Pair, rail: int, suspects: set[str]) -> list[str]:
-    group_of, doubtful = seen.layout.group_of, {name for other, _ in seen.doubtful_links() for name in other}
-    healthy = [name for name in seen.layout.names if name not in pair and (name, rail) in seen.sound]
-    healthy.sort(key=lambda name: (group_of.get(name) != group_of.get(pair[0]), name in doubtful, name in suspects))
+def _partners(evidence: PairEvidence, pair: Pair, rail: int, suspects: set[str]) -> list[str]:
+    group_of, suspect = evidence.layout.group_of, {name for other, _ in evidence.suspect_links() for name in other}
+    healthy = [name for name in evidence.layout.names if name not in pair and (name, rail) in evidence.healthy]
+    healthy.sort(key=lambda name: (group_of.get(name) != group_of.get(pair[0]), name in suspect, name in suspects))
     return healthy[:2]
 
 
-def _experiment(seen: Suspicion, ring: Sequence[str], rail: int) -> Generator[list[Trial], Round, list[Unsteady]]:
+def _experiment(
+    evidence: PairEvidence, ring: Sequence[str], rail: int
+) -> Generator[list[Trial], Round, list[Intermittent]]:
     """Each node with the next. The first two are the suspects."""
     pair = pair_of(*ring[:2])
     links = list(dict.fromkeys((pair_of(name, ring[place - 1]), rail) for place, name in enumerate(ring)))
@@ -129,24 +135,24 @@ def _experiment(seen: Suspicion, ring: Sequence[str], rail: int) -> Generator[li
             break  # every further hang would cost a time limit
     by_pair = {link[0]: own for link, own in results.items()}
     # Healthy links have small dips. Where those are common, a fault stands out only among the deep ones.
-    bars = 1 - seen.loss, (1 - seen.loss) ** 3
-    allowed = _FALSE_ALARM / min(len(seen.layout.names), _MANY_NODES) / len(bars)
-    explanations = [one for bar in bars for one in _explanations(seen, (pair, rail), by_pair, bar, allowed)]
+    bars = 1 - evidence.threshold, (1 - evidence.threshold) ** 3
+    allowed = _FALSE_ALARM / min(len(evidence.layout.names), _MANY_NODES) / len(bars)
+    explanations = [one for bar in bars for one in _explanations(evidence, (pair, rail), by_pair, bar, allowed)]
     if explanations:
         return [min(explanations, key=lambda one: one[0])[1]]
     own = by_pair.get(pair, [])
-    if len(slow := [result for result in own if seen.share(result) < bars[-1]]) < _OFTEN:
+    if len(slow := [result for result in own if evidence.share(result) < bars[-1]]) < _OFTEN:
         return []
-    share, recurs = median(map(seen.share, slow)), True if len(ring) == 2 else None
-    return [Unsteady(names=pair, rail=rail, slow=slow, tests=len(own), share=share, recurs=recurs)]
+    share, recurs = median(map(evidence.share, slow)), True if len(ring) == 2 else None
+    return [Intermittent(names=pair, rail=rail, slow=slow, tests=len(own), share=share, recurs=recurs)]
 
 
 def _explanations(
-    seen: Suspicion, suspect: Link, by_pair: dict[Pair, list[Result]], bar: float, allowed: float
-) -> Iterator[tuple[float, Unsteady]]:
+    evidence: PairEvidence, suspect: Link, by_pair: dict[Pair, list[Result]], bar: float, allowed: float
+) -> Iterator[tuple[float, Intermittent]]:
     """Each part that is under this share of the usual more often than the rest, with the chance that luck does that."""
     pair, rail = suspect
-    slow = {link: [result for result in results if seen.share(result) < bar] for link, results in by_pair.items()}
+    slow = {link: [result for result in results if evidence.share(result) < bar] for link, results in by_pair.items()}
 
     def counts(links: Sequence[Pair]) -> tuple[int, int]:
         return sum(len(slow[link]) for link in links), sum(len(by_pair[link]) for link in links)
@@ -163,12 +169,12 @@ def _explanations(
             results = [result for link in own for result in slow[link]]
             yield (
                 chance,
-                Unsteady(
+                Intermittent(
                     names=names,
                     rail=rail,
                     slow=results,
                     tests=counts(own)[1],
-                    share=median(map(seen.share, results)),
+                    share=median(map(evidence.share, results)),
                     others_slow=others_slow,
                     other_tests=other_tests,
                     recurs=True,

@@ -7,17 +7,11 @@ from ..types.findings import Finding
 
 INTERMITTENT = "intermittent"  # warns: the part keeps coming back slow, within a run or from run to run
 SLOW_ONCE = "transient-slowdown"  # passes: a pair was slow, and then was not. Later runs count these.
-INVOLVES = "involves "  # begins a line of evidence that names a node, in a finding that blames no single one
-
-
-def nodes_named(finding: Finding) -> list[str]:
-    involved = [line.removeprefix(INVOLVES) for line in finding.evidence if line.startswith(INVOLVES)]
-    return [finding.node] if finding.node else involved
 
 
 def slow_at_times(findings: Iterable[Finding]) -> set[tuple[str, ...]]:
     """The nodes and pairs that a run saw both slow and at full speed. The empty tuple is the whole job."""
-    return {tuple(nodes_named(finding)) for finding in findings if finding.code in (SLOW_ONCE, INTERMITTENT)}
+    return {tuple(finding.all_nodes) for finding in findings if finding.code in (SLOW_ONCE, INTERMITTENT)}
 
 
 def chance_of(slow: int, tests: int, others_slow: int, others: int) -> float:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 SURVEY, RETEST, CONTROL, ACROSS = "survey", "retest", "control", "across"
 QUIET = "quiet"  # a retest with no other test on its rail, so that the search itself does not crowd an uplink
 FOLLOW_UP = "follow-up"  # a quiet test of a pair that was slow and then was not, or of a pair to compare it with
-# Those of what follows a search: the gang without its culprits, and acceptance.
+# Those of what follows a search: all nodes but the blamed ones, and acceptance.
 WITHOUT_BLAMED, FLOOR, SOAK = "without-blamed", "floor", "soak"
 
 Pair = tuple[str, str]
@@ -29,7 +29,7 @@ class Layout:
     rails: int
     group_of: Mapping[str, str] = field(default_factory=dict)  # for every name, or empty
     thorough: bool = False
-    min_loss: float = 0.1
+    min_slowdown: float = 0.1
 
     def groups(self) -> dict[str, list[str]]:
         members: dict[str, list[str]] = {}

@@ -10,19 +10,19 @@ from dataclasses import dataclass, field
 from statistics import median
 from typing import Literal, TypeVar
 
-from .evidence import Result, Suspicion
-from .follow_up import Unsteady, follow_up
+from .evidence import PairEvidence, Result
+from .follow_up import Intermittent, follow_up
 from .pairing import ACROSS, Layout, Pair, Round, Trial, pair_of, survey, turns
 from .retests import retests
 
 T = TypeVar("T")
 
-MOST_RETESTS = 12
-_FEW = 4  # so few nodes are all paired with each other: one slow node spoils half of any round
-_MOST_SURVEYS = 3
+MAX_RETESTS = 12
+_FEW = 4  # so few nodes are all paired with each other: one slow node slows half of any round
+_MAX_SURVEYS = 3
 _RAIL_MARGIN = 1.5  # rails differ from each other more than nodes do
 
-# node: some of its rails. link: between two sound nodes. group: every node of one. uplink: of one group.
+# node: some of its rails. link: between two healthy nodes. group: every node of one. uplink: of one group.
 # between: groups, with none to single out. fabric: every node.
 Kind = Literal["node", "link", "group", "uplink", "between", "fabric"]
 
@@ -47,22 +47,22 @@ class Fault:
 class Outcome:
     faults: list[Fault] = field(default_factory=list)
     undecided: list[str] = field(default_factory=list)  # neither cleared nor blamed
-    unsteady: list[Unsteady] = field(default_factory=list)  # slow at times
+    intermittent: list[Intermittent] = field(default_factory=list)  # slow at times
     usual_gb_per_s: float = 0.0
-    loss: float = 0.0  # the least that would have been noticed
+    threshold: float = 0.0  # the smallest slowdown that would have been noticed
 
 
 def search(layout: Layout, noticed: Sequence[Pair] = ()) -> Generator[list[Trial], Round, Outcome]:
     """`noticed` are pairs that have been slow before the search."""
     if len(layout.groups()) in (1, len(layout.names)):
         layout = dataclasses.replace(layout, group_of={})
-    seen = yield from _inquire(layout)
-    outcome = _conclude(seen)
+    evidence = yield from _gather_evidence(layout)
+    outcome = _conclude(evidence)
     if layout.group_of:
         outcome.faults = list(_by_group(layout, outcome.faults))
-        yield from _across(seen, outcome)
-    outcome.unsteady += yield from follow_up(seen, noticed)
-    unclear = (name for part in outcome.unsteady if part.recurs is None for name in part.names)
+        yield from _across(evidence, outcome)
+    outcome.intermittent += yield from follow_up(evidence, noticed)
+    unclear = (name for part in outcome.intermittent if part.recurs is None for name in part.names)
     outcome.undecided = list(dict.fromkeys([*outcome.undecided, *unclear]))
     return outcome
 
@@ -76,73 +76,75 @@ def advance(steps: Generator[list[Trial], Round, T], results: Round) -> list[Tri
         return found
 
 
-def _inquire(layout: Layout) -> Generator[list[Trial], Round, Suspicion]:
-    surveys = _MOST_SURVEYS if len(layout.names) <= _FEW else 1
+def _gather_evidence(layout: Layout) -> Generator[list[Trial], Round, PairEvidence]:
+    surveys = _MAX_SURVEYS if len(layout.names) <= _FEW else 1
     if layout.thorough:
         surveys = max(surveys, *(turns(len(members)) for members in layout.groups().values()))
     rounds = []
     for turn in range(surveys):
         rounds.append((yield survey(layout, turn)))
-    seen = Suspicion(layout, rounds)
-    for _ in range(MOST_RETESTS):
-        may_hide = surveys == len(rounds) < _surveys_if_alike(len(layout.names)) and _all_alike(seen)
-        if may_hide or (surveys < _MOST_SURVEYS and any(_whole_rails(seen))):
+    evidence = PairEvidence(layout, rounds)
+    for _ in range(MAX_RETESTS):
+        may_hide = surveys == len(rounds) < _surveys_if_alike(len(layout.names)) and _all_alike(evidence)
+        if may_hide or (surveys < _MAX_SURVEYS and any(_whole_rails(evidence))):
             trials = survey(layout, surveys)
             surveys += 1
-        elif not (trials := retests(seen)):
+        elif not (trials := retests(evidence)):
             break
         rounds.append((yield trials))
-        seen = Suspicion(layout, rounds)
-    return seen
+        evidence = PairEvidence(layout, rounds)
+    return evidence
 
 
 def _surveys_if_alike(count: int) -> int:
-    """Among few nodes, the slow ones can spoil every pair of a round, and so look normal."""
-    return _MOST_SURVEYS if count < 8 else 2 if count <= 16 else 1
+    """Among few nodes, the slow ones can slow every pair of a round, and so look normal."""
+    return _MAX_SURVEYS if count < 8 else 2 if count <= 16 else 1
 
 
-def _all_alike(seen: Suspicion) -> bool:
-    return all(seen.is_fine(result) for results in seen.by_link.values() for result in results)
+def _all_alike(evidence: PairEvidence) -> bool:
+    return all(evidence.is_fast(result) for results in evidence.by_link.values() for result in results)
 
 
-def _conclude(seen: Suspicion) -> Outcome:
-    usual = seen.usual_gb_per_s
-    outcome = Outcome(usual_gb_per_s=median([*filter(None, usual)] or [0.0]), loss=seen.loss)
+def _conclude(evidence: PairEvidence) -> Outcome:
+    usual = evidence.usual_gb_per_s
+    outcome = Outcome(usual_gb_per_s=median([*filter(None, usual)] or [0.0]), threshold=evidence.threshold)
     undecided: list[str] = []
-    for name, rail in seen.doubtful_ends():
-        if seen.end_is_guilty((name, rail)):
-            results = seen.by_end[name, rail]
+    for name, rail in evidence.suspect_ends():
+        if evidence.end_is_faulty((name, rail)):
+            results = evidence.by_end[name, rail]
             outcome.faults.append(
                 Fault(kind="node", names=(name,), rail=rail, results=results, usual_gb_per_s=usual[rail])
             )
         else:
             undecided.append(name)
-    for pair, rail in seen.doubtful_links():
-        if seen.link_is_guilty((pair, rail)):
-            results = seen.by_link[pair, rail]
+    for pair, rail in evidence.suspect_links():
+        if evidence.link_is_faulty((pair, rail)):
+            results = evidence.by_link[pair, rail]
             outcome.faults.append(
                 Fault(kind="link", names=pair, rail=rail, results=results, usual_gb_per_s=usual[rail])
             )
         else:
             undecided += pair
-    outcome.faults += _whole_rails(seen)
+    outcome.faults += _whole_rails(evidence)
     outcome.undecided = list(dict.fromkeys(undecided))
     return outcome
 
 
-def _whole_rails(seen: Suspicion) -> Iterator[Fault]:
+def _whole_rails(evidence: PairEvidence) -> Iterator[Fault]:
     """A rail that is dead on every node, or on every node far slower than the other rails. Two nodes are one link."""
-    names = tuple(seen.layout.names)
+    names = tuple(evidence.layout.names)
     kind: Kind = "link" if len(names) == 2 else "fabric"
-    for rail in range(seen.layout.rails):
-        results = [result for (_, own), link in seen.by_link.items() if own == rail for result in link]
-        others = median([level for other, level in enumerate(seen.usual_gb_per_s) if other != rail] or [0.0])
-        if results and max(result.gb_per_s for result in results) <= others * (1 - min(0.9, _RAIL_MARGIN * seen.loss)):
+    for rail in range(evidence.layout.rails):
+        results = [result for (_, own), link in evidence.by_link.items() if own == rail for result in link]
+        others = median([level for other, level in enumerate(evidence.usual_gb_per_s) if other != rail] or [0.0])
+        if results and max(result.gb_per_s for result in results) <= others * (
+            1 - min(0.9, _RAIL_MARGIN * evidence.threshold)
+        ):
             yield Fault(kind=kind, names=names, rail=rail, results=results, usual_gb_per_s=others)
 
 
 def _by_group(layout: Layout, faults: Sequence[Fault]) -> Iterator[Fault]:
-    """Where no node of a group is sound, the group's switch or uplink explains it better than each node does."""
+    """Where no node of a group is healthy, the group's switch or uplink explains it better than each node does."""
     shared = defaultdict(list)
     for fault in faults:
         if fault.kind == "node":
@@ -158,28 +160,30 @@ def _by_group(layout: Layout, faults: Sequence[Fault]) -> Iterator[Fault]:
             yield dataclasses.replace(own[0], kind="group", names=(group,), results=list(dict.fromkeys(results)))
 
 
-def _across(inside: Suspicion, outcome: Outcome) -> Generator[list[Trial], Round, None]:
-    """The same inquiry once more, with each group as one node, and its sound nodes standing for it."""
+def _across(inside: PairEvidence, outcome: Outcome) -> Generator[list[Trial], Round, None]:
+    """The same search once more, with each group as one node, and its healthy nodes standing for it."""
     layout = inside.layout
-    unsound = {name for name, _ in inside.doubtful_ends()}
-    members = {g: sound for g, names in layout.groups().items() if (sound := [n for n in names if n not in unsound])}
-    if len(members) < 2 or not inside.sound:
+    suspects = {name for name, _ in inside.suspect_ends()}
+    members = {
+        g: healthy for g, names in layout.groups().items() if (healthy := [n for n in names if n not in suspects])
+    }
+    if len(members) < 2 or not inside.healthy:
         return
     # The same number of pairs crosses every uplink, or a large group would look slow on an oversubscribed fabric.
     width = min(map(len, members.values()))
-    seen = yield from _as_groups(
-        _inquire(dataclasses.replace(layout, names=list(members), group_of={})), members, width
+    evidence = yield from _as_groups(
+        _gather_evidence(dataclasses.replace(layout, names=list(members), group_of={})), members, width
     )
-    found = _conclude(seen)
-    unsteady = yield from _as_groups(follow_up(seen), members, width)
-    outcome.unsteady += [dataclasses.replace(part, are_groups=True) for part in unsteady if part.recurs]
+    found = _conclude(evidence)
+    intermittent = yield from _as_groups(follow_up(evidence), members, width)
+    outcome.intermittent += [dataclasses.replace(part, are_groups=True) for part in intermittent if part.recurs]
     known = {fault.rail for fault in outcome.faults if fault.kind == "fabric"}
     for fault in found.faults:
         if fault.rail not in known:
             outcome.faults.append(dataclasses.replace(fault, kind="uplink" if fault.kind == "node" else "between"))
     outcome.undecided += found.undecided
     known |= {fault.rail for fault in found.faults}
-    if rails := [r for r in range(layout.rails) if r not in known and _under(inside, r, seen.usual_gb_per_s[r])]:
+    if rails := [r for r in range(layout.rails) if r not in known and _under(inside, r, evidence.usual_gb_per_s[r])]:
         outcome.faults += yield from _lone_pair_across(inside, members, rails)
 
 
@@ -197,7 +201,7 @@ def _as_groups(
 
 
 def _lone_pair_across(
-    inside: Suspicion, members: dict[str, list[str]], rails: list[int]
+    inside: PairEvidence, members: dict[str, list[str]], rails: list[int]
 ) -> Generator[list[Trial], Round, list[Fault]]:
     """All crossings are slower than the inside. An oversubscribed fabric is, by design, but not for a single pair."""
     first, second, *_ = members
@@ -213,8 +217,8 @@ def _lone_pair_across(
     ]
 
 
-def _under(inside: Suspicion, rail: int, gb_per_s: float) -> bool:
-    return gb_per_s < inside.usual_gb_per_s[rail] * (1 - inside.loss)
+def _under(inside: PairEvidence, rail: int, gb_per_s: float) -> bool:
+    return gb_per_s < inside.usual_gb_per_s[rail] * (1 - inside.threshold)
 
 
 def _between_groups(

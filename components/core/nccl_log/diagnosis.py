@@ -1,16 +1,14 @@
-"""From a log's summary to findings: the first cause, then its fallout, then what the job ran on."""
+"""From a log's summary to findings: the first cause, then its secondary errors, then what the job ran on."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from ..types.findings import Finding, FindingStatus
+from ..types.findings import Finding, FindingStatus, about
+from ..types.formatting import listed
+from ..types.registry import new_finding
 from .signatures import BY_CODE, Signature
 from .summary import MAX_QUOTED_LINES, HostLog, LogSummary, Sighting
 
-_SOCKET_FIX = (
-    "Give the pod its RDMA devices and network plugin, check that NCCL_IB_HCA matches a device (it has no "
-    "wildcards), and unset NCCL_IB_DISABLE."
-)
 _GPUDIRECT_FIXES = {
     "gdr-disabled-hca": "Load nvidia-peermem on the node, or use the open driver with DMA-BUF.",
     "gdr-disabled-gpu": "The NICs are further from the GPUs than NCCL_NET_GDR_LEVEL allows. Use NICs beside the GPUs, "
@@ -43,7 +41,7 @@ def diagnose(summary: LogSummary) -> list[Finding]:
     """For any job's log. Its fabric is not known, so sockets between nodes are only a warning."""
     found = symptoms(summary)
     cause = first_cause(found, summary)
-    explained = cause is not None or any(symptom.signature.role == "fallout" for symptom in found)
+    explained = cause is not None or any(symptom.signature.role == "secondary" for symptom in found)
     findings = [
         symptom_finding(symptom, summary, cause)
         for symptom in sorted(found, key=lambda symptom: symptom is not cause)
@@ -91,19 +89,19 @@ def symptom_finding(symptom: Symptom, summary: LogSummary, cause: Symptom | None
     lead = ""
     if symptom is cause:
         lead = "First cause: "
-    elif cause and role in ("link", "fallout"):
-        status, lead = "warn", f"Fallout of {cause.signature.code}: "
-    elif role == "fallout":
-        lead = "Fallout of a cause that is not in this log: "
+    elif cause and role in ("link", "secondary"):
+        status, lead = "warn", f"Secondary error after {cause.signature.code}: "
+    elif role == "secondary":
+        lead = "Secondary error, whose cause is not in this log: "
     elif role in ("survivable", "notice"):
         status = "warn" if role == "survivable" else "unknown"
     devices = {device for seen in symptom.sightings.values() for device in seen.devices}
-    return Finding(
-        code=symptom.signature.code,
+    return new_finding(
+        symptom.signature.code,
+        f"{lead}{symptom.signature.meaning}.{name_peers(symptom, summary)} {_extent(symptom)}",
         status=status,
-        node=symptom.hosts[0] if len(symptom.hosts) == 1 else None,
+        **about(symptom.hosts),
         device=devices.pop() if len(devices) == 1 else None,
-        message=f"{lead}{symptom.signature.meaning}.{name_peers(symptom, summary)} {_extent(symptom)}",
         fix=symptom.signature.fix,
         evidence=symptom.lines,
     )
@@ -113,15 +111,14 @@ def name_peers(symptom: Symptom, summary: LogSummary) -> str:
     hosts = {address: name for name, host in summary.hosts.items() if name for address in host.addresses}
     peers = dict.fromkeys(peer for seen in symptom.sightings.values() for peer in seen.peers)
     names = [f"{peer} ({hosts[peer]})" if peer in hosts else peer for peer in peers]
-    return f" Peer{'s' if len(names) > 1 else ''}: {some(names)}." if names else ""
+    return f" Peer{'s' if len(names) > 1 else ''}: {listed(names, 3)}." if names else ""
 
 
 def _extent(symptom: Symptom) -> str:
     count = sum(seen.count for seen in symptom.sightings.values())
     first = symptom.first
     where = f"line {first.first_line:,}" + (f", rank {first.rank}" if first.rank is not None else "")
-    hosts = f" on {some(symptom.hosts)}" if len(symptom.hosts) > 1 else ""
-    return f"Seen at {where}." if count == 1 else f"Seen in {count:,} lines{hosts}, first at {where}."
+    return f"Seen at {where}." if count == 1 else f"Seen in {count:,} lines, first at {where}."
 
 
 def on_sockets(summary: LogSummary) -> list[str]:
@@ -131,12 +128,11 @@ def on_sockets(summary: LogSummary) -> list[str]:
 def socket_finding(summary: LogSummary, hosts: Sequence[str], status: FindingStatus, expected: str) -> Finding:
     logs = [summary.hosts[name] for name in hosts]
     reasons = dict.fromkeys(filter(None, map(_why_sockets, logs)))
-    return Finding(
-        code="socket-fallback",
+    return new_finding(
+        "socket-fallback",
+        f"NCCL uses TCP sockets between nodes; {expected}.{''.join(reasons)}",
         status=status,
-        node=hosts[0] or None if len(hosts) == 1 else None,
-        message=f"NCCL uses TCP sockets between nodes{_on(hosts)}; {expected}.{''.join(reasons)}",
-        fix=_SOCKET_FIX,
+        **about([name for name in hosts if name]),
         evidence=_quotes(logs[0], ("no-plugin", "no-device", "socket", "channel")),
     )
 
@@ -178,11 +174,10 @@ def _lacks_gpudirect(host: HostLog, judge_channels: bool) -> bool:
 
 def gpudirect_finding(summary: LogSummary, hosts: Sequence[str]) -> Finding:
     first = summary.hosts[hosts[0]]
-    return Finding(
-        code="gdr-disabled",
-        status="warn",
-        node=hosts[0] or None if len(hosts) == 1 else None,
-        message=f"GPUDirect RDMA is not in use{_on(hosts)}, so traffic between nodes is copied through host memory.",
+    return new_finding(
+        "gdr-disabled",
+        "GPUDirect RDMA is not in use, so traffic between nodes is copied through host memory.",
+        **about([name for name in hosts if name]),
         fix=next(fix for topic, fix in _GPUDIRECT_FIXES.items() if topic in first.notes),
         evidence=_quotes(first, _GPUDIRECT_FIXES),
     )
@@ -191,12 +186,7 @@ def gpudirect_finding(summary: LogSummary, hosts: Sequence[str]) -> Finding:
 def transport_finding(summary: LogSummary) -> Finding:
     software = summary.software()
     if not software.transport and summary.node_count != 1:
-        return Finding(
-            code="transport",
-            status="unknown",
-            message="The log does not say which network NCCL used.",
-            fix="Run the job with NCCL_DEBUG=INFO.",
-        )
+        return new_finding("transport", "The log does not say which network NCCL used.")
     count = summary.node_count
     parts = (
         f"NCCL {software.nccl}" if software.nccl else None,
@@ -205,23 +195,15 @@ def transport_finding(summary: LogSummary) -> Finding:
         {True: "GPUDirect on", False: "GPUDirect off", None: None}[software.gpudirect],
         f"plugin {software.net_plugin}" if software.net_plugin else None,
         f"tuner {software.tuner}" if software.tuner else None,
-        f"NICs {some(summary.nics, 8)}" if summary.nics else None,
+        f"NICs {listed(summary.nics)}" if summary.nics else None,
     )
     doubtful = software.transport == "socket" and not summary.several_nodes
-    return Finding(
-        code="transport",
+    return new_finding(
+        "transport",
+        f"The log shows: {'; '.join(filter(None, parts))}.",
         status="unknown" if doubtful else "pass",
-        message=f"The log shows: {'; '.join(filter(None, parts))}.",
         fix="Sockets are harmless on one node. If the job has more, give the logs of all." if doubtful else None,
     )
-
-
-def some(names: Sequence[str], limit: int = 3) -> str:
-    return ", ".join(names[:limit]) + (f" and {len(names) - limit:,} more" if len(names) > limit else "")
-
-
-def _on(hosts: Sequence[str]) -> str:
-    return f" on {some([name for name in hosts if name])}" if len(hosts) > 1 else ""
 
 
 def _quotes(host: HostLog, topics: Iterable[str]) -> list[str]:

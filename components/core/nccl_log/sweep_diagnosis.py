@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from ..protocol.updates import Update
 from ..types.findings import Evidence, Finding, FindingStatus
+from ..types.registry import new_finding
 from .diagnosis import (
     Symptom,
     first_cause,
@@ -11,7 +12,6 @@ from .diagnosis import (
     name_peers,
     on_sockets,
     socket_finding,
-    some,
     symptoms,
     transport_finding,
     without_gpudirect,
@@ -60,7 +60,7 @@ def diagnose_sweep(summary: LogSummary, run: Circumstances) -> Update:
 
 
 def _counted(host: HostLog, run: Circumstances) -> HostLog:
-    """A gang that hung while it started has only logged communicators of one node, and spans several all the same.
+    """A job that hung while it started has only logged communicators of one node, and spans several all the same.
 
     A rack that is one NVLink domain really is one node to NCCL, and needs no network.
     """
@@ -78,7 +78,7 @@ def _counts(symptom: Symptom, run: Circumstances, swept: LogSummary) -> bool:
         return run.ran_out_of_memory
     if role == "survivable":
         return run.expects_rdma and (code == "rdma-port-error" or swept.transport in (None, "socket"))
-    # Fallout is left to the excerpts: the cell that failed is a finding already, and the agents kill ranks themselves.
+    # Secondary errors stay in the excerpts: the failed cell is a finding already, and the agents kill ranks themselves.
     return role == "cause" or (role == "link" and not run.lost_a_rank)
 
 
@@ -86,14 +86,14 @@ def _symptom_findings(symptom: Symptom, cause: Symptom | None, logs: LogSummary,
     signature = symptom.signature
     fatal = symptom is cause or (cause is not None and signature.role == "cause")
     status: FindingStatus = "fail" if fatal else "warn"
-    lead = (
-        "First cause: " if symptom is cause else f"Fallout of {cause.signature.code}: " if cause and not fatal else ""
-    )
-    finding = Finding(code=signature.code, status=status, message=f"{lead}{signature.meaning}.", fix=signature.fix)
+    lead = "First cause: " if symptom is cause else ""
+    if cause and not fatal:
+        lead = f"Secondary error after {cause.signature.code}: "
+    finding = new_finding(signature.code, f"{lead}{signature.meaning}.", status=status, fix=signature.fix)
     if signature.role == "link":
         # Either end may be at fault, so the node that printed it is not blamed.
-        message = f"{finding.message}{name_peers(symptom, logs)} Printed on {some(symptom.hosts)}."
-        return [replace(finding, message=message, evidence=symptom.lines)]
+        message = f"{finding.message}{name_peers(symptom, logs)}"
+        return [replace(finding, message=message, nodes=symptom.hosts, evidence=symptom.lines)]
     return [
         replace(finding, node=node, device=", ".join(seen.devices[:4]) or None, evidence=seen.lines[:1])
         for node, seen in symptom.sightings.items()

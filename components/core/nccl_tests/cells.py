@@ -7,7 +7,6 @@ from .output import Run
 from .rows import TYPES, Figures, Row
 
 WITHOUT_MPI = "nccl-tests-without-mpi"
-WITHOUT_MPI_FIX = "Build nccl-tests with `make MPI=1`, against the same MPI as the mpirun that starts it."
 
 
 def row_measurements(run: Run, row: Row, collective: str | None) -> list[Measurement]:

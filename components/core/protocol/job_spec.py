@@ -1,16 +1,63 @@
-"""All that node 0 is told before a launch. It needs nothing else to decide what the gang does."""
+"""The job spec: all that the nodes are told before a launch.
+
+The small classes are the configuration's sections of the same names, where each field is described.
+"""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 from ..sweep.grid import Grid
 from ..thresholds.reference import Reference
 from ..types.policy import Policy
 
 
+@dataclass(frozen=True)
+class Search:
+    topology_label: str | None
+    groups: dict[str, list[str]]
+    thorough: bool
+    min_loss_percent: float
+
+
+@dataclass(frozen=True)
+class Acceptance:
+    soak_s: float
+    min_node_busbw_gb_per_s: float | None
+    min_rail_busbw_gb_per_s: float | None
+    max_temperature_c: int | None
+    max_soak_loss_percent: float
+
+
+@dataclass(frozen=True)
+class Tuning:
+    confirm_s: float
+    min_gain_percent: float
+    variants: dict[str, dict[str, str]]
+
+
+@dataclass(frozen=True)
+class Command:
+    run: list[str]
+    timeout_s: float
+
+
+@dataclass(frozen=True)
+class Training:
+    steps: int
+    batch_size: int
+
+
+@dataclass(frozen=True)
+class NcclTests:
+    folder: str | None
+    mpirun: str | None
+    mpirun_options: list[str]
+    options: list[str]
+
+
 @dataclass(frozen=True, kw_only=True)
 class JobSpec:
     run_id: str
+    on_kubernetes: bool
     fabric: str
     grid: Grid
     env: dict[str, str]  # for every rank
@@ -21,7 +68,12 @@ class JobSpec:
     deadline_s: float
     policy: Policy
     reference: Reference
-    # The configuration's sections of these names, as JSON; each phase decodes its own.
-    sections: dict[str, Any]
+    locate: str
+    search: Search
+    acceptance: Acceptance | None  # None under the standard profile
+    tuning: Tuning
+    command: Command | None
+    training: Training | None
+    nccl_tests: NcclTests
     node_labels: dict[str, dict[str, str]] = field(default_factory=dict)  # topology labels, by node
     fingerprint: str = ""  # on plain hosts: a digest of the configuration and the release, which all must share

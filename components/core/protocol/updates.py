@@ -10,7 +10,7 @@ from ..types.workloads import CommandResult, TrainingResult
 
 
 @dataclass(frozen=True, kw_only=True)
-class FixedTest:
+class Participants:
     """Who takes part in the main sweep."""
 
     backend: Backend
@@ -30,7 +30,7 @@ class Progress:
 
 @dataclass(frozen=True, kw_only=True)
 class Update:
-    shape: FixedTest | None = None
+    participants: Participants | None = None
     software: Software | None = None  # fields that are set replace the record's
     facts: list[NodeFacts] = field(default_factory=list)  # replace the same node's earlier facts
     findings: list[Finding] = field(default_factory=list)

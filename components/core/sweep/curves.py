@@ -1,4 +1,4 @@
-"""The landmarks of one curve. None is an average over sizes, which depends on the sizes that were chosen."""
+"""The curve metrics of one curve. None is an average over sizes, which depends on the sizes that were chosen."""
 
 import math
 from statistics import median

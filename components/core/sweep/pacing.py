@@ -1,7 +1,7 @@
 """How long to measure a cell. Node 0 decides for all ranks, so they always agree on iteration counts.
 
 A sample is one batch of operations, timed on the device as a whole and averaged over the ranks. Samples come in
-rounds, each with a lead-in that is not timed: one more batch, or a smaller operation that lasts at least 0.7 ms.
+rounds, each with a warm-up that is not timed: one more batch, or a smaller operation that lasts at least 0.7 ms.
 """
 
 import math
@@ -28,7 +28,7 @@ DEPTHS = {
 # A mark on the device costs a few microseconds, which a batch of this length hides.
 _BATCH_US = 700.0
 _MAX_BATCH = 64  # enough for messages of a mebibyte to outrun a GPU's cache
-_MIN_LEAD_IN_BYTES = 1 << 20  # enough to use up the burst that a rate-limited link allows after a pause
+_MIN_WARM_UP_BYTES = 1 << 20  # enough to use up the burst that a rate-limited link allows after a pause
 
 
 def batch_size(time_us: float) -> int:
@@ -36,9 +36,9 @@ def batch_size(time_us: float) -> int:
 
 
 def warm_up_bytes(size_bytes: int, earlier_us: Mapping[int, float]) -> int | None:
-    """A size that has been run before, and can lead in for one at least eight times as large."""
+    """A size that has been run before, and can be the warm-up for one at least eight times as large."""
     sizes = (size for size, time_us in earlier_us.items() if time_us >= _BATCH_US)
-    return max((size for size in sizes if _MIN_LEAD_IN_BYTES <= size <= size_bytes // 8), default=None)
+    return max((size for size in sizes if _MIN_WARM_UP_BYTES <= size <= size_bytes // 8), default=None)
 
 
 def rounds_wanted(depth: Depth, times_us: Sequence[float], batch: int) -> int:
@@ -52,6 +52,6 @@ def rounds_wanted(depth: Depth, times_us: Sequence[float], batch: int) -> int:
 
 
 def cell_cost_s(depth: Depth, size_bytes: int, algbw_gb_per_s: float) -> float:
-    """Roughly how long a cell takes: its orders, a part of its budget, and its rounds."""
+    """Roughly how long a cell takes: its messages, a part of its budget, and its rounds."""
     operations = depth.min_samples / ROUND_SAMPLES * (1 + ROUND_SAMPLES)
     return 0.01 + depth.budget_s / 2 + operations * size_bytes / (algbw_gb_per_s * 1e9)

@@ -1,4 +1,4 @@
-"""What is normal for a cell: its usual time, and how far runs stray from it. All of it is on a log scale."""
+"""What is usual for a cell: its usual time, and how far runs deviate from it. All of it is on a log scale."""
 
 import dataclasses
 import math
@@ -54,7 +54,7 @@ class CellBaseline:
 
 
 def scatter(m: Measurement) -> float:
-    """How far a cell's samples stray from their mean, as a share of it. 0 where the record has no samples."""
+    """How far a cell's samples deviate from their mean, as a share of it. 0 where the record has no samples."""
     return min(m.time_stdev_us / m.time_us, _MOST_SCATTER) if m.samples and m.time_stdev_us and m.time_us else 0.0
 
 
@@ -170,12 +170,12 @@ def cell_baselines(
         )
         earliest = earliest_of([run[size] for run in sample if size in run]) if drift else ()
         by_size.append(cell_baseline_of([run[size] for run in runs if size in run][:BASELINE_RUNS], earliest))
-    return list(map(CellBaseline.at_least, by_size, smoothed([normal.noise for normal in by_size])))
+    return list(map(CellBaseline.at_least, by_size, smoothed([usual.noise for usual in by_size])))
 
 
 def correlation_of(runs: Sequence[Mapping[int, Measurement]], by_size: Sequence[CellBaseline]) -> float:
-    """How much neighbouring sizes stray together: 0 if each has its own luck, 1 if a slow run is slow throughout."""
-    if len(runs) < ENOUGH_RUNS or any(normal.drift for normal in by_size):
+    """How much neighbouring sizes vary together: 0 if each has its own luck, 1 if a slow run is slow throughout."""
+    if len(runs) < ENOUGH_RUNS or any(usual.drift for usual in by_size):
         return _ASSUMED_CORRELATION
     together = total = 0.0
     for run in runs:

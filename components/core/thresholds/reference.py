@@ -1,4 +1,4 @@
-"""What the gang measures itself against: floors and baselines, as plain numbers."""
+"""What the job measures itself against: floors and baselines, as plain numbers."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ class Setting:
         return self.shared_gpu == other.shared_gpu and all(a is None or b is None or a == b for a, b in pairs)
 
     def anywhere(self) -> "Setting":
-        """For a node alone, or a pair, which is the same shape whatever the rest of its run spanned."""
+        """For a node alone, or a pair, which is the same test whatever the rest of its run spanned."""
         return Setting(machine_type=self.machine_type, shared_gpu=self.shared_gpu)
 
 
@@ -42,7 +42,7 @@ class Baseline:
 
 @dataclass(frozen=True, kw_only=True)
 class NodeBaseline:
-    """One cell of a fixed shape, by node."""
+    """One cell of a fixed test, by node."""
 
     series: Series
     setting: Setting
@@ -68,4 +68,4 @@ class Reference:
     floors: list[Limit] = field(default_factory=list)
     baselines: list[Baseline] = field(default_factory=list)
     node_baselines: list[NodeBaseline] = field(default_factory=list)
-    min_loss: float = 0.05
+    min_slowdown: float = 0.05

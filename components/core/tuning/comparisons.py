@@ -1,14 +1,29 @@
 """NCCL's default against each forced choice, size by size. Node 0 and analysis both ask here, so they agree."""
 
+import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from statistics import fmean
+from statistics import fmean, median
 
-from ..sweep.series import Points, Series, by_series
+from ..sweep.series import Points, Series, by_series, judgeable
 from ..types.cells import Cell, Measurement
 from ..types.collectives import COLLECTIVES, nccl_has
-from .ranking import DEFAULT, TUNING, Forced, Margin, Ranking, asked, fell_back, ran, rankings
+from .ranking import (
+    ASSUMED_NOISE,
+    DEFAULT,
+    TUNING,
+    Forced,
+    Margin,
+    Ranking,
+    asked,
+    fell_back,
+    ran,
+    rankings,
+    sampling_noise,
+)
+
+VARIANT = "variant"  # the `purpose` of a variant's measurements, and of the control's
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,7 +31,7 @@ class SizeComparison(Margin):
     """The margin of a forced choice over the default."""
 
     default: Measurement
-    rival: Measurement
+    candidate: Measurement
 
     @property
     def size_bytes(self) -> int:
@@ -29,7 +44,7 @@ class ChoiceComparison:
 
     series: Series  # the default's
     sizes_bytes: list[int]
-    duels: dict[Forced, list[SizeComparison]]  # smallest size first
+    margins: dict[Forced, list[SizeComparison]]  # smallest size first
     partial: set[Forced]  # those that NCCL refused for some size or type
     ranking: Ranking
 
@@ -41,22 +56,24 @@ class ChoiceComparison:
         return Cell(**{**vars(self.series.cell(size_bytes)), **forced._asdict()})
 
     def winners(self) -> list[SizeComparison]:
-        """For each size where the default lost, the fastest rival, or the last size's if that is as good."""
+        """For each size where the default lost, the fastest candidate, or the last size's if that is as good."""
         won: dict[int, list[SizeComparison]] = defaultdict(list)
-        for duels in self.duels.values():
-            for duel in duels:
-                if duel.swept_outcome > 0:
-                    won[duel.size_bytes].append(duel)
+        for margins in self.margins.values():
+            for margin in margins:
+                if margin.swept_outcome > 0:
+                    won[margin.size_bytes].append(margin)
         winners: list[SizeComparison] = []
         for size in sorted(won):
-            best = max(won[size], key=lambda duel: duel.lead)
-            holders = (d for d in won[size] if winners and asked(d.rival) == asked(winners[-1].rival))
-            level = (d for d in holders if self.ranking.margin(size, ran(best.rival), ran(d.rival)).swept_outcome < 1)
+            best = max(won[size], key=lambda margin: margin.lead)
+            holders = (d for d in won[size] if winners and asked(d.candidate) == asked(winners[-1].candidate))
+            level = (
+                d for d in holders if self.ranking.margin(size, ran(best.candidate), ran(d.candidate)).swept_outcome < 1
+            )
             winners.append(next(level, best))
         return winners
 
 
-def contests(
+def choice_comparisons(
     measurements: Sequence[Measurement], repeats: Sequence[Measurement], min_gain: float
 ) -> list[ChoiceComparison]:
     """`measurements` are of one sweep, and `repeats` may hold its alternated ones."""
@@ -67,17 +84,17 @@ def contests(
     for series, default in curves.items():
         if series.forced or series.collective in found or series.ranks == 1:
             continue
-        rivals = {forced: points for forced, points in _rivals(series, curves).items() if forced not in barred}
-        duels = {
-            forced: [_duel(ranked[series], default[size], m) for size, m in points.items() if size in default]
-            for forced, points in rivals.items()
+        candidates = {forced: points for forced, points in _candidates(series, curves).items() if forced not in barred}
+        margins = {
+            forced: [_compare_two(ranked[series], default[size], m) for size, m in points.items() if size in default]
+            for forced, points in candidates.items()
         }
-        if duels := {forced: shared for forced, shared in duels.items() if shared}:
+        if margins := {forced: shared for forced, shared in margins.items() if shared}:
             refused = {
                 asked(m) for m in measurements if m.collective == series.collective and m.status == "unsupported"
             }
             found[series.collective] = ChoiceComparison(
-                series=series, sizes_bytes=list(default), duels=duels, partial=refused, ranking=ranked[series]
+                series=series, sizes_bytes=list(default), margins=margins, partial=refused, ranking=ranked[series]
             )
     return list(found.values())
 
@@ -98,7 +115,7 @@ def unsafe(measurements: Sequence[Measurement], repeats: Sequence[Measurement] =
     return reasons
 
 
-def _rivals(default: Series, curves: dict[Series, Points]) -> dict[Forced, Points]:
+def _candidates(default: Series, curves: dict[Series, Points]) -> dict[Forced, Points]:
     return {
         Forced(series.algorithm, series.protocol): points
         for series, points in curves.items()
@@ -109,38 +126,89 @@ def _rivals(default: Series, curves: dict[Series, Points]) -> dict[Forced, Point
     }
 
 
-def _duel(ranking: Ranking, default: Measurement, rival: Measurement) -> SizeComparison:
+def _compare_two(ranking: Ranking, default: Measurement, candidate: Measurement) -> SizeComparison:
     return SizeComparison(
-        default=default, rival=rival, **vars(ranking.margin(default.size_bytes, ran(rival), ran(default)))
+        default=default, candidate=candidate, **vars(ranking.margin(default.size_bytes, ran(candidate), ran(default)))
     )
 
 
-def standing(duels: Sequence[SizeComparison], outcome: int) -> list[SizeComparison]:
-    """The wins (1) or losses (-1) that can be believed: alternated, or shared with a neighbouring size."""
+def standing(margins: Sequence[SizeComparison], outcome: int) -> list[SizeComparison]:
+    """The wins (1) or slowdowns (-1) that can be believed: alternated, or shared with a neighbouring size."""
 
     def backed(index: int) -> bool:
-        near = [*duels[max(0, index - 1) : index], *duels[index + 1 : index + 2]]
-        # The largest size stands for all that training sends above it, so a loss there needs no company.
-        at_the_top = outcome < 0 and index == len(duels) - 1
-        return duels[index].alternated or at_the_top or any(duel.outcome == outcome for duel in near)
+        near = [*margins[max(0, index - 1) : index], *margins[index + 1 : index + 2]]
+        # The largest size stands for all that training sends above it, so a slowdown there needs no company.
+        at_the_top = outcome < 0 and index == len(margins) - 1
+        return margins[index].alternated or at_the_top or any(margin.outcome == outcome for margin in near)
 
-    return [duel for index, duel in enumerate(duels) if duel.outcome == outcome and backed(index)]
+    return [margin for index, margin in enumerate(margins) if margin.outcome == outcome and backed(index)]
 
 
-def harmless(contest: ChoiceComparison) -> list[Forced]:
+def harmless(comparison: ChoiceComparison) -> list[Forced]:
     """The choices that could be set for every size: they win somewhere and lose nowhere. The best comes first."""
     fit = [
         forced
-        for forced, duels in contest.duels.items()
-        if forced not in contest.partial and any(duel.outcome > 0 for duel in duels) and not standing(duels, -1)
+        for forced, margins in comparison.margins.items()
+        if forced not in comparison.partial
+        and any(margin.outcome > 0 for margin in margins)
+        and not standing(margins, -1)
     ]
-    return sorted(fit, key=lambda forced: -fmean(duel.lead for duel in contest.duels[forced]))
+    return sorted(fit, key=lambda forced: -fmean(margin.lead for margin in comparison.margins[forced]))
 
 
-def worth_alternating(contest: ChoiceComparison) -> list[SizeComparison]:
+def worth_alternating(comparison: ChoiceComparison) -> list[SizeComparison]:
     """Every win that may be recommended, and whatever might speak against the best single choice."""
-    duels = contest.winners()
-    for forced in harmless(contest)[:1]:
-        *smaller, largest = contest.duels[forced]
-        duels += [duel for duel in smaller if duel.swept_outcome] + [largest]
-    return duels
+    margins = comparison.winners()
+    for forced in harmless(comparison)[:1]:
+        *smaller, largest = comparison.margins[forced]
+        margins += [margin for margin in smaller if margin.swept_outcome] + [largest]
+    return margins
+
+
+@dataclass(frozen=True, kw_only=True)
+class Difference:
+    collective: str
+    size_bytes: int
+    lead: float  # the logarithm of the control's time over the variant's
+    outcome: int  # 1 if the variant is faster beyond the noise, -1 if it is slower, else 0
+    repeated: bool
+
+
+def differences(control: Iterable[Measurement], variant: Iterable[Measurement], min_gain: float) -> list[Difference]:
+    """Every run of one side must beat every run of the other, and a size counts only if its neighbour agrees."""
+    ours, theirs = _by_cell(control), _by_cell(variant)
+    found = []
+    for series, sizes in theirs.items():
+        shared = sorted(sizes.keys() & ours[series].keys())
+        outcomes = [_outcome(ours[series][size], sizes[size], min_gain) for size in shared]
+        for index, size in enumerate(shared):
+            near = outcomes[max(0, index - 1) : index] + outcomes[index + 1 : index + 2]
+            found.append(
+                Difference(
+                    collective=sizes[size][0].collective or "the collective",
+                    size_bytes=size,
+                    lead=math.log(median(_times(ours[series][size])) / median(_times(sizes[size]))),
+                    outcome=outcomes[index] if outcomes[index] in near or not near else 0,
+                    repeated=len(sizes[size]) > 1,
+                )
+            )
+    return found
+
+
+def _by_cell(measurements: Iterable[Measurement]) -> dict[tuple[object, ...], dict[int, list[Measurement]]]:
+    cells: dict[tuple[object, ...], dict[int, list[Measurement]]] = defaultdict(lambda: defaultdict(list))
+    for m in filter(judgeable, measurements):
+        key = m.collective, m.dtype, m.in_place, m.algorithm, m.protocol, m.timing, m.timing_options, m.ranks
+        cells[key][m.size_bytes].append(m)
+    return cells
+
+
+def _times(cells: list[Measurement]) -> list[float]:
+    return [m.time_us or 0 for m in cells]
+
+
+def _outcome(control: list[Measurement], variant: list[Measurement], min_gain: float) -> int:
+    sampled = sampling_noise(control[0], variant[0])
+    noise = max(math.log1p(min_gain), math.log1p(ASSUMED_NOISE) if sampled is None else sampled)
+    ours, theirs = _times(control), _times(variant)
+    return (math.log(min(ours) / max(theirs)) > noise) - (math.log(min(theirs) / max(ours)) > noise)

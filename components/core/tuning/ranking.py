@@ -50,7 +50,7 @@ def fell_back(m: Measurement) -> bool:
 class Margin:
     """Of a candidate over another, at one size. Leads are logarithms of the other's time over the candidate's.
 
-    An outcome is 1 for a win, -1 for a loss and otherwise 0. A win must be clear; a loss only needs to be likely.
+    An outcome is 1 for a win, -1 for a slowdown and otherwise 0. A win must be clear, a slowdown only likely.
     """
 
     lead: float

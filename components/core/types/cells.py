@@ -20,7 +20,7 @@ Section = Literal[
     "measurements",  # the main sweep
     "node_measurements",  # each node alone
     "pair_measurements",
-    "scaling_measurements",  # other node counts, and the gang without the blamed nodes
+    "scaling_measurements",  # other node counts, and the job without the blamed nodes
     "variant_measurements",
     "repeat_measurements",  # confirming reruns and soaking
 ]

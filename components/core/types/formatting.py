@@ -68,6 +68,11 @@ def percent(share: float | None) -> str:
     return MISSING if share is None else f"{share:.0%}"
 
 
+def relative_change(before: float | None, after: float | None) -> str:
+    """`+25%`, `-10%`."""
+    return f"{after / before - 1:+.0%}" if before and after is not None else MISSING
+
+
 def timestamp(when: datetime | None) -> str:
     return "date unknown" if when is None else f"{when.astimezone(timezone.utc):%Y-%m-%d %H:%M} UTC"
 

@@ -2,39 +2,60 @@
 
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 
-from ...core.hardware.fabric_detection import AUTO
+from ...core.hardware.fabrics import AUTO, EFA_RESOURCE, FABRICS
 from ...kube.kinds import Object
 from ...model.config.expect import machine_row
-from .fragments import env_entries, host_path, in_container, requesting
+from .patching import env_entries, host_path, in_container, requesting
 from .spec import Launch
-
-_NVIDIA_IMAGE = "nvcr.io/nvidia/pytorch:25.06-py3"
-_AWS_IMAGE = "public.ecr.aws/deep-learning-containers/pytorch-training:2.8.0-gpu-py312-cu129-ubuntu22.04-ec2"
 
 _HOST_DEVICE = "nvidia.com/hostdev"
 _SHARED_DEVICE_PREFIX = "rdma/"  # a node advertises how many pods may share its NICs, not how many NICs it has
 _USUAL_SHARED_DEVICE = "rdma/rdma_shared_device_a"
 
-_EFA = "vpc.amazonaws.com/efa"
-# By instance family, from the instance profiles of AWS's awsome-distributed-training. Nodes that exist are asked.
-_EFA_DEVICES = {"p4d": 4, "p4de": 4, "p5": 32, "p5e": 32, "p5en": 16, "p6-b200": 8, "p6-b300": 16}
 _HUGE_PAGES = "hugepages-2Mi"
 _HUGE_PAGES_MIB = 5120  # as AWS's own NCCL test asks
 
-_GKE_LIBRARIES = "/usr/local/nvidia/lib64"
+_GKE_LIBRARIES = str(FABRICS["tcpxo"].libraries)
 _GKE_LIBRARIES_ON_HOST = "/home/kubernetes/bin/nvidia/lib64"
 _APERTURE = "/dev/aperture_devices"
 _TCPXO_READY = "/run/health-check"  # the daemon refuses a name with an underscore
 _TCPXO_DAEMON = "/fts/entrypoint_rxdm_container.sh"
 
 
-@dataclass(frozen=True)
-class Fabric:
-    image: str  # a vendor's, with the network plugin
-    patches: Callable[[Launch], list[Object]]
-    command_prefix: tuple[str, ...] = ()
+def fabric_of(launch: Launch) -> str:
+    """The fabric's name. If preflight has not resolved `auto`, the nodes' resources or the machine table decide."""
+    config, allocatable, rdma = launch.config, launch.hardware.allocatable or {}, launch.settings.rdma
+    if config.fabric != AUTO:
+        return str(config.fabric)
+    if config.sweep.backend == "gloo" or launch.settings.gpus_per_node == 0:
+        return "tcp"
+    if offered := [name for name, fabric in FABRICS.items() if allocatable.get(fabric.resource or "")]:
+        return offered[0]
+    if rdma.resource or rdma.networks or rdma.host_devices or _offered_rdma(allocatable):
+        return "infiniband"  # RoCE needs the same
+    machine = machine_row(config.machine or launch.hardware.instance_type)
+    return machine.fabrics[0] if machine else "tcp"
+
+
+def fabric_image(launch: Launch) -> str:
+    return FABRICS[fabric_of(launch)].image
+
+
+def fabric_patches(launch: Launch) -> list[Object]:
+    """The fabric's own patches of the pod template, or else those for its kind of port."""
+    name = fabric_of(launch)
+    patches = _PATCHES.get(name) or _PATCHES.get(FABRICS[name].port_kind)
+    return patches(launch) if patches else []
+
+
+def fabric_command(launch: Launch, command: list[str]) -> list[str]:
+    """Run `command` with the vendor's profile, which is installed with the plugin and so always matches it."""
+    if not (profile := FABRICS[fabric_of(launch)].profile):
+        return command
+    # Set in the pod, LD_LIBRARY_PATH would replace the image's, which its torch may need.
+    libraries = 'export LD_LIBRARY_PATH="$NCCL_LIB_DIR${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"'
+    return ["bash", "-c", f'{libraries} && source "$NCCL_LIB_DIR/{profile}" && exec "$@"', "nccl-sweep", *command]
 
 
 def _rdma(launch: Launch) -> list[Object]:
@@ -85,12 +106,13 @@ def _efa(launch: Launch) -> list[Object]:
     """No variable is set: aws-ofi-nccl 1.7 and later choose better than the ones that old guides give."""
     efa, hardware = launch.settings.efa, launch.hardware
     allocatable = hardware.allocatable or {}
-    family = (hardware.instance_type or launch.config.machine or "").partition(".")[0]
-    usual = allocatable.get(_EFA) or _EFA_DEVICES.get(family) or launch.config.expect.rdma_ports or 1
+    machine = machine_row(hardware.instance_type or launch.config.machine)
+    in_table = machine.expected.rdma_ports if machine else None
+    usual = allocatable.get(EFA_RESOURCE) or in_table or launch.config.expect.rdma_ports or 1
     devices = usual if efa.devices is None else efa.devices
     offered_mib = _HUGE_PAGES_MIB if hardware.allocatable is None else allocatable.get(_HUGE_PAGES, 0) >> 20
     pages = efa.huge_pages or f"{min(offered_mib, _HUGE_PAGES_MIB)}Mi"
-    patches = [requesting({_EFA: devices} if devices else {})]
+    patches = [requesting({EFA_RESOURCE: devices} if devices else {})]
     if pages not in ("0", "0Mi"):
         # The API refuses huge pages without a request for memory or CPU.
         patches += [requesting({_HUGE_PAGES: pages}), in_container({"resources": {"requests": {"memory": "8Gi"}}})]
@@ -145,32 +167,9 @@ def _tcpxo_daemon(launch: Launch) -> Object:
     return {"spec": {"initContainers": [daemon], "volumes": volumes}}
 
 
-# The profile comes with the plugin on the node, so it always matches it.
-# Set in the pod, LD_LIBRARY_PATH would replace the image's, which its torch may need.
-_NCCL_PROFILE = (
-    'export LD_LIBRARY_PATH="$NCCL_LIB_DIR${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}" && '
-    'source "$NCCL_LIB_DIR/nccl-env-profile.sh" && exec "$@"'
-)
-
-FABRICS = {
-    "tcp": Fabric(_NVIDIA_IMAGE, lambda launch: []),
-    "infiniband": Fabric(_NVIDIA_IMAGE, _rdma),
-    "roce": Fabric(_NVIDIA_IMAGE, _rdma),
-    "efa": Fabric(_AWS_IMAGE, _efa),
-    "tcpxo": Fabric(_NVIDIA_IMAGE, _tcpxo, ("bash", "-c", _NCCL_PROFILE, "nccl-sweep")),
+_PATCHES: dict[str | None, Callable[[Launch], list[Object]]] = {
+    "infiniband": _rdma,
+    "roce": _rdma,
+    "efa": _efa,
+    "tcpxo": _tcpxo,
 }
-
-
-def fabric_of(launch: Launch) -> Fabric:
-    """Where preflight has not told what `auto` is, the nodes' resources do, or else the configuration."""
-    config, allocatable, rdma = launch.config, launch.hardware.allocatable or {}, launch.settings.rdma
-    if config.fabric != AUTO:
-        return FABRICS[config.fabric]
-    if config.sweep.backend == "gloo" or launch.settings.gpus_per_node == 0:
-        return FABRICS["tcp"]
-    if allocatable.get(_EFA):
-        return FABRICS["efa"]
-    if rdma.resource or rdma.networks or rdma.host_devices or _offered_rdma(allocatable):
-        return FABRICS["infiniband"]  # RoCE needs the same
-    machine = machine_row(config.machine or launch.hardware.instance_type)
-    return FABRICS[machine.fabrics[0] if machine else "tcp"]

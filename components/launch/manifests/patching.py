@@ -1,11 +1,13 @@
-"""Merging a patch into a pod template, as kubectl's strategic merge does for the fields that a pod has."""
+"""Patches of a pod template: the common ones, and merging them as kubectl's strategic merge does."""
 
 import copy
+from collections.abc import Mapping
 from typing import Any
 
 from ...kube.kinds import Object
 
-# Lists whose entries merge, and the field that tells one entry from another. Any other list is replaced.
+CONTAINER = "sweep"
+# Lists whose entries merge, and the field that identifies an entry. Any other list is replaced.
 _MERGE_KEYS = {
     "containers": "name",
     "initContainers": "name",
@@ -14,8 +16,33 @@ _MERGE_KEYS = {
     "imagePullSecrets": "name",
     "volumeMounts": "mountPath",
 }
-# An entry of these has one source, such as `value` or `valueFrom`, so a new one takes the place of the old.
+# An entry of these has one source, such as `value` or `valueFrom`, so a new entry replaces the old one.
 _REPLACED_WHOLE = ("env", "volumes", "volumeMounts")
+
+
+def literal(text: str) -> str:
+    """Escape text for a command or a variable, where Kubernetes expands `$(NAME)` and turns `$$` into `$`."""
+    return text.replace("$", "$$") if "$(" in text or "$$" in text else text
+
+
+def env_entries(variables: Mapping[str, str]) -> list[Object]:
+    return [{"name": name, "value": literal(value)} for name, value in variables.items()]
+
+
+def in_container(fields: Object, **pod_fields: Any) -> Object:
+    """A patch that sets `fields` in the main container, and `pod_fields` in the pod's spec."""
+    return {"spec": {"containers": [{"name": CONTAINER, **fields}], **pod_fields}}
+
+
+def requesting(amounts: Mapping[str, int | str]) -> Object:
+    """A patch that requests resources. Devices and huge pages must have a limit equal to their request."""
+    quantities = {name: str(amount) for name, amount in amounts.items()}
+    return in_container({"resources": {"requests": quantities, "limits": quantities}}) if amounts else {}
+
+
+def host_path(name: str, path: str, mount_path: str, read_only: bool = False) -> Object:
+    mount = {"name": name, "mountPath": mount_path, "readOnly": read_only or None}
+    return in_container({"volumeMounts": [mount]}, volumes=[{"name": name, "hostPath": {"path": path}}])
 
 
 def patched(original: Object, *patches: Object) -> Object:

@@ -1,17 +1,14 @@
-"""How large a gang is, and where the scheduler may put it."""
+"""How many workers a launch has, and where the scheduler may put them."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 
-from ...kube.api import Api
-from ...kube.kinds import NODE, PRIORITY_CLASS, Object
-from ...kube.nodes import INSTANCE_TYPE_LABEL, ZONE_LABEL, Node, boundary_labels, most_offered, usually_offered
+from ...kube.kinds import Object
+from ...kube.nodes import HOSTNAME_LABEL, INSTANCE_TYPE_LABEL, Node, most_offered, usually_offered
 from ...model.config import Config
 from ...model.config.expect import machine_row
-from .naming import ROLE_LABEL
-from .spec import Hardware, Launch
-from .template import HOSTNAME_LABEL
+from .spec import ROLE_LABEL, Hardware, Launch
 
 _USUAL_GPUS = 8
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -32,66 +29,59 @@ def hardware_of(nodes: Sequence[Node], config: Config) -> Hardware:
 
 
 def among(launch: Launch, candidates: Sequence[Node], last_swept: Mapping[str, datetime]) -> Launch:
-    """A gang of as many of `candidates` as the configuration allows, and of no other node."""
+    """The launch on as many of `candidates` as the configuration allows, and on no other node."""
     size = min(len(candidates), launch.config.nodes.max or len(candidates))
-    affinity: Object = {_REQUIRED: {"nodeSelectorTerms": _terms(candidates)}}
+    affinity = _node_affinity(_terms(candidates))
     if size < len(candidates) and last_swept:
-        # Only a preference: the scheduler knows which nodes are free. Two tiers cover for a first that is busy.
+        # Only a preference, because the scheduler knows which nodes are free. The second tier is the fallback.
         oldest = sorted(candidates, key=lambda n: last_swept[n.name].timestamp() if n.name in last_swept else 0)
-        affinity["preferredDuringSchedulingIgnoredDuringExecution"] = [
+        affinity["nodeAffinity"]["preferredDuringSchedulingIgnoredDuringExecution"] = [
             {"weight": 50, "preference": term}
             for tier in (oldest[:size], oldest[: min(2 * size, (size + len(oldest)) // 2)])
             for term in _terms(tier)
         ]
-    return dataclasses.replace(launch, size=size, affinity={"nodeAffinity": affinity})
+    return replace(launch, size=size, affinity=affinity)
+
+
+def on_new_nodes(launch: Launch, shared_labels: Sequence[str], excluded: Sequence[str]) -> Launch:
+    """The launch on a pool that must grow: on any nodes that agree in `shared_labels`, except the `excluded` ones."""
+    affinity = together(launch, shared_labels)
+    if excluded:
+        affinity |= _node_affinity([_by_name("NotIn", *excluded)])
+    return replace(launch, size=launch.minimum, affinity=affinity, needs_new_nodes=True)
 
 
 def named(names: Sequence[str]) -> Object:
-    return {"nodeAffinity": {_REQUIRED: {"nodeSelectorTerms": [_by_name("In", name) for name in names]}}}
-
-
-def _by_name(operator: str, name: str) -> Object:
-    return {"matchFields": [{"key": "metadata.name", "operator": operator, "values": [name]}]}
-
-
-def _terms(nodes: Sequence[Node]) -> list[Object]:
-    """A field takes one name for each term, which is bulky; a label takes a list, but need not be the name."""
-    if all(node.labels.get(HOSTNAME_LABEL) == node.name for node in nodes):
-        return [{"matchExpressions": [{"key": HOSTNAME_LABEL, "operator": "In", "values": [n.name for n in nodes]}]}]
-    return [_by_name("In", node.name) for node in nodes]
-
-
-def on_new_nodes(api: Api, launch: Launch, barred: Sequence[str]) -> Launch:
-    """For a pool that must grow: any node but the `barred` ones, as long as all of the gang's are alike."""
-    affinity = together(launch, [key for key in boundary_labels(launch.config) if _in_use(api, launch.config, key)])
-    if barred:
-        fields = [field for name in barred for field in _by_name("NotIn", name)["matchFields"]]
-        affinity["nodeAffinity"] = {_REQUIRED: {"nodeSelectorTerms": [{"matchFields": fields}]}}
-    return dataclasses.replace(launch, size=launch.minimum, affinity=affinity, needs_new_nodes=True)
+    """An affinity for exactly these nodes."""
+    return _node_affinity([_by_name("In", name) for name in names])
 
 
 def together(launch: Launch, labels: Sequence[str]) -> Object:
-    """Each pod goes where the first one's values of these labels are."""
+    """An affinity that keeps the workers on nodes with the same values of these labels."""
     peers = {"matchLabels": launch.own_labels | {ROLE_LABEL: "worker"}}
     terms = [{"labelSelector": peers, "topologyKey": label} for label in labels]
     return {"podAffinity": {_REQUIRED: terms}} if terms else {}
 
 
-def _in_use(api: Api, config: Config, label: str) -> bool:
-    """A node that lacks a label could never be chosen, and an autoscaler knows nothing of those that come later."""
-    if label in (INSTANCE_TYPE_LABEL, ZONE_LABEL):
-        return next(api.items(NODE, labelSelector=label), None) is not None
-    return label in config.kubernetes.group_by
+def _node_affinity(terms: list[Object]) -> Object:
+    return {"nodeAffinity": {_REQUIRED: {"nodeSelectorTerms": terms}}}
 
 
-def priority_class(api: Api, config: Config) -> str | None:
-    return config.kubernetes.priority_class or harmless_class(list(api.items(PRIORITY_CLASS)))
+def _by_name(operator: str, *names: str) -> Object:
+    return {"matchFields": [{"key": "metadata.name", "operator": operator, "values": [name]} for name in names]}
 
 
-def harmless_class(classes: Sequence[Object]) -> str | None:
-    """A class under which pods preempt nobody, if they would without one.
+def _terms(nodes: Sequence[Node]) -> list[Object]:
+    """A field takes one name for each term, which is bulky. The label takes a list, but may differ from the name."""
+    if all(node.labels.get(HOSTNAME_LABEL) == node.name for node in nodes):
+        return [{"matchExpressions": [{"key": HOSTNAME_LABEL, "operator": "In", "values": [n.name for n in nodes]}]}]
+    return [_by_name("In", node.name) for node in nodes]
 
-    A pod cannot say `preemptionPolicy: Never` for itself. So take a class that does, or else the lowest there is.
+
+def non_preempting_class(classes: Sequence[Object]) -> str | None:
+    """A priority class under which pods preempt nobody, or None if that is so by default.
+
+    A pod cannot set `preemptionPolicy: Never` for itself. So take a class that does, or else the lowest there is.
     """
     default = min((c for c in classes if c.get("globalDefault")), key=_value, default={})
     lowest = min(classes, key=_value, default={})

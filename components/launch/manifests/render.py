@@ -1,9 +1,9 @@
-"""The objects of a launch, from the configuration alone."""
+"""The Kubernetes objects of a launch, and their YAML."""
 
 import base64
-import dataclasses
 import secrets
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import yaml
@@ -19,7 +19,7 @@ from ...model.plan import Plan
 from .bundle import node_files
 from .launchers import LAUNCHERS
 from .placement import hardware_of, named, together
-from .queues import GROUP_SUFFIX, pod_groups
+from .queues import pod_groups
 from .spec import Launch
 
 RENDERED_SECRET = "nccl-sweep-env"
@@ -37,12 +37,12 @@ def render(config: Config, namespace: str | None = None) -> list[Object]:
     launch = example_launch(config, "nccl-sweep", namespace or config.kubernetes.namespace)
     plan = Plan(run_id=launch.run_id, started_at=datetime.now(UTC), config=config)
     objects = sweep_objects(launch, plan.job_spec(min_nodes=launch.minimum))
-    # Its value is new each time, and the output may be applied again.
+    # The Secret has a new value each time, and the output may be applied again.
     return [obj | {"immutable": False} if obj["kind"] == SECRET.name else obj for obj in objects]
 
 
 def site_secrets(config: Config, name: str, namespaces: Sequence[str | None]) -> list[Object]:
-    """For objects that someone else applies, and which so cannot bring the configuration's secrets themselves."""
+    """A Secret with the configuration's secrets, in each namespace, for objects that the user applies."""
     _, values = split_secrets(config, name)
     data = {key: base64.b64encode(value.encode()).decode() for key, value in values.items()}
     places = [{"namespace": namespace} if namespace else {} for namespace in namespaces]
@@ -50,6 +50,7 @@ def site_secrets(config: Config, name: str, namespaces: Sequence[str | None]) ->
 
 
 def example_launch(config: Config, name: str, namespace: str | None) -> Launch:
+    """A launch from the configuration alone, without asking a cluster."""
     settings, names = config.kubernetes, config.kubernetes.node_names
     launch = Launch(
         config=config,
@@ -62,21 +63,21 @@ def example_launch(config: Config, name: str, namespace: str | None) -> Launch:
         tolerations=tolerations(config),
         priority_class=settings.priority_class,
     )
-    return dataclasses.replace(launch, affinity=together(launch, settings.group_by) | (named(names) if names else {}))
+    return replace(launch, affinity=together(launch, settings.group_by) | (named(names) if names else {}))
 
 
 def sweep_objects(launch: Launch, job_spec: JobSpec) -> list[Object]:
     launcher = LAUNCHERS[launch.config.launcher]
-    groups = pod_groups(launch.settings, launch.metadata(GROUP_SUFFIX), launch.minimum, launch.priority_class)
-    return [code_map(launch, job_spec, launcher.scripts), launch_secret(launch), *groups, *launcher.objects(launch)]
+    code = code_map(launch, job_spec, launcher.scripts)
+    return [code, launch_secret(launch), *pod_groups(launch), *launcher.objects(launch)]
 
 
 def code_map(launch: Launch, job_spec: JobSpec, scripts: Mapping[str, str]) -> Object:
+    """The ConfigMap that brings the node code and the job spec to the pods."""
     binary = {name: base64.b64encode(data).decode() for name, data in node_files(job_spec).items()}
-    # Kubelets do not watch one that is immutable, which spares the API server a watch for each node.
-    return CONFIG_MAP.make(
-        launch.metadata(), immutable=True, binaryData=binary, **({"data": dict(scripts)} if scripts else {})
-    )
+    text = {"data": dict(scripts)} if scripts else {}
+    # Kubelets do not watch an immutable ConfigMap, which spares the API server a watch for each node.
+    return CONFIG_MAP.make(launch.metadata(), immutable=True, binaryData=binary, **text)
 
 
 def launch_secret(launch: Launch) -> Object:
@@ -86,7 +87,7 @@ def launch_secret(launch: Launch) -> Object:
 
 
 def without_code(obj: Object) -> Object:
-    """With the node code, the orders and a Secret's values by their names only."""
+    """The object with the node code, the job spec and a Secret's values left empty."""
     return obj | {key: dict.fromkeys(obj[key], "") for key in ("binaryData", "stringData") if key in obj}
 
 

@@ -61,10 +61,10 @@ def _masked(value: Any, words: set[str], key: str = "") -> Any:
     return value
 
 
-def scene_evidence(api: Api, scene: PodState, pods: Sequence[Pod]) -> list[Evidence]:
+def pod_evidence(api: Api, state: PodState, pods: Sequence[Pod]) -> list[Evidence]:
     """The warnings, and the last lines of `pods`."""
-    config = scene.launch.config
-    texts = [("Kubernetes events", None, list(scene.events))] + [
+    config = state.launch.config
+    texts = [("Kubernetes events", None, list(state.events))] + [
         (f"Last lines of pod {pod.name}", pod.node, _last_lines(api, pod)) for pod in pods[:_MAX_PODS]
     ]
     return [
@@ -76,7 +76,7 @@ def scene_evidence(api: Api, scene: PodState, pods: Sequence[Pod]) -> list[Evide
 
 def _last_lines(api: Api, pod: Pod) -> list[str]:
     lines = list(pod.last_lines)
-    if not pod.gone and not (pod.trouble and pod.trouble.code == "node-lost"):
+    if not pod.gone and not (pod.failure and pod.failure.code == "node-lost"):
         with suppress(ApiError):
             lines = list(api.log(pod.name, pod.failed_container or pod.container, tailLines=5 * TAIL_LINES)) or lines
     # The kubelet's excerpt may begin in the middle of a frame.

@@ -16,7 +16,7 @@ from ...kube.kinds import JOB, Object
 from ..manifests.spec import Launch
 from ..manifests.template import helper_template
 from ..rights import created_kinds
-from .failures import trouble
+from .failures import failure
 from .removal import remove
 
 _WEBHOOK_LAG_S = 3  # a TrainJob's webhook looks for its runtime in a cache, which may not have it yet
@@ -72,4 +72,4 @@ def lifetime(api: Api, launch: Launch, limit_s: float, note: Callable[[Finding],
         try:
             remove(api, created_kinds(launch.config), launch.selector)
         except ApiError as error:
-            note(trouble("cleanup-failed", str(error)))
+            note(failure("cleanup-failed", str(error)))

@@ -10,15 +10,14 @@ from ...kube.api import Api
 from ...kube.kinds import EVENT, NODE, POD, Object
 from ...kube.nodes import Node, label_selector, parse_node
 from ...kube.watching import Streams
-from ..manifests.naming import ROLE_LABEL
-from ..manifests.spec import Launch
-from .failures import FALLOUT, PASSING, pod_trouble, termination, trouble
+from ..manifests.spec import ROLE_LABEL, Launch
+from .failures import PASSING, SECONDARY, failure, pod_failure, termination
 from .kueue import Workloads
 
 TAIL_LINES = 40
 _MAX_EVENTS = 200
 _SETUP_FAILURES = ("FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox")
-_SETUP_PATIENCE_S = 30  # a new node's network and storage plugins come up after it is ready
+_SETUP_TIMEOUT_S = 30  # a new node's network and storage plugins come up after it is ready
 _HOPELESS = re.compile(r'(secret|configmap|k8s\.cni\.cncf\.io) "[^"]*" not found|hostPath type check failed')
 _SCALING_UP = ("TriggeredScaleUp", "Nominated")  # the cluster autoscaler's word, and Karpenter's
 
@@ -38,8 +37,8 @@ class Pod:
     gone: bool = False
     failed_container: str | None = None
     last_lines: deque[str] = field(default_factory=lambda: deque(maxlen=TAIL_LINES))
-    trouble: Finding | None = None
-    troubled_at: float = 0
+    failure: Finding | None = None
+    failed_at: float = 0
 
     @property
     def scheduler_says(self) -> str:
@@ -49,12 +48,12 @@ class Pod:
     def is_worker(self) -> bool:
         return self.labels.get(ROLE_LABEL) == "worker"
 
-    def suffer(self, finding: Finding | None) -> None:
-        """The first trouble stands, unless a later one says more."""
-        if finding and not self.trouble:
-            self.trouble, self.troubled_at = finding, time.monotonic()
-        elif finding and self.trouble and self.trouble.code in FALLOUT and finding.code not in FALLOUT:
-            self.trouble = finding
+    def fail(self, finding: Finding | None) -> None:
+        """The first failure stands, unless a later one says more."""
+        if finding and not self.failure:
+            self.failure, self.failed_at = finding, time.monotonic()
+        elif finding and self.failure and self.failure.code in SECONDARY and finding.code not in SECONDARY:
+            self.failure = finding
 
 
 @dataclass
@@ -86,9 +85,9 @@ class PodState:
         pod = self.pods[metadata["uid"]]
         if "spec" in obj:
             _update(pod, obj)
-        found = pod_trouble(obj, gone) if "spec" in obj else trouble("pod-deleted", node=pod.node)
+        found = pod_failure(obj, gone) if "spec" in obj else failure("pod-deleted", node=pod.node)
         if pod.node and found and not (self.deletions_expected and found.code == "pod-deleted"):
-            pod.suffer(found)
+            pod.fail(found)
         pod.gone = gone
 
     def see_node(self, obj: Object, gone: bool) -> None:
@@ -116,27 +115,27 @@ class PodState:
             self._setup_failures.pop(name, None)
 
     def review(self) -> None:
-        """Find the troubles that show in no pod's status."""
+        """Find the failures that show in no pod's status."""
         for pod in self.pods.values():
-            if pod.node and (not pod.exited or pod.trouble):
-                pod.suffer(self._node_trouble(pod.node) or self._start_trouble(pod))
+            if pod.node and (not pod.exited or pod.failure):
+                pod.fail(self._node_failure(pod.node) or self._start_failure(pod))
 
-    def _node_trouble(self, name: str) -> Finding | None:
+    def _node_failure(self, name: str) -> Finding | None:
         if name in self._vanished:
-            return trouble("node-lost", "it was removed from the cluster, or from the selection", name)
+            return failure("node-lost", "it was removed from the cluster, or from the selection", name)
         if name in self.nodes and not self.nodes[name].ready:
-            return trouble("node-lost", "Kubernetes reports it as NotReady", name)
+            return failure("node-lost", "Kubernetes reports it as NotReady", name)
         return None
 
-    def _start_trouble(self, pod: Pod) -> Finding | None:
+    def _start_failure(self, pod: Pod) -> Finding | None:
         if pod.started_at or not pod.placed_at:
             return None
         now, limit_s = time.monotonic(), self.launch.settings.waits.start_s
         since, message = self._setup_failures.get(pod.name, (now, ""))
-        if _HOPELESS.search(message) or now - since > _SETUP_PATIENCE_S:
-            return trouble("pod-not-started", message, pod.node)
+        if _HOPELESS.search(message) or now - since > _SETUP_TIMEOUT_S:
+            return failure("pod-not-started", message, pod.node)
         if now - pod.placed_at > limit_s:
-            return trouble("pod-not-started", f"it had not after kubernetes.waits.start_s, {limit_s:g} s", pod.node)
+            return failure("pod-not-started", f"it had not after kubernetes.waits.start_s, {limit_s:g} s", pod.node)
         return None
 
 

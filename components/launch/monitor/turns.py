@@ -17,10 +17,9 @@ from ...core.protocol.updates import Progress, Update
 from ...kube.api import Api, ApiError
 from ...kube.kinds import JOB, Object
 from ...model.config.kubernetes import OWN_LABEL_PREFIX
-from ..manifests.naming import ROLE_LABEL, RUN_LABEL
 from ..manifests.patching import patched
-from ..manifests.spec import Launch
-from .failures import trouble
+from ..manifests.spec import ROLE_LABEL, RUN_LABEL, Launch
+from .failures import failure
 from .lifetime import deadline_job
 
 _NODES = f"{OWN_LABEL_PREFIX}nodes"
@@ -60,7 +59,7 @@ def _wait(api: Api, place: Object, limit_s: float, tell: Callable[[Update], None
         run = min(ahead, key=_order)["metadata"]["labels"][RUN_LABEL]
         if time.monotonic() - began > limit_s:
             reason = f"the run {run} was still using them after {limit_s:g} s (kubernetes.waits.queue_s)"
-            tell(Update(findings=[trouble("no-capacity", reason)]))
+            tell(Update(findings=[failure("no-capacity", reason)]))
             return False
         tell(Update(progress=Progress(phase=f"waiting for the run {run}, which uses the same nodes")))
         time.sleep(_POLL_S)

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from ...core.hardware.fabrics import AUTO, FABRICS
 from .expect import Checks, Expect, MachineName
 from .judging import Floor, History
 from .kubernetes import Kubernetes
@@ -17,7 +18,7 @@ from .workloads import Command, Training
 LauncherName = Literal[
     "local", "job", "pods", "statefulset", "pytorchjob", "mpijob", "mpijob-v1alpha2", "jobset", "trainjob"
 ]
-FabricName = Literal["auto", "tcp", "infiniband", "roce", "efa", "tcpxo"]
+FabricName = Literal[(AUTO, *FABRICS)]  # type: ignore[valid-type]
 Seconds = Annotated[float, Field(gt=0, le=30 * 86400)]
 
 

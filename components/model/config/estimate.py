@@ -2,16 +2,13 @@
 
 from itertools import pairwise
 
+from ...core.hardware.fabrics import fabric_named
 from ...core.nccl_tests.pacing import nccl_tests_cost_s
 from ...core.sweep.grid import Grid, grid_cells
 from ...core.sweep.pacing import DEPTHS, cell_cost_s
 from ...core.types.cells import Backend, Cell
 from . import Config
 
-# Round figures for algorithm bandwidth, good for an estimate of time and nothing else.
-_ASSUMED_GB_PER_S = {
-    "local": 100.0, "auto": 100.0, "infiniband": 100.0, "roce": 100.0, "efa": 50.0, "tcpxo": 80.0, "tcp": 2.0,
-}  # fmt: skip
 _ASSUMED_GLOO_GB_PER_S = 0.5
 _ASSUMED_GPUS = 8
 _START_S = 10.0
@@ -35,8 +32,8 @@ def _describe(config: Config, backend: Backend, node_count: int | None) -> str:
     node_count = node_count or config.nodes.max or max(config.nodes.min, 1 if local else 2)
     ranks = node_count * grid.ranks_on_node(_ASSUMED_GPUS if backend == "nccl" else 0, node_count)
     cells = grid_cells(grid, backend, ranks)
-    link = "local" if local and node_count == 1 else config.fabric
-    rate = _ASSUMED_GB_PER_S[link] if backend == "nccl" else _ASSUMED_GLOO_GB_PER_S
+    fabric = fabric_named(None if local and node_count == 1 else config.fabric)
+    rate = fabric.assumed_gb_per_s if backend == "nccl" else _ASSUMED_GLOO_GB_PER_S
     seconds = _START_S + _sweep_s(grid, cells, rate)
     duration = f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
     return (

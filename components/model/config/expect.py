@@ -8,27 +8,29 @@ from typing import Annotated, Any
 import yaml
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from ...core.nccl_log.signatures import BY_CODE
-from ...core.types.catalog import CHECKS
 from ...core.types.policy import Expected, Machine, Policy, Severity, find_machine
+from ...core.types.registry import table
 from .section import Section
 
-# The analysis' own findings, which `checks` governs too.
+# With the node checks and the log signatures, these are what `checks` governs.
 JUDGEMENTS = (
     "regression", "below-floor", "below-ceiling", "below-published", "bandwidth-dip", "stale-nodes",
     "history-unavailable", "history-unreadable", "too-noisy", "baseline-lost",
     "slow-node", "slow-rail", "slow-link", "slow-uplink", "slow-fabric", "intermittent", "sample-only",
 )  # fmt: skip
-# And those of the sweep's logs.
-_DIAGNOSES = ("socket-fallback", "gdr-disabled", *BY_CODE)
+
+
+@functools.cache
+def machine_rows() -> dict[str, dict[str, Any]]:
+    """The machine table as it is written."""
+    return dict(yaml.safe_load(files("nccl_sweep.configs").joinpath("machines/machines.yaml").read_bytes()))
 
 
 @functools.cache
 def machine_table() -> list[Machine]:
-    rows = yaml.safe_load(files("nccl_sweep.configs").joinpath("machines/machines.yaml").read_bytes())
     return [
         Machine(name=name, pattern=row["pattern"], fabrics=row["fabrics"], expected=Expected(**row["expected"]))
-        for name, row in rows.items()
+        for name, row in machine_rows().items()
     ]
 
 
@@ -45,11 +47,13 @@ def _machine_name(value: str) -> str:
 
 
 def _check_code(code: str) -> str:
-    codes = (*CHECKS, *JUDGEMENTS, *_DIAGNOSES)
+    codes = (*table("checks"), *JUDGEMENTS, *table("logs").keys() - {"transport"})
     if code in codes:
         return code
     close = difflib.get_close_matches(code, codes, n=1)
-    raise ValueError("is not a check; " + (f"did you mean {close[0]}?" if close else "docs/checks.md lists them"))
+    raise ValueError(
+        "is not a check; " + (f"did you mean {close[0]}?" if close else "docs/reference/findings.md lists them")
+    )
 
 
 def _severity(value: Any) -> Any:

@@ -48,7 +48,7 @@ class History(Section):
     volume_claim: _ObjectName | None = None
     """In a pipeline: a PersistentVolumeClaim to keep the history on."""
     min_loss_percent: Annotated[float, Field(gt=0, lt=100)] = 5
-    """A smaller loss is never a regression, however steady the earlier runs were."""
+    """A smaller slowdown is never a regression, however steady the earlier runs were."""
 
     @model_validator(mode="after")
     def _is_a_place(self) -> Self:

@@ -122,7 +122,7 @@ class Tcpxo(Section):
 
 class Waits(Section):
     schedule_s: Seconds = 20
-    """How long the scheduler may fail to place any more pods before the gang goes with those it has, or gives up."""
+    """How long the scheduler may fail to place any more pods before the job goes with those it has, or gives up."""
     queue_s: Seconds = 3600
     """The limit for time in a queue, with a gang scheduler, or waiting for a pool to grow."""
     start_s: Seconds = 1200
@@ -151,11 +151,11 @@ class Kubernetes(Section):
     node_names: Annotated[list[Name], BeforeValidator(_split)] = []
     """Only these nodes."""
     group_by: list[Key] = []
-    """Node labels that a gang must not span, such as a fabric's. It never spans machine types or zones."""
+    """Node labels that a job must not span, such as a fabric's. It never spans machine types or zones."""
     tolerations: list[Toleration] = []
     """As in a pod. The taint named after `gpu_resource` is always tolerated."""
     priority_class: Name | None = None
-    """By default one that lets the gang preempt nobody."""
+    """By default one that lets the job preempt nobody."""
     service_account: Name | None = None
     """For the workers. They need no permission."""
     labels: dict[Key, LabelValue] = {}

@@ -23,7 +23,7 @@ class Search(Section):
     groups: dict[Annotated[str, Field(min_length=1, max_length=200)], list[str]] = {}
     """The same without labels: each group's name, and the names of its nodes."""
     thorough: bool = False
-    """Test every pair of nodes, in N-1 rounds. It finds a slow link between two nodes that are each sound."""
+    """Test every pair of nodes, in N-1 rounds. It finds a slow link between two nodes that are each healthy."""
     min_loss_percent: Percent = 10
     """A pair that is less than this under its peers is never suspected, however steady they are."""
 

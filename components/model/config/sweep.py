@@ -55,7 +55,7 @@ class Sweep(Section):
     depth: DepthName = "standard"
     """How stable each cell's estimate must be before the sweep moves on."""
     timing: Literal["graph", "eager"] = "graph"
-    """`graph` replays a CUDA graph. `eager` launches each call from Python, and cannot read under about 31 us."""
+    """`graph` replays a CUDA graph. `eager` launches each call from Python."""
     cell_timeout_s: Annotated[float, Field(gt=0, le=86400)] = 120
     """How long ranks may be silent in one cell before it counts as a hang."""
 

@@ -1,4 +1,4 @@
-"""This node, as its agent holds it. A function given to `Gang.on_nodes` gets the Host as its first argument."""
+"""This node, as its agent holds it. A function given to `Workers.on_nodes` gets the Host as its first argument."""
 
 import asyncio
 import fcntl
@@ -18,7 +18,7 @@ from ...core.types.software import without_secrets
 from .rank_process import Answer, RankProcess
 
 # Once a rank has failed, its peers either fail within moments or wait for ever.
-FALLOUT_S = 3.0
+SECONDARY_ERRORS_S = 3.0
 
 _SIOCGIFADDR = 0x8915
 # In a process of its own, since a sick driver can hang whoever asks it.
@@ -145,13 +145,13 @@ async def call_ranks(host: Host, function: str, local_ranks: list[int], argument
     while waiting:
         finished, waiting = await asyncio.wait(waiting, return_when=asyncio.FIRST_COMPLETED)
         if waiting and any(call.result().state != "done" for call in finished):
-            await asyncio.wait(waiting, timeout=FALLOUT_S)
+            await asyncio.wait(waiting, timeout=SECONDARY_ERRORS_S)
             break
     return host.masked(local_ranks, [call.result() if call.done() else Answer(state="waiting") for call in calls])
 
 
-async def call_roll(host: Host, local_ranks: list[int]) -> list[Answer]:
-    answers = await asyncio.gather(*(host.ranks[local_rank].whereabouts() for local_rank in local_ranks))
+async def rank_states(host: Host, local_ranks: list[int]) -> list[Answer]:
+    answers = await asyncio.gather(*(host.ranks[local_rank].state() for local_rank in local_ranks))
     return host.masked(local_ranks, answers)
 
 

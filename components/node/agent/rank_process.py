@@ -59,7 +59,7 @@ class RankProcess:
             self._channel.send({"function": function, "arguments": arguments})
         return self._answer
 
-    async def whereabouts(self) -> Answer:
+    async def state(self) -> Answer:
         """The answer to the last call, or where the rank is stuck."""
         if not self._answer.done():
             self._pong = asyncio.get_running_loop().create_future()

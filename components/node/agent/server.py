@@ -18,7 +18,7 @@ from ...core.protocol.membership import REFUSALS, Keys, Refused, join
 from ...core.types.codec import decode
 from .host import Host, count_gpus, kill_ranks
 
-# Longer than node 0's patience with an agent, since node 0 may be busy with a thousand of them.
+# Longer than node 0's timeout for an agent, since node 0 may be busy with a thousand of them.
 _SILENCE_S = 120.0
 _QUIET_S = 30.0  # before it says that it is waiting for node 0
 
@@ -29,7 +29,7 @@ async def serve(host: Host, keys: Keys, node_count: int, master_addr: str, maste
         await _start_early(host, node_count)
         hello = {"name": host.name, "index": host.index, "gpus": host.gpus, "node_count": node_count}
         channel = await _connect(master_addr, master_port, host.job_spec.join_timeout_s, keys, hello)
-        return 3 if channel is None else await _obey(host, channel)
+        return 3 if channel is None else await _serve_requests(host, channel)
     except Refused as refused:
         print(f"nccl-sweep: {REFUSALS[refused.args[0]]}", file=sys.stderr)
         return 2
@@ -38,7 +38,7 @@ async def serve(host: Host, keys: Keys, node_count: int, master_addr: str, maste
 
 
 async def _start_early(host: Host, node_count: int) -> None:
-    """Importing torch takes seconds, which can pass while the gang gathers."""
+    """Importing torch takes seconds, which can pass while the job gathers."""
     grid = host.job_spec.grid
     counting = asyncio.create_task(count_gpus())
     if grid.engine == "torch":
@@ -50,7 +50,7 @@ async def _start_early(host: Host, node_count: int) -> None:
             await host.start_rank(local_rank, None, {})
 
 
-async def _connect(address: str, port: int, patience_s: float, keys: Keys, hello: Message) -> Channel | None:
+async def _connect(address: str, port: int, timeout_s: float, keys: Keys, hello: Message) -> Channel | None:
     """Node 0 may not have started yet, and its name may not resolve yet."""
     started, said = time.monotonic(), False
     while True:
@@ -65,16 +65,16 @@ async def _connect(address: str, port: int, patience_s: float, keys: Keys, hello
         except (OSError, asyncio.TimeoutError) as error:
             problem = f"nccl-sweep: node 0 does not answer at {address}, port {port} ({str(error) or 'timed out'})"
         waited_s = time.monotonic() - started
-        if waited_s >= patience_s:
+        if waited_s >= timeout_s:
             print(f"{problem}; check the address, and that its run has not ended", file=sys.stderr)
             return None
         if waited_s >= _QUIET_S and not said:
-            print(f"{problem}; trying for {patience_s:g} s in all", file=sys.stderr)
+            print(f"{problem}; trying for {timeout_s:g} s in all", file=sys.stderr)
             said = True
         await asyncio.sleep(0.5)
 
 
-async def _obey(host: Host, channel: Channel) -> int:
+async def _serve_requests(host: Host, channel: Channel) -> int:
     tasks = {asyncio.create_task(channel.beat(_SILENCE_S))}
     try:
         async for message in channel.messages():

@@ -30,7 +30,7 @@ def log_sizes(host: Host) -> list[int]:
 
 
 def logged_nics(host: Host, rail: int, sizes_before: list[int]) -> list[str]:
-    """The NICs of that local rank's channels since `log_sizes`. In the whole gang it may have used others."""
+    """The NICs of that local rank's channels since `log_sizes`. In the whole job it may have used others."""
     nics: set[str] = set()
     for index, log in enumerate(host.logs):
         if log.local_rank == rail and log.nccl.exists():

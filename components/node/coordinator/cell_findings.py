@@ -3,52 +3,45 @@
 from ...core.types.cells import Measurement
 from ...core.types.findings import Finding
 from ...core.types.formatting import format_size
+from ...core.types.registry import new_finding
 from .measuring import Outcome
 
-_CULPRITS = {
-    "exited": ("rank-crashed", "Look for an Xid in the node's kernel log, and for whatever sent the signal."),
-    "absent": ("rank-hung", "Check that GPU, and look for an Xid in the node's kernel log."),
-}
+_CULPRITS = {"exited": "rank-crashed", "absent": "rank-hung"}
 
 
-def cell_findings(outcome: Outcome, in_main_sweep: bool) -> list[Finding]:
+def cell_findings(outcome: Outcome, m: Measurement, in_main_sweep: bool) -> list[Finding]:
     """Other phases expect cells to fail without a culprit, and draw their own conclusions."""
-    m, failure = outcome.measurement, outcome.failure
+    failure = outcome.failure
     if m.wrong:
-        return [_wrong_values(outcome)]
+        return [_wrong_values(outcome, m)]
     if failure is None:
         return []
     findings = [
-        Finding(
-            code=_CULPRITS[answer.state][0],
+        new_finding(
+            _CULPRITS[answer.state],
+            f"The rank {answer.error} in {_describe(m)}, while its peers waited for it.",
             status="warn" if m.variant else "fail",
             node=member.node.name,
             device=f"local rank {member.local_rank}",
-            message=f"The rank {answer.error} in {_describe(m)}, while its peers waited for it.",
-            fix=_CULPRITS[answer.state][1],
         )
         for member, answer in failure.culprits
     ]
     if findings or not in_main_sweep:
         return findings
     return [
-        Finding(
-            code=f"cell-{m.status}",
-            status="fail",
-            message=f"{_describe(m)} {'hung' if m.status == 'timeout' else 'failed'}: {m.reason}",
-            fix="See the other findings for a cause; `locate: always` tests the nodes in pairs.",
+        new_finding(
+            f"cell-{m.status}",
+            f"{_describe(m)} {'hung' if m.status == 'timeout' else 'failed'}: {m.reason}",
         )
     ]
 
 
-def _wrong_values(outcome: Outcome) -> Finding:
+def _wrong_values(outcome: Outcome, m: Measurement) -> Finding:
     # No node is blamed: a wrong value is seen where it arrives, not where it was made.
-    m = outcome.measurement
     forced = " LL128 was forced, which corrupts data on paths that do not support it." if m.protocol == "ll128" else ""
-    return Finding(
-        code="wrong-values",
-        status="fail",
-        message=f"{_describe(m)} gave {m.wrong:,} wrong element{'' if m.wrong == 1 else 's'}; none is allowed.",
+    return new_finding(
+        "wrong-values",
+        f"{_describe(m)} gave {m.wrong:,} wrong element{'' if m.wrong == 1 else 's'}; none is allowed.",
         fix=f"Do not train on these nodes until the cause is found.{forced}",
         evidence=[
             f"{member.node.name}, local rank {member.local_rank}: {n:,} wrong" for member, n in outcome.wrong[:8]

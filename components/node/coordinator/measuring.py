@@ -1,7 +1,8 @@
-"""Taking one team through a list of cells: communicators, iteration counts, and what to do when a cell fails."""
+"""The interface of a benchmark, and the one that measures through torch in the ranks."""
 
 import dataclasses
 import statistics
+from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Any
@@ -35,6 +36,7 @@ class Method:
     nccl_version: str | None
     variant: str | None
     variables: dict[str, str]  # the variant's
+    main_sweep: bool = False
 
 
 @dataclass(frozen=True)
@@ -44,19 +46,38 @@ class Outcome:
     wrong: list[tuple[Member, int]] = dataclasses.field(default_factory=list)
 
 
-class Measurer:
-    def __init__(self, team: ProcessGroup, method: Method) -> None:
-        self._team, self._method = team, method
+class Benchmark(ABC):
+    """Measures cells on one process group."""
+
+    def __init__(self, group: ProcessGroup, method: Method) -> None:
+        self._group, self._method, self._ranks = group, method, len(group.members)
+
+    @abstractmethod
+    def run(self, cells: list[Cell]) -> AsyncIterator[Outcome]:
+        """One outcome for each cell. Stops early after MAX_FAILURES_IN_A_ROW failures."""
+
+    def _cannot_measure(self, cell: Cell, nccl_version: str | None) -> Measurement | None:
+        if reason := too_old_for(cell.algorithm, nccl_version):
+            return self._without_figures(cell, "unsupported", reason)
+        if self._ranks == 1 and (cell.in_place or cell.collective == "sendrecv"):
+            return self._without_figures(cell, "skipped", "on one rank it moves no data")
+        return None
+
+    def _without_figures(self, cell: Cell, status: CellStatus, reason: str | None) -> Measurement:
+        return Measurement(**encode(cell), status=status, reason=reason)
+
+
+class TorchBenchmark(Benchmark):
+    def __init__(self, group: ProcessGroup, method: Method) -> None:
+        super().__init__(group, method)
         self._room_bytes: int | None = None  # None while there are no ranks
         self._arena_bytes = 0
-        self._node_count = len({member.node for member in team.members})
         self._joined: tuple[str, str] | None = None
         self._refused: dict[Cell, str] = {}  # by series
         self._last: dict[Cell, tuple[int, float]] = {}  # by series: size and time
         self._run_here: dict[Cell, dict[int, float]] = {}  # on this communicator, by series: each size's time
 
     async def run(self, cells: list[Cell]) -> AsyncIterator[Outcome]:
-        """One outcome for each cell, unless so many fail in a row that the rest is not worth its time limits."""
         failures = 0
         for cell in cells:
             try:
@@ -71,13 +92,13 @@ class Measurer:
         await self._leave()
 
     async def _attempt(self, cell: Cell, cells: list[Cell]) -> Outcome:
-        team, method, ranks = self._team, self._method, len(self._team.members)
-        if reason := self._refused.get(_series(cell)) or too_old_for(cell.algorithm, method.nccl_version):
+        group, method, ranks = self._group, self._method, self._ranks
+        if reason := self._refused.get(_series(cell)):
             return Outcome(self._without_figures(cell, "unsupported", reason))
-        if ranks == 1 and (cell.in_place or cell.collective == "sendrecv"):
-            return Outcome(self._without_figures(cell, "skipped", "on one rank it moves no data"))
+        if unmeasured := self._cannot_measure(cell, method.nccl_version):
+            return Outcome(unmeasured)
         if self._room_bytes is None:
-            self._room_bytes = min(await team.start(method.variant, method.variables))
+            self._room_bytes = min(await group.start(method.variant, method.variables))
             fitting = [c.size_bytes for c in cells if footprint_bytes(c, ranks) <= self._room_bytes]
             self._arena_bytes = min(2 * max(fitting, default=0), self._room_bytes)
         if (needed := footprint_bytes(cell, ranks)) > self._room_bytes:
@@ -85,18 +106,18 @@ class Measurer:
             return Outcome(self._without_figures(cell, "skipped", reason))
         if self._joined != (choice := (cell.algorithm, cell.protocol)):
             await self._leave()
-            await team.start(method.variant, method.variables)
+            await group.start(method.variant, method.variables)
             self._joined, self._run_here = choice, {}
-            await team.join(choice_environment(*choice), method.timeout_s)
+            await group.join(choice_environment(*choice), method.timeout_s)
         return await self._measure(cell)
 
     async def _measure(self, cell: Cell) -> Outcome:
         depth, earlier_us = DEPTHS[self._method.depth], self._run_here.setdefault(_series(cell), {})
         layout = {"cell": cell, "arena_bytes": self._arena_bytes}
         time_us = await self._upper_bound(cell, layout)
-        lead_in = warm_up_bytes(cell.size_bytes, earlier_us) if cell.collective in _BARRIERS else None
-        how = {**layout, "timing": self._method.timing, "warm_up_bytes": lead_in}
-        wrong, batch = [0] * len(self._team.members), 0
+        warm_up = warm_up_bytes(cell.size_bytes, earlier_us) if cell.collective in _BARRIERS else None
+        how = {**layout, "timing": self._method.timing, "warm_up_bytes": warm_up}
+        wrong, batch = [0] * self._ranks, 0
         while batch_size(time_us) > 2 * batch:  # again if the bound was far out, and the batches too short
             batch = batch_size(time_us)
             round_us = time_us * batch * (1 + ROUND_SAMPLES)
@@ -113,7 +134,7 @@ class Measurer:
         measurement = self._with_figures(cell, times_us, batch, sum(wrong))
         return Outcome(
             with_choice(measurement, decode(list[Choice], replies[0]["choices"])),
-            wrong=[(member, count) for member, count in zip(self._team.members, wrong, strict=True) if count],
+            wrong=[(member, count) for member, count in zip(self._group.members, wrong, strict=True) if count],
         )
 
     async def _upper_bound(self, cell: Cell, layout: dict[str, Any]) -> float:
@@ -127,7 +148,7 @@ class Measurer:
 
     async def _call(self, function: str, expected_us: float, **arguments: Any) -> list[Any]:
         """A large message on a slow link is not a hang: the limit grows with what the operations should take."""
-        return await self._team.call(function, self._method.timeout_s + 2 * expected_us / 1e6, **arguments)
+        return await self._group.call(function, self._method.timeout_s + 2 * expected_us / 1e6, **arguments)
 
     def _extrapolate(self, cell: Cell) -> float | None:
         """At most this long, going by the last size."""
@@ -140,7 +161,7 @@ class Measurer:
         if reason and all(answer.state == "raised" for answer in failure.answers):
             await self._leave()
         else:
-            await self._team.kill()
+            await self._group.kill()
             self._joined = self._room_bytes = None
         if reason:
             self._refused[_series(cell)] = reason
@@ -150,17 +171,7 @@ class Measurer:
     async def _leave(self) -> None:
         if self._joined:
             self._joined = None
-            await self._team.leave(self._method.timeout_s)
-
-    def _without_figures(self, cell: Cell, status: CellStatus, reason: str | None) -> Measurement:
-        return Measurement(
-            **encode(cell),
-            status=status,
-            reason=reason,
-            ranks=len(self._team.members),
-            node_count=self._node_count,
-            variant=self._method.variant,
-        )
+            await self._group.leave(self._method.timeout_s)
 
     def _with_figures(self, cell: Cell, times_us: list[list[float]], batch: int, wrong: int) -> Measurement:
         samples, by_rank = _over_ranks(times_us), [statistics.fmean(of_rank) for of_rank in times_us]
@@ -184,7 +195,7 @@ class Measurer:
             samples=len(samples),
             iterations=len(samples) * batch,
             slowest_rank=slowest,
-            slowest_node=self._team.members[slowest].node.name,
+            slowest_node=self._group.members[slowest].node.name,
         )
 
 

@@ -90,14 +90,14 @@ class Members:
         self._connections: set[asyncio.Task[Any]] = set()
 
     async def listen(self, port: int) -> int:
-        """Gives the port. A gang of one listens on loopback alone."""
+        """Gives the port. A job of one listens on loopback alone."""
         address = "127.0.0.1" if self.node_count == 1 else None
         self._server = await asyncio.start_server(self._greet, address, port, limit=MAX_MESSAGE_BYTES, backlog=4096)
         return int(self._server.sockets[0].getsockname()[1])
 
-    async def gather(self, fewest: int, patience_s: float, straggler_wait_s: float) -> list[Node]:
-        """Those that came: all, or `fewest` and whoever followed in time, or too few when patience ran out."""
-        if await self._wait_for(fewest, patience_s):
+    async def gather(self, fewest: int, timeout_s: float, straggler_wait_s: float) -> list[Node]:
+        """Those that came: all, or `fewest` and whoever followed in time, or too few at the timeout."""
+        if await self._wait_for(fewest, timeout_s):
             await self._wait_for(self.node_count, straggler_wait_s)
         self._open = False
         nodes = sorted(self._present(), key=lambda node: node.index)
@@ -117,8 +117,8 @@ class Members:
     def _present(self) -> list[Node]:
         return [node for node in self._nodes.values() if not node.lost]
 
-    async def _wait_for(self, count: int, patience_s: float) -> bool:
-        deadline = asyncio.get_running_loop().time() + patience_s
+    async def _wait_for(self, count: int, timeout_s: float) -> bool:
+        deadline = asyncio.get_running_loop().time() + timeout_s
         while len(self._present()) < count or 0 not in self._nodes:
             if asyncio.get_running_loop().time() > deadline:
                 return False

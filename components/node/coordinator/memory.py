@@ -6,7 +6,7 @@ Under cgroup v2 Kubernetes kills the whole container, and says so. Elsewhere the
 import re
 from collections.abc import Iterable
 
-from ...core.types.findings import Finding
+from ...core.types.registry import new_finding
 from ..agent.host import Host, count_memory_kills
 from ..agent.rank_process import Answer
 from .members import Node
@@ -18,14 +18,7 @@ class OutOfMemory(Exception):
     def __init__(self, nodes: list[Node]) -> None:
         super().__init__(f"{nodes[0].name} ran out of memory")
         message = "A rank ran out of host memory, and the kernel killed it. What was measured until then is kept."
-        fix = (
-            "Raise the memory limit (kubernetes.resources, or the job's), or lower sweep.max_bytes. "
-            "/dev/shm counts towards it. This says nothing against the hardware."
-        )
-        self.findings = [
-            Finding(code="rank-out-of-memory", status="warn", node=node.name, message=message, fix=fix)
-            for node in nodes
-        ]
+        self.findings = [new_finding("rank-out-of-memory", message, node=node.name) for node in nodes]
 
 
 async def check_memory(answers: Iterable[tuple[Node, Answer]]) -> None:

@@ -1,4 +1,4 @@
-"""Running rounds of pair tests on the gang."""
+"""Running rounds of pair tests on the job."""
 
 import asyncio
 import contextlib
@@ -19,7 +19,7 @@ from .workers import Workers
 
 _PLATEAU_BYTES = 512 << 20  # one NIC of 800 Gbit/s is at its limit well before this
 _LONG_ENOUGH_US = 200_000  # on a slower link, a message that takes this long is on the plateau too
-_PATIENCE_S = 30.0  # two ranks connect in seconds; the sweep's own limit allows for thousands
+_TIMEOUT_S = 30.0  # two ranks connect in seconds; the sweep's own limit allows for thousands
 _SLOWEST_BYTES_PER_S = 20e6
 _ALL_WATCHED = 16  # among so few nodes the survey alone may decide, so it is watched too
 _MOST_RECORDED = 12_000  # the results must fit through node 0's log
@@ -29,10 +29,10 @@ def failed(m: Measurement) -> bool:
     return m.status in ("timeout", "error") or bool(m.wrong)
 
 
-def plateau_cell(gang: Workers) -> Cell:
+def plateau_cell(workers: Workers) -> Cell:
     """An all-reduce that is large enough to show bandwidth, and never larger than the sweep's largest."""
-    sizes = grid_sizes(gang.job_spec.grid, gang.backend)
-    swept = gang.measurements["measurements"]
+    sizes = grid_sizes(workers.job_spec.grid, workers.backend)
+    swept = workers.measurements["measurements"]
     long = [m.size_bytes for m in swept if m.usable and (m.time_us or 0) >= _LONG_ENOUGH_US and m.size_bytes >= 1 << 22]
     size = min(sizes[-1], _PLATEAU_BYTES, *long)
     return Cell(collective="all_reduce", size_bytes=max(4, round_size("all_reduce", size, "float32", 1)))
@@ -49,22 +49,24 @@ def _by_pair(trials: Sequence[Trial]) -> list[list[Trial]]:
 
 
 class PairTests:
-    def __init__(self, gang: Workers) -> None:
-        self._gang = gang
-        self._nodes = {node.name: node for node in gang.nodes}
+    def __init__(self, workers: Workers) -> None:
+        self._workers = workers
+        self._nodes = {node.name: node for node in workers.nodes}
         # Ring, since on two nodes NCCL may choose an algorithm that hides a slow wire.
-        self.cell = dataclasses.replace(plateau_cell(gang), algorithm="ring" if gang.backend == "nccl" else "default")
+        self.cell = dataclasses.replace(
+            plateau_cell(workers), algorithm="ring" if workers.backend == "nccl" else "default"
+        )
         self.failures: dict[Trial, str] = {}
         self._watches: dict[tuple[str, int], Watch] = defaultdict(Watch)
         self._log_sizes: dict[str, list[int]] = {}
         self._rail_locks: dict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
         # A very slow link must not be taken for a dead one.
         slow_s = self.cell.size_bytes / _SLOWEST_BYTES_PER_S
-        self._timeout_s = min(gang.job_spec.grid.cell_timeout_s, _PATIENCE_S + slow_s)
+        self._timeout_s = min(workers.job_spec.grid.cell_timeout_s, _TIMEOUT_S + slow_s)
 
     async def run(self, trials: Sequence[Trial]) -> Round:
         """The pairs at once, and each pair's rails in turn, since ranks may share a NIC. Quiet tests come last."""
-        self._log_sizes = self._log_sizes or await self._gang.on_nodes(log_sizes)
+        self._log_sizes = self._log_sizes or await self._workers.on_nodes(log_sizes)
         measured: dict[Trial, Measurement] = {}
         tasks: list[asyncio.Task[None]] = []
         last = set(in_turn(trials))
@@ -80,18 +82,18 @@ class PairTests:
         return {t: 0.0 if failed(m) else m.busbw_gb_per_s or 0.0 for t, m in measured.items() if m.usable or failed(m)}
 
     async def view(self, name: str, rail: int) -> RailView:
-        node, on_gpus = self._nodes[name], self._gang.backend == "nccl"
-        logged = await self._gang.on_nodes(logged_nics, rail, self._log_sizes.get(name, []), nodes=[node])
+        node, on_gpus = self._nodes[name], self._workers.backend == "nccl"
+        logged = await self._workers.on_nodes(logged_nics, rail, self._log_sizes.get(name, []), nodes=[node])
         gpu = Gpu(index=rail % max(1, node.gpus)).label if on_gpus else None
         return self._watches[name, rail].view(gpu, logged.get(name, []), self.cell.size_bytes)
 
     async def _run_pair(self, trials: list[Trial], measured: dict[Trial, Measurement], quiet: bool) -> None:
         async def run(trial: Trial, watched: bool) -> None:
             nodes = [self._nodes[name] for name in trial.pair]
-            before = await self._gang.on_nodes(look, nodes=nodes) if watched else {}
+            before = await self._workers.on_nodes(look, nodes=nodes) if watched else {}
             async with self._rail_locks[trial.rail] if quiet else contextlib.nullcontext():
                 measured[trial] = await self._measure(trial)
-            for name, after in (await self._gang.on_nodes(look, nodes=nodes) if watched else {}).items():
+            for name, after in (await self._workers.on_nodes(look, nodes=nodes) if watched else {}).items():
                 self._watches[name, trial.rail].add(before.get(name, after), after)
 
         for index, trial in enumerate(trials):
@@ -106,7 +108,7 @@ class PairTests:
     async def _measure(self, trial: Trial) -> Measurement:
         nodes = sorted((self._nodes[name] for name in trial.pair), key=lambda node: node.index)
         cell = self.cell
-        (m,) = await self._gang.measure(
+        (m,) = await self._workers.measure(
             [cell], nodes, section=None, rail=trial.rail, purpose=trial.purpose, timeout_s=self._timeout_s
         )
         if m.status == "unsupported" and cell.algorithm != "default":  # some clouds forbid NCCL_ALGO
@@ -118,10 +120,10 @@ class PairTests:
 
     def _publish(self, measurements: list[Measurement]) -> None:
         """A thorough search of many nodes has millions of results. Past a limit, only the telling ones are kept."""
-        if len(self._gang.measurements["pair_measurements"]) > _MOST_RECORDED:
+        if len(self._workers.measurements["pair_measurements"]) > _MOST_RECORDED:
             usual = median([m.busbw_gb_per_s or 0 for m in measurements] or [0])
             telling = [
                 m for m in measurements if m.purpose in (RETEST, QUIET) or (m.busbw_gb_per_s or 0) <= 0.8 * usual
             ]
             measurements = telling[: _MOST_RECORDED // 100]
-        self._gang.publish(Update(measurements={"pair_measurements": measurements}))
+        self._workers.publish(Update(measurements={"pair_measurements": measurements}))

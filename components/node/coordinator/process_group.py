@@ -9,7 +9,7 @@ from typing import Any
 
 from ...core.protocol.channel import Message
 from ...core.types.cells import Backend
-from ..agent.host import FALLOUT_S, call_ranks, call_roll, kill_ranks, start_ranks
+from ..agent.host import SECONDARY_ERRORS_S, call_ranks, kill_ranks, rank_states, start_ranks
 from ..agent.rank_process import Answer
 from .members import Node, NodeLost
 
@@ -49,7 +49,7 @@ class GroupFailure(Exception):
     def culprits(self) -> list[tuple[Member, Answer]]:
         """Ranks that died or did not arrive. When all did, the cause is one that they share, and none is named.
 
-        After another's failure the roll is called within seconds, when a sound rank may still be loading torch.
+        After another's failure, ranks are checked within seconds, when a healthy rank may still be loading torch.
         """
         state = "absent" if self.timed_out else "exited"
         named = [pair for pair in zip(self.members, self.answers, strict=True) if pair[1].state == state]
@@ -58,8 +58,8 @@ class GroupFailure(Exception):
 
 class ProcessGroup:
     def __init__(self, nodes: list[Node], rail: int | None, backend: Backend, share_gpu: bool) -> None:
-        self._local_ranks = {node: list(range(node.ranks)) if rail is None else [rail] for node in nodes}
-        self.members = [Member(node, rank) for node, ranks in self._local_ranks.items() for rank in ranks]
+        self.local_ranks = {node: list(range(node.ranks)) if rail is None else [rail] for node in nodes}
+        self.members = [Member(node, rank) for node, ranks in self.local_ranks.items() for rank in ranks]
         self._backend, self._share_gpu = backend, share_gpu
 
     async def start(self, variant: str | None = None, variables: dict[str, str] | None = None) -> list[Any]:
@@ -75,9 +75,9 @@ class ProcessGroup:
         return await self._start(variant, variables or {})
 
     async def _start(self, variant: str | None, variables: dict[str, str]) -> list[Any]:
-        await asyncio.gather(*(n.call(start_ranks, r, variant, variables) for n, r in self._local_ranks.items()))
+        await asyncio.gather(*(n.call(start_ranks, r, variant, variables) for n, r in self.local_ranks.items()))
         shares_memory = self._backend == "gloo" or self._share_gpu
-        sharers = max(node.ranks for node in self._local_ranks) if shares_memory else 1
+        sharers = max(node.ranks for node in self.local_ranks) if shares_memory else 1
         return await self.call(
             "device:prepare", START_TIMEOUT_S, backend=self._backend, share_gpu=self._share_gpu, local_ranks=sharers
         )
@@ -93,7 +93,7 @@ class ProcessGroup:
         await self._call(
             "communicator:join",
             timeout_s,
-            self._local_ranks,
+            self.local_ranks,
             lambda node: {**shared, "offset": offsets[node], "address": node.address},
         )
 
@@ -105,38 +105,38 @@ class ProcessGroup:
             await self.kill()
 
     async def call(self, function: str, timeout_s: float, **arguments: Any) -> list[Any]:
-        """Run `module:function` of node/ranks on every member. Gives their values, or raises TeamFailure."""
-        return await self._call(function, timeout_s, self._local_ranks, lambda node: arguments)
+        """Run `module:function` of node/ranks on every member. Gives their values, or raises GroupFailure."""
+        return await self._call(function, timeout_s, self.local_ranks, lambda node: arguments)
 
     async def kill(self) -> None:
-        kills = (node.call(kill_ranks, ranks) for node, ranks in self._local_ranks.items())
+        kills = (node.call(kill_ranks, ranks) for node, ranks in self.local_ranks.items())
         await asyncio.gather(*kills, return_exceptions=True)  # a lost node's ranks end with their agent
 
     async def _call(
         self, function: str, timeout_s: float, who: dict[Node, list[int]], arguments: Callable[[Node], Message]
     ) -> list[Any]:
-        trouble = asyncio.Event()
+        failure = asyncio.Event()
 
         async def ask(node: Node) -> list[Answer]:
             answers = []
-            with contextlib.suppress(NodeLost):  # the roll call finds that again
+            with contextlib.suppress(NodeLost):  # the next check finds that again
                 answers = await node.call(call_ranks, function, who[node], arguments(node))
             if not answers or any(answer.state != "done" for answer in answers):
-                trouble.set()
+                failure.set()
             return answers
 
         asked: asyncio.Future[Any] = asyncio.gather(*map(ask, who))
-        troubled = asyncio.create_task(trouble.wait())
+        failed = asyncio.create_task(failure.wait())
         try:
-            await asyncio.wait([asked, troubled], timeout=timeout_s, return_when=asyncio.FIRST_COMPLETED)
-            if trouble.is_set():
-                await asyncio.wait([asked], timeout=FALLOUT_S)
-            if asked.done() and not trouble.is_set():
+            await asyncio.wait([asked, failed], timeout=timeout_s, return_when=asyncio.FIRST_COMPLETED)
+            if failure.is_set():
+                await asyncio.wait([asked], timeout=SECONDARY_ERRORS_S)
+            if asked.done() and not failure.is_set():
                 by_node = asked.result()
             else:
-                by_node = await asyncio.gather(*(node.call(call_roll, ranks) for node, ranks in who.items()))
+                by_node = await asyncio.gather(*(node.call(rank_states, ranks) for node, ranks in who.items()))
         finally:
-            troubled.cancel()
+            failed.cancel()
             if asked.cancel():
                 await asyncio.gather(asked, return_exceptions=True)
         answers = [answer for of_node in by_node for answer in of_node]

@@ -1,4 +1,4 @@
-"""The gang, as node 0's phases use it."""
+"""The job, as node 0's phases use it."""
 
 import asyncio
 import contextlib
@@ -13,9 +13,8 @@ from ...core.types.cells import Backend, Cell, Measurement, Section
 from ...core.types.findings import Finding
 from ...core.types.software import Software
 from ..agent.rank_process import Answer
-from ..mpi.measuring import NcclTestsMeasurer
 from .cell_findings import cell_findings
-from .measuring import Measurer, Method
+from .measuring import Benchmark, Method, TorchBenchmark
 from .members import Node, NodeLost
 from .memory import check_memory
 from .process_group import GroupFailure, ProcessGroup
@@ -29,8 +28,9 @@ class Workers:
         self.everyone = nodes  # all that joined, the excluded and the lost too
         self.nodes = list(nodes)  # those that are swept
         self.backend: Backend = "nccl"
+        self.benchmark: Callable[[ProcessGroup, Method], Benchmark] = TorchBenchmark
         self.software = Software()  # as the first rank describes itself
-        self.trouble: str | None = None  # why the sweep calls for a search: it was slow, or it hung
+        self.search_reason: str | None = None  # why the sweep calls for a search: it was slow, or it hung
         self.complete = True  # a phase clears it when planned work was not reached
         self.measurements: dict[Section, list[Measurement]] = defaultdict(list)  # all that were published
         self.findings: list[Finding] = []
@@ -51,7 +51,7 @@ class Workers:
         """Sweep without it. Publish the finding that says why."""
         self.nodes = [other for other in self.nodes if other is not node]
 
-    def team(self, nodes: Sequence[Node] | None = None, rail: int | None = None) -> ProcessGroup:
+    def group(self, nodes: Sequence[Node] | None = None, rail: int | None = None) -> ProcessGroup:
         """Every rank of these nodes, or only the local rank `rail` of each."""
         return ProcessGroup(
             list(self.nodes if nodes is None else nodes), rail, self.backend, self.job_spec.grid.share_gpu
@@ -71,9 +71,9 @@ class Workers:
         timeout_s: float | None = None,
         on_result: Callable[[Measurement], None] | None = None,
     ) -> list[Measurement]:
-        """Measure and validate the cells on `team(nodes, rail)`, and publish each to `section` unless that is None.
+        """Measure and validate the cells on `group(nodes, rail)`, and publish each to `section` unless that is None.
 
-        Calls on disjoint ranks may run at once. Sizes must be rounded for the team (`round_size`). A change of
+        Calls on disjoint ranks may run at once. Sizes must be rounded for the group (`round_size`). A change of
         algorithm or protocol from one cell to the next makes a fresh communicator, and a `variant` fresh ranks with its
         `variables`. A hang or a crash costs that cell; after three in a row the rest are not measured, and the list is
         short. Raises NodeLost and OutOfMemory.
@@ -87,21 +87,17 @@ class Workers:
             nccl_version=self.software.nccl,
             variant=variant,
             variables=variables or {},
+            main_sweep=section == "measurements",
         )
         names = [] if nodes is None else [node.name for node in nodes]
         results = []
-        team, keep_output = self.team(nodes, rail), self.publish if section == "measurements" else None
-        swept = self.measurements["measurements"]
-        measurer = (
-            Measurer(team, method)
-            if grid.engine == "torch"
-            else NcclTestsMeasurer(team, method, self.job_spec, self.everyone[0], swept, keep_output)
-        )
-        async for outcome in measurer.run(list(cells)):
+        group = self.group(nodes, rail)
+        where: dict[str, Any] = {"ranks": len(group.members), "node_count": len(group.local_ranks), "nodes": names}
+        async for outcome in self.benchmark(group, method).run(list(cells)):
             if outcome.failure:
                 await check_memory(outcome.failure.by_node)
-            result = dataclasses.replace(outcome.measurement, nodes=names, rail=rail, purpose=purpose)
-            findings = cell_findings(outcome, in_main_sweep=section == "measurements")
+            result = dataclasses.replace(outcome.measurement, **where, rail=rail, variant=variant, purpose=purpose)
+            findings = cell_findings(outcome, result, method.main_sweep)
             if section or findings:
                 self.publish(Update(measurements={section: [result]} if section else {}, findings=findings))
             results.append(result)
@@ -147,14 +143,14 @@ class Workers:
         """
 
         async def ask(node: Node) -> list[Answer]:
-            team = self.team([node])
+            group = self.group([node])
             try:
-                await team.start()
+                await group.start()
                 return [
-                    Answer(state="done", value=value) for value in await team.call(function, timeout_s, **arguments)
+                    Answer(state="done", value=value) for value in await group.call(function, timeout_s, **arguments)
                 ]
             except GroupFailure as failure:
-                await team.kill()
+                await group.kill()
                 await check_memory(failure.by_node)
                 return failure.answers
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ...core.nccl_tests.pacing import GRAPH_LAUNCHES, ITERATIONS
 from ...core.nccl_tests.rows import type_name
+from ...core.protocol.job_spec import NcclTests
 from ...core.types.cells import Cell
 from ...core.types.collectives import round_size
 
@@ -27,16 +28,6 @@ _MCA_DEFAULTS = {
     "coll_hcoll_enable": "0",
     "if_base_do_not_resolve": "1",  # the hosts' names are ours, and no DNS server knows them
 }
-
-
-@dataclass(frozen=True, kw_only=True)
-class Settings:
-    """The `nccl_tests` section of the configuration, where each field is described."""
-
-    folder: str | None
-    mpirun: str | None
-    mpirun_options: list[str]
-    options: list[str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,7 +97,9 @@ def mpirun_command(
     ]
 
 
-def mpi_environment(site: Mapping[str, str], folder: Path, interface: str | None, settings: Settings) -> dict[str, str]:
+def mpi_environment(
+    site: Mapping[str, str], folder: Path, interface: str | None, settings: NcclTests
+) -> dict[str, str]:
     """For mpirun and its daemons. Defaults are variables, so that the site's variables and options override them."""
     kept = {name: value for name, value in site.items() if not _OUTER_JOB.fullmatch(name)}
     parameters = {**_MCA_DEFAULTS, "btl_vader_backing_directory": str(folder)}

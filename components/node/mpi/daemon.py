@@ -11,9 +11,8 @@ from pathlib import Path
 
 from ...core.nccl_log.signatures import find_signatures
 from ...core.nccl_log.tuning_log import DEBUG_ENVIRONMENT, Choice, parse_choices
-from ...core.types.codec import decode
 from ..agent.host import Host, interface_of
-from .commands import RANK_SCRIPT, Settings, mpi_environment, rank_script
+from .commands import RANK_SCRIPT, mpi_environment, rank_script
 
 # Where vendors' images have them.
 PROGRAM_FOLDERS = (
@@ -37,7 +36,7 @@ class Part:
 
 
 def find_program(host: Host, name: str) -> str | None:
-    folder = _settings(host).folder
+    folder = host.job_spec.nccl_tests.folder
     path = folder or os.pathsep.join([host.environment.get("PATH", os.defpath), *PROGRAM_FOLDERS])
     # NVIDIA's images have both builds, and mark the one with MPI.
     found = shutil.which(f"{name}_mpi", path=path) or shutil.which(name, path=path)
@@ -51,7 +50,7 @@ async def run_daemon(host: Host, part: Part, command: str) -> str | None:
     interface = interface_of(part.address)
     variables = [_rank_variables(host, part, local_rank, interface) for local_rank in part.local_ranks]
     (folder / "rank.sh").write_text(rank_script(find_program(host, part.program) or part.program, variables))
-    environment = mpi_environment(host.environment, folder, interface, _settings(host))
+    environment = mpi_environment(host.environment, folder, interface, host.job_spec.nccl_tests)
     with (folder / "output").open("wb") as output:
         process = await asyncio.create_subprocess_exec(
             *("sh", "-c", command),
@@ -101,10 +100,6 @@ def kill_session(session: int) -> bool:
                 os.kill(int(stat.parent.name), signal.SIGKILL)
                 found = True
     return found
-
-
-def _settings(host: Host) -> Settings:
-    return decode(Settings, host.job_spec.sections["nccl_tests"])
 
 
 def _rank_variables(host: Host, part: Part, local_rank: int, interface: str | None) -> dict[str, str]:

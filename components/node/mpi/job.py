@@ -16,10 +16,9 @@ from pathlib import Path
 
 from ...core.nccl_log.scanner import quote
 from ...core.protocol.job_spec import JobSpec
-from ...core.types.codec import decode
 from ..agent.host import interface_of
 from ..coordinator.members import Node
-from .commands import HOST_PREFIX, Settings, for_mpirun_alone, host_alias, mpi_environment, mpirun_command
+from .commands import HOST_PREFIX, for_mpirun_alone, host_alias, mpi_environment, mpirun_command
 from .daemon import Part, clear_up, kill_session, run_daemon
 
 MPIRUN_FOLDERS = ("/opt/amazon/openmpi/bin", "/usr/local/mpi/bin", "/opt/hpcx/ompi/bin", "/opt/openmpi/bin")
@@ -37,14 +36,14 @@ _MAX_AT_ONCE = 64  # a round of pairs may ask for hundreds, and each is a proces
 class CannotStart(Exception):
     """The fault is in the image or the settings, and says nothing against the hardware."""
 
-    def __init__(self, message: str, fix: str, code: str = "cannot-start") -> None:
+    def __init__(self, message: str, fix: str | None, code: str = "cannot-start") -> None:
         super().__init__(message)
         self.fix, self.code = fix, code
 
 
 def find_mpirun(job_spec: JobSpec) -> str:
     """As one would type it: given with its folder, mpirun puts its own libraries first on every node."""
-    wanted, path = job_spec.sections["nccl_tests"]["mpirun"], {**os.environ, **job_spec.env}.get("PATH")
+    wanted, path = job_spec.nccl_tests.mpirun, {**os.environ, **job_spec.env}.get("PATH")
     name = wanted or "mpirun"
     found = name if shutil.which(name, path=path) else shutil.which(name, path=os.pathsep.join(MPIRUN_FOLDERS))
     if found is None:
@@ -103,7 +102,7 @@ class Job:
         return item
 
     async def _start(self, folder: Path, program: Sequence[str]) -> asyncio.subprocess.Process:
-        settings = decode(Settings, self._job_spec.sections["nccl_tests"])
+        settings = self._job_spec.nccl_tests
         slots = {alias: len(self._local_ranks[node]) for alias, node in self._nodes.items()}
         (folder / "hosts").write_text("".join(f"{alias} slots={count}\n" for alias, count in slots.items()))
         (folder / "starter").write_text(_STARTER)

@@ -1,30 +1,29 @@
-"""Taking one team through a list of cells with nccl-tests: one mpirun for each series, and another after a failure."""
+"""The nccl-tests benchmark: one mpirun for each series of cells, and another after a failure."""
 
 import asyncio
 import dataclasses
 import shlex
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator
 
 from ...core.nccl_log.scanner import quote
 from ...core.nccl_log.signatures import BY_CODE, REFUSALS, signature_code
-from ...core.nccl_log.tuning_log import choice_environment, too_old_for, with_choice
-from ...core.nccl_tests.cells import WITHOUT_MPI, WITHOUT_MPI_FIX, row_measurements
+from ...core.nccl_log.tuning_log import choice_environment, with_choice
+from ...core.nccl_tests.cells import WITHOUT_MPI, row_measurements
 from ...core.nccl_tests.options import read_timing_options, timing_options_text
 from ...core.nccl_tests.output import Run
 from ...core.nccl_tests.rows import Row
-from ...core.protocol.job_spec import JobSpec
 from ...core.protocol.updates import Update
 from ...core.sweep.grid import grid_sizes
 from ...core.types.cells import Cell, CellStatus, Measurement
-from ...core.types.codec import encode
 from ...core.types.collectives import round_size
 from ...core.types.findings import Evidence, Finding
 from ...core.types.formatting import format_size
+from ...core.types.registry import new_finding
 from ...core.types.software import Software
 from ..agent.rank_process import Answer
-from ..coordinator.measuring import MAX_FAILURES_IN_A_ROW, Method, Outcome
-from ..coordinator.members import Node
+from ..coordinator.measuring import MAX_FAILURES_IN_A_ROW, Benchmark, Method, Outcome
 from ..coordinator.process_group import GroupFailure, ProcessGroup
+from ..coordinator.workers import Workers
 from .commands import Stretch, next_stretch, program_command
 from .daemon import read_choices
 from .job import CannotStart, Job
@@ -33,38 +32,18 @@ from .transcript import Transcript
 _EXIT_S = 30.0  # after its closing lines; a program that hangs on the way out has measured all the same
 
 
-class NcclTestsMeasurer:
-    """`swept` is the main sweep so far, and may grow. `publish` gets the raw output and what only it says."""
-
-    def __init__(
-        self,
-        team: ProcessGroup,
-        method: Method,
-        job_spec: JobSpec,
-        head: Node,
-        swept: Sequence[Measurement],
-        publish: Callable[[Update], None] | None,
-    ) -> None:
-        self._swept = swept
-        self._members, self._method, self._job_spec, self._head, self._publish = (
-            team.members,
-            method,
-            job_spec,
-            head,
-            publish,
-        )
-        self._local_ranks: dict[Node, list[int]] = {}
-        for member in team.members:
-            self._local_ranks.setdefault(member.node, []).append(member.local_rank)
+class NcclTestsBenchmark(Benchmark):
+    def __init__(self, workers: Workers, group: ProcessGroup, method: Method) -> None:
+        super().__init__(group, method)
+        self._workers, self._swept = workers, workers.measurements["measurements"]
+        self._options = workers.job_spec.nccl_tests.options
         self._pending: list[Cell] = []
-        self._options: list[str] = job_spec.sections["nccl_tests"]["options"]
         self._failures = 0
 
     async def run(self, cells: list[Cell]) -> AsyncIterator[Outcome]:
-        """One outcome for each cell, a size's placements together, unless so many starts fail that it is no use."""
-        grid, self._pending = self._job_spec.grid, list(cells)
+        grid, self._pending = self._workers.job_spec.grid, list(cells)
         while self._pending and self._failures < MAX_FAILURES_IN_A_ROW:
-            stretch = next_stretch(self._pending, grid_sizes(grid, "nccl"), grid.step_factor, len(self._members))
+            stretch = next_stretch(self._pending, grid_sizes(grid, "nccl"), grid.step_factor, self._ranks)
             async for outcome in self._launch(stretch):
                 yield outcome
 
@@ -72,14 +51,18 @@ class NcclTestsMeasurer:
         method, first, left = self._method, stretch.cells[0], list(stretch.cells)
         program = program_command(stretch, method.depth, method.timing == "graph", self._options)
         asked = choice_environment(first.algorithm, first.protocol)
-        job, transcript = Job(self._job_spec, self._head, self._local_ranks), Transcript(stretch, self._swept)
+        job, transcript = (
+            Job(self._workers.job_spec, self._workers.everyone[0], self._group.local_ranks),
+            Transcript(stretch, self._swept),
+        )
         try:
             async with job.running(program, method.variant, method.variables | asked):
                 async for row in self._rows(job, transcript):
                     for outcome in await self._measured(job, transcript.run, row, left):
                         yield outcome
         finally:
-            self._keep(program, asked, transcript)
+            if method.main_sweep:
+                self._publish_output(program, asked, transcript)
         for outcome in self._unmeasured(job, transcript, left):
             yield outcome
 
@@ -103,15 +86,15 @@ class NcclTestsMeasurer:
                 yield row
 
     def _check_one_communicator(self, transcript: Transcript) -> None:
-        run, ranks = transcript.run, len(self._members)
+        run, ranks = transcript.run, self._ranks
         if ranks > 1 and (len(transcript.runs) > 1 or (run.layout and len(run.devices) == 1)):
             message = f"Each of the {ranks} processes ran alone, so its OK would say nothing about the network."
-            raise CannotStart(message, WITHOUT_MPI_FIX, WITHOUT_MPI)
+            raise CannotStart(message, None, WITHOUT_MPI)
 
     async def _measured(self, job: Job, run: Run, row: Row, left: list[Cell]) -> list[Outcome]:
         if not left:
             return []
-        ranks, first = len(self._members), self._members[0]
+        ranks, first = self._ranks, self._group.members[0]
         # Older releases round a rank's part to whole elements, not to 16 bytes. The size is kept as printed.
         size_bytes = round_size(left[0].collective, row.size_bytes, left[0].dtype, ranks)
         cells = {cell.in_place: cell for cell in left if cell.size_bytes == size_bytes}
@@ -123,13 +106,9 @@ class NcclTestsMeasurer:
                 continue
             left.remove(cell)
             self._failures = 0
-            if reason := too_old_for(cell.algorithm, run.library):
-                outcomes.append(self._give_up(cell, "unsupported", reason))
-            elif ranks == 1 and (cell.in_place or cell.collective == "sendrecv"):
-                outcomes.append(self._give_up(cell, "skipped", "on one rank it moves no data"))
-            else:
-                self._pending.remove(cell)
-                outcomes.append(Outcome(with_choice(self._placed(printed, cell), choices)))
+            self._pending.remove(cell)
+            measured = dataclasses.replace(printed, algorithm=cell.algorithm, protocol=cell.protocol)
+            outcomes.append(self._outcome(self._cannot_measure(cell, run.library) or with_choice(measured, choices)))
         return outcomes
 
     def _unmeasured(self, job: Job, transcript: Transcript, left: list[Cell]) -> list[Outcome]:
@@ -156,10 +135,10 @@ class NcclTestsMeasurer:
         return [dataclasses.replace(first, failure=failure), *others]
 
     def _failure(self, job: Job, transcript: Transcript) -> tuple[GroupFailure, str]:
-        run, answers = transcript.run, [Answer(state="waiting") for _ in self._members]
+        run, answers = transcript.run, [Answer(state="waiting") for _ in self._group.members]
         signalled = transcript.signalled_rank()
         hosts = {host for host, _ in transcript.crashed}
-        if signalled and len(transcript.crashed) > 1 and (len(hosts) > 1 or len(self._local_ranks) == 1):
+        if signalled and len(transcript.crashed) > 1 and (len(hosts) > 1 or len(self._group.local_ranks) == 1):
             # mpirun names only the first to end, and the cause is one that they share.
             reason = f"{len(transcript.crashed)} ranks were ended by a signal ({signalled[1]})"
             answers = [Answer(state="raised", error=reason) for _ in answers]
@@ -173,31 +152,22 @@ class NcclTestsMeasurer:
             reason = f"nccl-tests printed no row for over {self._method.timeout_s:g} s"
         if not run.rows:
             reason += "; this was before its first row, and its warm-up goes through every size"
-        return GroupFailure(self._members, answers), reason
+        return GroupFailure(self._group.members, answers), reason
 
     def _give_up(self, cell: Cell, status: CellStatus, reason: str) -> Outcome:
         self._pending.remove(cell)
-        return Outcome(self._placed(Measurement(**encode(cell), status=status, reason=reason), cell))
+        return self._outcome(self._without_figures(cell, status, reason))
 
-    def _placed(self, measurement: Measurement, cell: Cell) -> Measurement:
-        return dataclasses.replace(
-            measurement,
-            algorithm=cell.algorithm,
-            protocol=cell.protocol,
-            ranks=len(self._members),
-            node_count=len(self._local_ranks),
-            variant=self._method.variant,
-            timing_options=timing_options_text(read_timing_options(" ".join(self._options))),
-        )
+    def _outcome(self, measurement: Measurement) -> Outcome:
+        timing_options = timing_options_text(read_timing_options(" ".join(self._options)))
+        return Outcome(dataclasses.replace(measurement, timing_options=timing_options))
 
-    def _keep(self, program: list[str], asked: dict[str, str], transcript: Transcript) -> None:
-        if self._publish is None:
-            return
+    def _publish_output(self, program: list[str], asked: dict[str, str], transcript: Transcript) -> None:
         run, command = transcript.run, shlex.join([*(f"{name}={value}" for name, value in asked.items()), *program])
         gpu = next((device.gpu for device in run.devices.values()), None)
         evidence = Evidence(name=quote(command), text=f"$ {quote(command)}\n{transcript.text()}")
         software = Software(nccl=run.library, nccl_tests=run.version, gpu=gpu)
-        self._publish(Update(evidence=[evidence], software=software, findings=_out_of_bounds(run, command)))
+        self._workers.publish(Update(evidence=[evidence], software=software, findings=_out_of_bounds(run, command)))
 
 
 def _out_of_bounds(run: Run, command: str) -> list[Finding]:
@@ -205,8 +175,7 @@ def _out_of_bounds(run: Run, command: str) -> list[Finding]:
     if not (run.out_of_bounds and run.layout and run.layout.deviation):
         return []
     message = f"nccl-tests found values out of bounds in {quote(command)}; none is allowed."
-    fix = "Do not train on these nodes until the cause is found."
-    return [Finding(code="wrong-values", status="fail", message=message, fix=fix)]
+    return [new_finding("wrong-values", message)]
 
 
 def _did_not_start(job: Job, transcript: Transcript) -> CannotStart:

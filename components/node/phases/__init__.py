@@ -1,1 +1,1 @@
-"""What node 0 has the gang do, one module for each part of a launch."""
+"""What node 0 has the job do, one module for each part of a launch."""

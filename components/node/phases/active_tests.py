@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from ...core.hardware.facts import Gpu, NodeFacts, PciDevice
-from ...core.types.catalog import found
 from ...core.types.cells import Cell, Measurement
 from ...core.types.findings import Finding
+from ...core.types.registry import found
 from ...preflight.pcie import check_loaded_links
 from ...preflight.peers import compare_nccl
 from ...preflight.speeds import Speed, judge_speeds, laggards
@@ -23,45 +23,49 @@ _ROUNDS, _ROUNDS_AGAIN = 20, 100
 _ALL_REDUCE = Cell(collective="all_reduce", size_bytes=256 << 20)
 
 
-async def exercise_gpus(gang: Workers) -> list[Finding]:
+async def exercise_gpus(workers: Workers) -> list[Finding]:
     """Also adds the figures to each node's facts."""
-    if all(gang.job_spec.policy.severities.get(code) == "off" for code in _FIGURES):
+    if all(workers.job_spec.policy.severities.get(code) == "off" for code in _FIGURES):
         return []
     results: Results = {}
-    troubles: dict[Node, str] = {}
+    failures: dict[Node, str] = {}
     # Ranks that share a GPU would time each other, so one speaks for them.
-    only = 0 if gang.job_spec.grid.share_gpu else None
-    await asyncio.gather(*(_run(gang, node, results, troubles, _ROUNDS, only) for node in gang.nodes))
+    only = 0 if workers.job_spec.grid.share_gpu else None
+    await asyncio.gather(*(_run(workers, node, results, failures, _ROUNDS, only) for node in workers.nodes))
     first = {node: dict(by_rank) for node, by_rank in results.items()}
-    slow = {(speed.node, speed.device) for code in _FIGURES for speed in laggards(code, _speeds(gang, code, first, {}))}
+    slow = {
+        (speed.node, speed.device) for code in _FIGURES for speed in laggards(code, _speeds(workers, code, first, {}))
+    }
     again: Results = {}
 
     async def repeat(node: Node) -> None:
         for rank, result in first[node].items():
             if (node.name, _gpu(node, rank, result).label) in slow or result.get("wrong_rows") or _slow_link(result):
-                await _run(gang, node, again, {}, _ROUNDS_AGAIN, rank)
+                await _run(workers, node, again, {}, _ROUNDS_AGAIN, rank)
 
     await asyncio.gather(*map(repeat, first))
     for node, by_rank in first.items():
         for rank, result in by_rank.items():
             _note(node, rank, _better(result, again.get(node, {}).get(rank, {})))
-    judged = subjects([node.facts for node in first if node.facts], gang.job_spec.policy)
+    judged = subjects([node.facts for node in first if node.facts], workers.job_spec.policy)
     return [
-        *_failures(gang, troubles),
+        *_failures(workers, failures),
         *_wrong_products(first, again),
-        *(finding for code in _FIGURES for finding in judge_speeds(code, _speeds(gang, code, first, again))),
+        *(finding for code in _FIGURES for finding in judge_speeds(code, _speeds(workers, code, first, again))),
         *(replace(finding, node=subject.facts.node) for subject in judged for finding in check_loaded_links(subject)),
         *compare_nccl(judged),
     ]
 
 
 async def _run(
-    gang: Workers, node: Node, into: Results, troubles: dict[Node, str], rounds: int, only: int | None
+    workers: Workers, node: Node, into: Results, failures: dict[Node, str], rounds: int, only: int | None
 ) -> None:
     """A node whose ranks fail gets fresh ones, and a second try."""
-    timeout_s = gang.job_spec.grid.cell_timeout_s + 60  # cuBLAS may load from a cold image
+    timeout_s = workers.job_spec.grid.cell_timeout_s + 60  # cuBLAS may load from a cold image
     for _ in range(2):
-        answered = await gang.on_ranks("active:exercise", nodes=[node], timeout_s=timeout_s, rounds=rounds, only=only)
+        answered = await workers.on_ranks(
+            "active:exercise", nodes=[node], timeout_s=timeout_s, rounds=rounds, only=only
+        )
         answers = answered[node.name]
         if all(answer.state == "done" for answer in answers):
             into.setdefault(node, {}).update(
@@ -69,7 +73,7 @@ async def _run(
             )
             return
     failed = [(rank, answer) for rank, answer in enumerate(answers) if answer.state != "done"]
-    troubles[node] = "; ".join(f"local rank {rank}: {answer.error or answer.state}" for rank, answer in failed[:2])
+    failures[node] = "; ".join(f"local rank {rank}: {answer.error or answer.state}" for rank, answer in failed[:2])
 
 
 def _gpu(node: Node, rank: int, result: Result) -> Gpu:
@@ -88,22 +92,22 @@ def _better(first: Result, second: Result) -> Result:
     return first | {name: max(first.get(name) or 0, second[name]) for name in names if second.get(name)}
 
 
-def _speeds(gang: Workers, code: str, first: Results, again: Results) -> list[Speed]:
+def _speeds(workers: Workers, code: str, first: Results, again: Results) -> list[Speed]:
     speeds = []
     for node, by_rank in first.items():
         for rank, result in by_rank.items():
             gpu, second = _gpu(node, rank, result), again.get(node, {}).get(rank, {})
             if value := _better(result, second).get(_FIGURES[code]):
-                kind = _kind(gang, node, gpu.name)
+                kind = _kind(workers, node, gpu.name)
                 speeds.append(
                     Speed(node=node.name, device=gpu.label, kind=kind, value=value, confirmed=_FIGURES[code] in second)
                 )
     return speeds
 
 
-def _kind(gang: Workers, node: Node, gpu_model: str | None) -> tuple[object, ...]:
+def _kind(workers: Workers, node: Node, gpu_model: str | None) -> tuple[object, ...]:
     """With shared GPUs, several nodes may be one machine, and none is compared with another."""
-    alone = node.name if gang.job_spec.grid.share_gpu else None
+    alone = node.name if workers.job_spec.grid.share_gpu else None
     return alone, node.facts and node.facts.machine_type, gpu_model, node.ranks
 
 
@@ -125,14 +129,14 @@ def _loaded(device: PciDevice, result: Result) -> PciDevice:
     return replace(device, links=own + device.links[1:])
 
 
-def _failures(gang: Workers, troubles: dict[Node, str]) -> list[Finding]:
+def _failures(workers: Workers, failures: dict[Node, str]) -> list[Finding]:
     """What fails on every node is the image's fault, and blames none of them."""
-    shared = len(troubles) == len(gang.nodes)
+    shared = len(failures) == len(workers.nodes)
     message = "The matrix product and the copy could not be run, twice; expected them to finish."
     fix = "Check that this build of torch supports these GPUs." if shared else None
     return [
         replace(found("gpu-matmul", "warn" if shared else "fail", message, fix=fix, evidence=[why]), node=node.name)
-        for node, why in troubles.items()
+        for node, why in failures.items()
     ]
 
 
@@ -155,22 +159,22 @@ def _wrong_products(first: Results, again: Results) -> list[Finding]:
     return findings
 
 
-async def reduce_inside_nodes(gang: Workers) -> list[Finding]:
+async def reduce_inside_nodes(workers: Workers) -> list[Finding]:
     """With one node, the sweep is this test."""
-    nodes = [node for node in gang.nodes if node.ranks > 1]
+    nodes = [node for node in workers.nodes if node.ranks > 1]
     if (
         len(nodes) < 2
-        or gang.job_spec.grid.share_gpu
-        or gang.job_spec.policy.severities.get("node-all-reduce") == "off"
+        or workers.job_spec.grid.share_gpu
+        or workers.job_spec.policy.severities.get("node-all-reduce") == "off"
     ):
         return []
-    runs = {node: [result] for node, result in await _reduce(gang, nodes)}
-    slow = {speed.node for speed in laggards("node-all-reduce", _bandwidths(gang, runs))}
+    runs = {node: [result] for node, result in await _reduce(workers, nodes)}
+    slow = {speed.node for speed in laggards("node-all-reduce", _bandwidths(workers, runs))}
     suspects = [node for node, (m,) in runs.items() if node.name in slow or m.status in ("timeout", "error") or m.wrong]
-    for node, result in await _reduce(gang, suspects):
+    for node, result in await _reduce(workers, suspects):
         runs[node].append(result)
     broken = {node: ms[-1] for node, ms in runs.items() if all(m.status in ("timeout", "error") or m.wrong for m in ms)}
-    findings = list(judge_speeds("node-all-reduce", _bandwidths(gang, runs)))
+    findings = list(judge_speeds("node-all-reduce", _bandwidths(workers, runs)))
     if len(broken) < len(runs):  # else the cause is one that they share, and the sweep's logs will name it
         message = "An all-reduce inside the node failed twice; expected it to finish, as on other nodes."
         for node, m in broken.items():
@@ -179,22 +183,22 @@ async def reduce_inside_nodes(gang: Workers) -> list[Finding]:
     return findings
 
 
-async def _reduce(gang: Workers, nodes: list[Node]) -> list[tuple[Node, Measurement]]:
+async def _reduce(workers: Workers, nodes: list[Node]) -> list[tuple[Node, Measurement]]:
     measured = await asyncio.gather(
         *(
-            gang.measure([_ALL_REDUCE], [node], section="node_measurements", purpose="admission", depth="quick")
+            workers.measure([_ALL_REDUCE], [node], section="node_measurements", purpose="admission", depth="quick")
             for node in nodes
         )
     )
     return [(node, result) for node, results in zip(nodes, measured, strict=True) for result in results]
 
 
-def _bandwidths(gang: Workers, runs: dict[Node, list[Measurement]]) -> list[Speed]:
+def _bandwidths(workers: Workers, runs: dict[Node, list[Measurement]]) -> list[Speed]:
     usable = {node: [m.busbw_gb_per_s or 0 for m in results if m.usable] for node, results in runs.items()}
     return [
         Speed(
             node=node.name,
-            kind=_kind(gang, node, node.facts.gpu_model if node.facts else None),
+            kind=_kind(workers, node, node.facts.gpu_model if node.facts else None),
             value=max(values),
             confirmed=len(values) > 1,
         )

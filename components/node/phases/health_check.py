@@ -7,10 +7,10 @@ from pathlib import Path
 from ...core.hardware.counters import UNANSWERED, Snapshot
 from ...core.hardware.facts import KernelEvent, NodeFacts
 from ...core.protocol.updates import Update
-from ...core.types.catalog import found
 from ...core.types.codec import decode, encode
 from ...core.types.findings import Finding
 from ...core.types.formatting import listed
+from ...core.types.registry import found
 from ...core.types.software import Software
 from ...preflight.counters import check_growth
 from ...preflight.judge import judge_nodes, settle
@@ -38,39 +38,41 @@ class Changes:
     kernel_events: list[KernelEvent] | None
 
 
-async def admit(gang: Workers) -> None:
-    gang.announce("checking nodes")
+async def check_nodes(workers: Workers) -> None:
+    workers.announce("checking nodes")
     # No rank has taken its GPU yet, so any process that NVML shows is someone else's.
-    answers = await gang.on_nodes(_look, timeout_s=_GATHER_S)
-    nodes = [node for node in gang.nodes if not node.lost]
+    answers = await workers.on_nodes(_look, timeout_s=_GATHER_S)
+    nodes = [node for node in workers.nodes if not node.lost]
     for node in nodes:
         facts = answers.get(node.name) or NodeFacts(node=node.name, timed_out=["its state"])
         node.facts = replace(facts, node=node.name, machine_type=node.labels.get(_INSTANCE_TYPE) or facts.machine_type)
-    findings = judge_nodes(_facts(gang), gang.job_spec.policy) + _rank_settings(gang) + _unused_gpus(gang)
+    findings = judge_nodes(_facts(workers), workers.job_spec.policy) + _rank_settings(workers) + _unused_gpus(workers)
     withdrawn = []
-    if gang.job_spec.sections.get("launcher", "local") != "local":
-        withdrawn = _answered(gang, findings)
+    if workers.job_spec.on_kubernetes:
+        withdrawn = _answered(workers, findings)
         findings = [f for f in findings if f.status != "unknown" or f.code not in _PREFLIGHT_SEES_BETTER]
-    _exclude(gang, findings)
+    _exclude(workers, findings)
     try:
-        if gang.backend == "nccl" and gang.job_spec.grid.engine == "torch":
+        if workers.backend == "nccl" and workers.job_spec.grid.engine == "torch":
             for test in (exercise_gpus, reduce_inside_nodes):
-                results = settle(await test(gang), len(gang.nodes), gang.job_spec.policy)
-                _exclude(gang, results)
+                results = settle(await test(workers), len(workers.nodes), workers.job_spec.policy)
+                _exclude(workers, results)
                 findings += results
     finally:  # whatever stops the tests, what was read is kept
         checked = [node.facts for node in nodes if node.facts]
-        swept = next(iter(_facts(gang) or checked), None)
-        software = Software(driver=swept.driver, gpu=swept.gpu_model) if swept and gang.backend == "nccl" else None
-        gang.publish(Update(facts=checked, findings=findings, withdrawn=withdrawn, software=software))
+        swept = next(iter(_facts(workers) or checked), None)
+        software = Software(driver=swept.driver, gpu=swept.gpu_model) if swept and workers.backend == "nccl" else None
+        workers.publish(Update(facts=checked, findings=findings, withdrawn=withdrawn, software=software))
 
 
-async def judge_counters(gang: Workers) -> None:
-    nodes = [node for node in gang.nodes if node.facts and not node.lost]
-    changes = await gang.on_nodes(_changes, nodes=nodes, timeout_s=60)
-    peer_gone = any(node.lost for node in gang.everyone) or any(f.code == "rank-out-of-memory" for f in gang.findings)
+async def judge_counters(workers: Workers) -> None:
+    nodes = [node for node in workers.nodes if node.facts and not node.lost]
+    changes = await workers.on_nodes(_changes, nodes=nodes, timeout_s=60)
+    peer_gone = any(node.lost for node in workers.everyone) or any(
+        f.code == "rank-out-of-memory" for f in workers.findings
+    )
     findings = []
-    for subject in subjects([node.facts for node in nodes if node.facts], gang.job_spec.policy):
+    for subject in subjects([node.facts for node in nodes if node.facts], workers.job_spec.policy):
         if change := changes.get(subject.facts.node):
             new = [event for event in change.kernel_events or [] if event not in (subject.facts.kernel_events or [])]
             logged = check_kernel_log(replace(subject, facts=replace(subject.facts, kernel_events=new)))
@@ -78,7 +80,7 @@ async def judge_counters(gang: Workers) -> None:
             seen = [*check_growth(subject, change.before, after), *(f for f in logged if f.evidence)]
             findings += [replace(finding, node=subject.facts.node) for finding in seen]
     if findings:
-        gang.publish(Update(findings=settle(findings, len(nodes), gang.job_spec.policy)))
+        workers.publish(Update(findings=settle(findings, len(nodes), workers.job_spec.policy)))
 
 
 def _without_unanswered(snapshot: Snapshot) -> Snapshot:
@@ -89,43 +91,43 @@ def _without_unanswered(snapshot: Snapshot) -> Snapshot:
     return replace(snapshot, counters=counters)
 
 
-def _facts(gang: Workers) -> list[NodeFacts]:
-    return [node.facts for node in gang.nodes if node.facts]
+def _facts(workers: Workers) -> list[NodeFacts]:
+    return [node.facts for node in workers.nodes if node.facts]
 
 
-def _exclude(gang: Workers, findings: list[Finding]) -> None:
+def _exclude(workers: Workers, findings: list[Finding]) -> None:
     failed = {finding.node for finding in findings if finding.status == "fail"}
-    for node in gang.nodes:
+    for node in workers.nodes:
         if node.name in failed:
-            gang.exclude(node)
+            workers.exclude(node)
 
 
-def _rank_settings(gang: Workers) -> list[Finding]:
-    policy, rank_env = gang.job_spec.policy, gang.job_spec.rank_env
-    judged = subjects(_facts(gang), policy) if rank_env else []
+def _rank_settings(workers: Workers) -> list[Finding]:
+    policy, rank_env = workers.job_spec.policy, workers.job_spec.rank_env
+    judged = subjects(_facts(workers), policy) if rank_env else []
     return settle((finding for one in judged for finding in check_rank_settings(one, rank_env)), len(judged), policy)
 
 
-def _unused_gpus(gang: Workers) -> list[Finding]:
-    if gang.backend != "gloo" or gang.job_spec.grid.backend != "auto":
+def _unused_gpus(workers: Workers) -> list[Finding]:
+    if workers.backend != "gloo" or workers.job_spec.grid.backend != "auto":
         return []
     idle = [
         node.name
-        for node in gang.nodes
+        for node in workers.nodes
         if node.gpus or (node.facts and (node.facts.gpus or (node.facts.nvml_error and node.facts.gpu_count)))
     ]
     # torch could use a GPU on no node at all, so the image is the likely cause, and no node is blamed.
     message = f"torch cannot use the GPUs of {listed(idle, 3)}, so the sweep ran gloo on CPUs; expected NCCL."
-    return gang.job_spec.policy.apply([found("gpu-unused", "fail", message)] if idle else [])
+    return workers.job_spec.policy.apply([found("gpu-unused", "fail", message)] if idle else [])
 
 
-def _answered(gang: Workers, findings: list[Finding]) -> list[Finding]:
+def _answered(workers: Workers, findings: list[Finding]) -> list[Finding]:
     """What a preflight pod may have had to leave unknown, and these pods could see."""
-    blind = judge_nodes([NodeFacts(node="", in_sweep=False)], gang.job_spec.policy)
+    blind = judge_nodes([NodeFacts(node="", in_sweep=False)], workers.job_spec.policy)
     still = {(finding.node, finding.code) for finding in findings if finding.status == "unknown"}
     return [
         replace(finding, node=facts.node, fix=None)
-        for facts in _facts(gang)
+        for facts in _facts(workers)
         for finding in blind
         if finding.status == "unknown" and (facts.node, finding.code) not in still
     ]

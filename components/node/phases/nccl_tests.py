@@ -2,27 +2,28 @@
 
 import asyncio
 import os
+from functools import partial
 
 from ...core.nccl_log.scanner import quote
 from ...core.protocol.job_spec import JobSpec
 from ...core.protocol.updates import Update
-from ...core.types.findings import Finding
+from ...core.types.registry import new_finding
 from ..coordinator.workers import Workers
 from ..mpi.daemon import PROGRAM_FOLDERS, find_program
 from ..mpi.job import CannotStart, find_mpirun
+from ..mpi.measuring import NcclTestsBenchmark
 from . import sweep as main_sweep
 
 
-async def sweep(gang: Workers) -> None:
+async def sweep(workers: Workers) -> None:
+    workers.benchmark = partial(NcclTestsBenchmark, workers)
     try:
-        await _check_mpirun(gang.job_spec)
-        await _check_programs(gang)
-        await main_sweep.sweep(gang)
+        await _check_mpirun(workers.job_spec)
+        await _check_programs(workers)
+        await main_sweep.sweep(workers)
     except CannotStart as problem:
-        gang.publish(
-            Update(findings=[Finding(code=problem.code, status="warn", message=str(problem), fix=problem.fix)])
-        )
-        gang.nodes, gang.complete = [], False  # no later phase would fare better
+        workers.publish(Update(findings=[new_finding(problem.code, str(problem), status="warn", fix=problem.fix)]))
+        workers.nodes, workers.complete = [], False  # no later phase would fare better
 
 
 async def _check_mpirun(job_spec: JobSpec) -> None:
@@ -40,11 +41,11 @@ async def _check_mpirun(job_spec: JobSpec) -> None:
         raise CannotStart(message, "Set nccl_tests.mpirun to the Open MPI that nccl-tests was built with.")
 
 
-async def _check_programs(gang: Workers) -> None:
+async def _check_programs(workers: Workers) -> None:
     """Before anything is measured, so that a missing one does not come to light an hour in."""
-    folder = gang.job_spec.sections["nccl_tests"]["folder"]
-    for name in (f"{collective}_perf" for collective in gang.job_spec.grid.collectives):
-        found = await gang.on_nodes(find_program, name)
+    folder = workers.job_spec.nccl_tests.folder
+    for name in (f"{collective}_perf" for collective in workers.job_spec.grid.collectives):
+        found = await workers.on_nodes(find_program, name)
         if missing := [node for node, path in found.items() if path is None]:
             nodes = "" if len(missing) == len(found) else f" on {', '.join(missing[:5])}"
             where = f"in {folder}" if folder else f"on PATH or in {', '.join(PROGRAM_FOLDERS)}"

@@ -1,4 +1,4 @@
-"""The first phase: which backend the gang has, how many ranks each node gets, and which nodes cannot take part."""
+"""The first phase: which backend the job has, how many ranks each node gets, and which nodes cannot take part."""
 
 import asyncio
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from ...core.protocol.updates import Update
 from ...core.sweep.grid import Grid
 from ...core.types.codec import decode
-from ...core.types.findings import Finding
+from ...core.types.registry import new_finding
 from ...core.types.software import Software, communication_settings
 from ..agent.host import Host, call_ranks, kill_ranks
 from ..coordinator.members import Node, NodeLost
@@ -17,16 +17,16 @@ from ..coordinator.workers import Workers
 _NO_TORCH = "Use an image whose python3 has torch 2.2 or later, or set sweep.engine: nccl-tests."
 
 
-async def muster(gang: Workers) -> None:
-    gang.announce("starting ranks")
-    grid = gang.job_spec.grid
+async def set_up(workers: Workers) -> None:
+    workers.announce("starting ranks")
+    grid = workers.job_spec.grid
     problems: dict[str, tuple[str, str]] = {}
-    usable_gpus = {node.name: node.gpus for node in gang.nodes}
+    usable_gpus = {node.name: node.gpus for node in workers.nodes}
     described: dict[str, Any] = {}
     if grid.engine == "torch":
-        answers = await gang.on_nodes(call_ranks, "device:describe", [0], {}, timeout_s=START_TIMEOUT_S)
-        await check_memory((node, answer) for node in gang.nodes for answer in answers.get(node.name, []))
-        for node in gang.nodes:
+        answers = await workers.on_nodes(call_ranks, "device:describe", [0], {}, timeout_s=START_TIMEOUT_S)
+        await check_memory((node, answer) for node in workers.nodes for answer in answers.get(node.name, []))
+        for node in workers.nodes:
             if node.lost:  # perhaps preempted, which is no fault of the node's
                 raise NodeLost(node)
             answer = answers.get(node.name, [None])[0]
@@ -35,23 +35,23 @@ async def muster(gang: Workers) -> None:
             else:
                 problems[node.name] = f"Its first rank {answer.error if answer else 'did not start'}.", _NO_TORCH
         has_gpus = any(usable_gpus[name] for name in described)
-        gang.backend = ("nccl" if has_gpus else "gloo") if grid.backend == "auto" else grid.backend
+        workers.backend = ("nccl" if has_gpus else "gloo") if grid.backend == "auto" else grid.backend
     # Where the agents find no GPU at all, nccl-tests may bring a driver library of its own, and has the last word.
     counted = grid.engine == "torch" or any(usable_gpus.values())
-    for node in gang.nodes:
-        gpus = usable_gpus[node.name] if gang.backend == "nccl" else 0
-        node.ranks = grid.ranks_on_node(gpus, len(gang.everyone))
-        if counted and gang.backend == "nccl" and (problem := _too_few_gpus(node, gpus, grid)):
+    for node in workers.nodes:
+        gpus = usable_gpus[node.name] if workers.backend == "nccl" else 0
+        node.ranks = grid.ranks_on_node(gpus, len(workers.everyone))
+        if counted and workers.backend == "nccl" and (problem := _too_few_gpus(node, gpus, grid)):
             problems.setdefault(node.name, problem)
-    _leave_out(gang, problems)
-    await asyncio.gather(*(node.call(_keep_ranks, node.ranks) for node in gang.nodes))
-    if gang.nodes:
-        first = gang.nodes[0]
+    _leave_out(workers, problems)
+    await asyncio.gather(*(node.call(_keep_ranks, node.ranks) for node in workers.nodes))
+    if workers.nodes:
+        first = workers.nodes[0]
         software = described.get(first.name, {}) | {"settings": await first.call(_settings)}
-        if gang.backend == "gloo":
+        if workers.backend == "gloo":
             software |= {"nccl": None, "nccl_library": None}
-        gang.software = decode(Software, software)
-        gang.publish(Update(software=gang.software))
+        workers.software = decode(Software, software)
+        workers.publish(Update(software=workers.software))
 
 
 def _too_few_gpus(node: Node, gpus: int, grid: Grid) -> tuple[str, str] | None:
@@ -64,15 +64,15 @@ def _too_few_gpus(node: Node, gpus: int, grid: Grid) -> tuple[str, str] | None:
     return None
 
 
-def _leave_out(gang: Workers, problems: dict[str, tuple[str, str]]) -> None:
+def _leave_out(workers: Workers, problems: dict[str, tuple[str, str]]) -> None:
     """What every node suffers from is the run's own set-up, and blames none of them."""
-    shared = len(problems) == len(gang.nodes)
+    shared = len(problems) == len(workers.nodes)
     findings = [
-        Finding(code="cannot-start", status="warn" if shared else "fail", node=name, message=message, fix=fix)
+        new_finding("cannot-start", message, status="warn" if shared else "fail", node=name, fix=fix)
         for name, (message, fix) in problems.items()
     ]
-    gang.publish(Update(findings=findings))
-    gang.nodes = [node for node in gang.nodes if node.name not in problems]
+    workers.publish(Update(findings=findings))
+    workers.nodes = [node for node in workers.nodes if node.name not in problems]
 
 
 async def _keep_ranks(host: Host, count: int) -> None:

@@ -5,11 +5,12 @@ import contextlib
 import os
 import signal
 import time
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
+from ...core.protocol.job_spec import Training
 from ...core.protocol.updates import Update
-from ...core.types.findings import Finding
+from ...core.types.registry import new_finding
 from ...core.types.software import without_secrets
 from ...core.types.workloads import CommandResult, TrainingResult
 from ..agent.host import Host, kill_ranks
@@ -25,73 +26,69 @@ _QUIET_OUTPUT_BYTES = 1024  # of any other node's,
 _ALL_QUIET_BYTES = 256 << 10  # and of all those together, since the results must fit through node 0's log
 
 
-async def train(gang: Workers) -> None:
-    settings = gang.job_spec.sections["training"]
+async def train(workers: Workers) -> None:
+    settings = workers.job_spec.training
     if settings is None:
         return
-    gang.announce("training check")
+    workers.announce("training check")
     try:
-        together = await _samples_per_s(gang, gang.nodes, settings)
-        alone = await _samples_per_s(gang, gang.nodes[:1], settings) if len(gang.nodes) > 1 else together
+        together = await _samples_per_s(workers, workers.nodes, settings)
+        alone = await _samples_per_s(workers, workers.nodes[:1], settings) if len(workers.nodes) > 1 else together
     except GroupFailure as failure:
         fix = "Compare with the sweep: if that passed, look at the image's torch and cuDNN."
         message = f"The training check did not finish: {failure}"
-        gang.publish(Update(findings=[Finding(code="training-failed", status="fail", message=message, fix=fix)]))
+        workers.publish(Update(findings=[new_finding("training-failed", message, fix=fix)]))
         return
-    ranks = sum(node.ranks for node in gang.nodes)
+    ranks = sum(node.ranks for node in workers.nodes)
     result = TrainingResult(
-        node_count=len(gang.nodes),
+        node_count=len(workers.nodes),
         ranks=ranks,
-        **settings,
+        **asdict(settings),
         samples_per_s=together,
         one_node_samples_per_s=alone,
-        scaling_efficiency=together / (alone * ranks / gang.nodes[0].ranks),
+        scaling_efficiency=together / (alone * ranks / workers.nodes[0].ranks),
     )
-    gang.publish(Update(training=result))
+    workers.publish(Update(training=result))
 
 
-async def _samples_per_s(gang: Workers, nodes: list[Node], settings: dict[str, Any]) -> float:
-    team, timeout_s = gang.team(nodes), gang.job_spec.grid.cell_timeout_s
+async def _samples_per_s(workers: Workers, nodes: list[Node], settings: Training) -> float:
+    group, timeout_s = workers.group(nodes), workers.job_spec.grid.cell_timeout_s
     try:
-        await team.start()
-        await team.join({}, timeout_s)
-        times_s = await team.call("training:train", timeout_s + settings["steps"], **settings)
+        await group.start()
+        await group.join({}, timeout_s)
+        times_s = await group.call("training:train", timeout_s + settings.steps, **asdict(settings))
     except GroupFailure as failure:
-        await team.kill()
+        await group.kill()
         await check_memory(failure.by_node)
         raise
-    await team.leave(timeout_s)
-    return float(len(times_s) * settings["batch_size"] * settings["steps"] / max(times_s))
+    await group.leave(timeout_s)
+    return float(len(times_s) * settings.batch_size * settings.steps / max(times_s))
 
 
-async def run_command(gang: Workers) -> None:
-    command = gang.job_spec.sections["command"]
+async def run_command(workers: Workers) -> None:
+    command = workers.job_spec.command
     if command is None:
         return
-    gang.announce("the site's command")
-    shared = {"NNODES": len(gang.nodes), "MASTER_ADDR": gang.nodes[0].address, "MASTER_PORT": _COMMAND_PORT}
-    places = [shared | {"NODE_RANK": rank, "NPROC_PER_NODE": node.ranks} for rank, node in enumerate(gang.nodes)]
+    workers.announce("the site's command")
+    shared = {"NNODES": len(workers.nodes), "MASTER_ADDR": workers.nodes[0].address, "MASTER_PORT": _COMMAND_PORT}
+    places = [shared | {"NODE_RANK": rank, "NPROC_PER_NODE": node.ranks} for rank, node in enumerate(workers.nodes)]
     calls = (
-        node.call(_run, node.name, command["run"], command["timeout_s"], place)
-        for node, place in zip(gang.nodes, places, strict=True)
+        node.call(_run, node.name, command.run, command.timeout_s, place)
+        for node, place in zip(workers.nodes, places, strict=True)
     )
     results = _shortened(await asyncio.gather(*calls))
     findings = [
-        Finding(
-            code="command-failed",
-            status="fail",
+        new_finding(
+            "command-failed",
+            f"The site's command was ended after {command.timeout_s:g} s."
+            if result.exit_status is None
+            else f"The site's command exited with status {result.exit_status}.",
             node=result.node,
-            message=(
-                f"The site's command was ended after {command['timeout_s']:g} s."
-                if result.exit_status is None
-                else f"The site's command exited with status {result.exit_status}."
-            ),
-            fix="Read its output in the report.",
         )
         for result in results
         if result.exit_status != 0
     ]
-    gang.publish(Update(commands=results, findings=findings))
+    workers.publish(Update(commands=results, findings=findings))
 
 
 def _shortened(results: list[CommandResult]) -> list[CommandResult]:
@@ -103,7 +100,7 @@ def _shortened(results: list[CommandResult]) -> list[CommandResult]:
 
 async def _run(host: Host, name: str, run: list[str], timeout_s: float, place: dict[str, Any]) -> CommandResult:
     await kill_ranks(host, list(host.ranks))  # the command gets the GPUs to itself
-    # torchrun reads the PET_ names, and an operator's own values would describe a gang with the excluded nodes in it.
+    # torchrun reads the PET_ names, and an operator's own values would describe a job with the excluded nodes in it.
     variables = {prefix + key: str(value) for key, value in place.items() for prefix in ("", "PET_")}
     environment = host.environment | variables | {"RANK": variables["NODE_RANK"], "WORLD_SIZE": variables["NNODES"]}
     path, started = host.folder / "command.out", time.monotonic()

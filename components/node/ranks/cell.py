@@ -56,7 +56,7 @@ class Slots:
         return functools.partial(self._operation.call, *self.buffers(slot, size_bytes), self._place)
 
     def batches(self, batch: int, warm_up_bytes: int | None) -> list[Batch]:
-        """A round: its lead-in, then its samples. The first operation of the cell's size is the one in slot 0."""
+        """A round: its warm-up, then its samples. The first operation of the cell's size is the one in slot 0."""
         short: list[Batch] = [[self.operation(self._count - 1, warm_up_bytes)]] if warm_up_bytes else []
         count = batch * (1 + ROUND_SAMPLES - len(short))
         slots = [0] + [self._first_free + index % (self._count - self._first_free) for index in range(1, count)]

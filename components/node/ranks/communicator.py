@@ -1,4 +1,4 @@
-"""Forming and leaving a communicator. Any ranks can form one by themselves, without the rest of the gang."""
+"""Forming and leaving a communicator. Any ranks can form one by themselves, without the rest of the job."""
 
 import functools
 import os

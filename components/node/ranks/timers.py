@@ -1,6 +1,6 @@
 """Three ways to time a round: batches of operations back to back, with a mark after each.
 
-The first, the lead-in, is not timed. It warms up, and lines the ranks up, so that none is timed waiting for another.
+The first, the warm-up, is not timed. It warms up, and lines the ranks up, so that none is timed waiting for another.
 """
 
 import ctypes

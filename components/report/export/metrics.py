@@ -9,8 +9,9 @@ from prometheus_client import CollectorRegistry, Gauge, generate_latest
 from ...core.types.cells import CellStatus
 from ...core.types.formatting import one_line, shorten
 from ...model.record import Record, Verdict
-from ..curves import curves, leading_curves
-from ..headline import all_findings, coverage
+from ..curves import curves, main_curves
+from ..findings import group_by
+from ..headline import Coverage, all_findings
 
 Sample = tuple[str, dict[str, object], float]
 
@@ -48,7 +49,7 @@ def _label_value(value: object) -> str:
 
 
 def _samples(record: Record) -> Iterator[Sample]:
-    covered = coverage(record)
+    covered = Coverage(record)
     for verdict in get_args(Verdict):
         yield "verdict", {"verdict": verdict}, verdict == record.verdict
     for (code, status), amount in Counter((f.code, f.status) for f in all_findings(record)).items():
@@ -72,19 +73,16 @@ def _group_samples(group: Record, labels: dict[str, object]) -> Iterator[Sample]
     yield "info", {**labels, **about, "shared_gpu": str(group.site.shared_gpu).lower()}, 1
     if group.assessment and group.assessment.curves and (ceiling := group.assessment.curves[0].ceiling):
         yield "ceiling_ratio", labels, ceiling.share
-    by_choice: dict[tuple[str | None, str, str], list[tuple[float, float]]] = {}
-    for curve in curves(group.measurements):
-        figures = by_choice.setdefault((curve.first.collective, curve.first.algorithm, curve.first.protocol), [])
-        figures += [(m.busbw_gb_per_s or 0.0, m.time_us or 0.0) for m in curve.cells]
-    for choice, figures in by_choice.items():
-        named = {**labels, **dict(zip(("collective", "algorithm", "protocol"), choice, strict=True))}
-        yield "peak_bus_bandwidth_bytes_per_second", named, round(max(busbw for busbw, _ in figures) * 1e9)
-        yield "latency_seconds", named, min(time_us for _, time_us in figures) / 1e6
+    cells = (m for curve in curves(group.measurements) for m in curve.cells)
+    for own in group_by(cells, lambda m: (m.collective, m.algorithm, m.protocol)).values():
+        named = {**labels, "collective": own[0].collective, "algorithm": own[0].algorithm, "protocol": own[0].protocol}
+        yield "peak_bus_bandwidth_bytes_per_second", named, round(max(m.busbw_gb_per_s or 0 for m in own) * 1e9)
+        yield "latency_seconds", named, min(m.time_us or 0 for m in own) / 1e6
 
 
 def headline_metrics(record: Record) -> dict[str, float | str]:
     """A short table of names and values, for Kubeflow's Metrics artifact."""
-    covered = coverage(record)
+    covered = Coverage(record)
     metrics: dict[str, float | str] = {
         "verdict": record.verdict,
         "backend": record.backend or "none",
@@ -98,10 +96,10 @@ def headline_metrics(record: Record) -> dict[str, float | str]:
     }
     if record.site.shared_gpu:
         metrics["shared_gpu"] = "true"
-    for position, curve in enumerate(leading_curves(record.measurements)):
+    for position, curve in enumerate(main_curves(record.measurements)):
         name = curve.first.collective or "unnamed"
         peak_gb_per_s = float(f"{curve.peak_gb_per_s:.4g}")  # fixed decimals would show a very slow link as 0
-        metrics[f"{name}_peak_{'busbw' if curve.on_the_bus else 'algbw'}_gb_per_s"] = peak_gb_per_s
+        metrics[f"{name}_peak_{'busbw' if curve.has_busbw else 'algbw'}_gb_per_s"] = peak_gb_per_s
         if position == 0:
             metrics[f"{name}_latency_us"] = round(min(m.time_us or 0.0 for m in curve.cells), 2)
     return metrics

@@ -2,149 +2,120 @@
 
 from collections.abc import Callable, Iterator
 
-from ...core.types.formatting import MISSING, bandwidth, counted, duration, listed, timestamp
-from ...model.trend import NodeTrend, Shift, Trend, TrendLine, TrendRun
-from ..document import Block, Chart, Charts, Details, Entry, Line, Note, Page, Point, Rule, Section, Table, Tile
-from ..words import first_sentence
+from ...core.types.formatting import bandwidth, counted, duration, listed, relative_change, timestamp
+from ...model.trend import NodeTrend, Trend, TrendLine, TrendRun
+from ..document import Block, Chart, Charts, Entry, Line, Note, Page, Point, Row, Rule, Section, Table, Tile, long_table
+from ..headline import sentences
 
-_MOST_CHARTS = 8
-_MOST_ROWS = 15
-_NOTABLE_LOSS = 0.1
+_MAX_CHARTS = 8
+_MAX_ROWS = 15
+_NOTABLE_RATIO = 0.9  # of a node's latest bandwidth to its baseline
 
 _MARKS = {"pinned": "pinned as baseline", "accepted": "accepted as baseline", "excluded": "excluded from the baseline"}
-_FIGURES: dict[str, Callable[[float], str]] = {"busbw_gb_per_s": bandwidth, "time_us": duration}
+_FORMATS: dict[str, Callable[[float], str]] = {"busbw_gb_per_s": bandwidth, "time_us": duration}
 
 
 def history_page(trend: Trend) -> Page:
-    runs = trend.runs
-    dated = any(run.started_at for run in runs)
-    lead, rest = first_sentence(trend.summary)
+    runs, unreadable = trend.runs, trend.unreadable
+    lead, *remarks = sentences(trend.summary)
     lines = [line for line in trend.lines if line.points]
-    sections = [
-        Section("Where it changed", [_shifts_table(lines)] if any(line.shifts for line in lines) else []),
-        Section("Trend", list(_trend_blocks(lines, runs))),
-        Section("Nodes", list(_long_table("nodes", _nodes_table(trend.nodes)))),
-        Section("Runs, latest first", list(_long_table("runs", _runs_table(runs)))),
-        Section(
-            "Passed over", list(_long_table("records", Table(["Could not be read"], [[m] for m in trend.unreadable])))
-        ),
-    ]
+    context = [counted(len(runs), "run")]
+    if any(run.started_at for run in runs):
+        context.append(f"{timestamp(runs[0].started_at)} to {timestamp(runs[-1].started_at)}")
     return Page(
         title=trend.cluster or "unnamed cluster",
         badge=Note("History"),
         lead=lead,
-        remarks=[rest] if rest else [],
-        context=[
-            counted(len(runs), "run"),
-            *([f"{timestamp(runs[0].started_at)} to {timestamp(runs[-1].started_at)}"] if dated else []),
-        ],
-        notices=[Note(f"{counted(len(trend.unreadable), 'record')} could not be read.", "warn")]
-        * bool(trend.unreadable),
+        remarks=remarks,
+        context=context,
+        notices=[Note(f"{counted(len(unreadable), 'record')} could not be read.", "warn")] if unreadable else [],
         tiles=[
             *(Tile("Latest run", run.verdict.upper(), timestamp(run.started_at), run.verdict) for run in runs[-1:]),
-            *(Tile(line.label, _FIGURES[line.metric](line.points[-1].value), "latest") for line in lines[:3]),
+            *(Tile(line.label, _FORMATS[line.metric](line.points[-1].value), "latest") for line in lines[:3]),
         ],
-        sections=[section for section in sections if section.blocks],
+        sections=[
+            Section("Changes in performance", [Table(row for line in lines for row in _shift_rows(line))]),
+            Section("Trend", _trend_blocks(lines, runs)),
+            Section("Nodes", long_table([_node_row(node) for node in sorted(trend.nodes, key=_urgency)], _MAX_ROWS)),
+            Section("Runs, latest first", long_table([_run_row(run) for run in reversed(runs)], _MAX_ROWS)),
+            Section("Unreadable records", long_table([{"Error": message} for message in unreadable], _MAX_ROWS)),
+        ],
     )
 
 
-def _change(shift: Shift) -> str:
-    return f"{shift.after / shift.before - 1:+.0%}" if shift.before else MISSING
-
-
-def _shifts_table(lines: list[TrendLine]) -> Table:
-    rows: list[list[Entry]] = [
-        [
-            timestamp(shift.started_at) if shift.started_at else shift.run_id,
-            line.label,
-            _FIGURES[line.metric](shift.before),
-            _FIGURES[line.metric](shift.after),
-            Note(f"{_change(shift)}, {'worse' if shift.worse else 'better'}", "fail" if shift.worse else "pass"),
-            listed(map(str, shift.changes)) or "nothing that the runs record",
-        ]
-        for line in lines
-        for shift in line.shifts
-    ]
-    return Table(["From", "What", "Before", "After", "Change", "What changed with it"], rows)
+def _shift_rows(line: TrendLine) -> Iterator[Row]:
+    for shift in line.shifts:
+        change = relative_change(shift.before, shift.after)
+        yield {
+            "Since": timestamp(shift.started_at) if shift.started_at else shift.run_id,
+            "Measurement": line.label,
+            "Before": _FORMATS[line.metric](shift.before),
+            "After": _FORMATS[line.metric](shift.after),
+            "Change": Note(f"{change}, worse", "fail") if shift.worse else Note(f"{change}, better", "pass"),
+            "Changed at the same time": listed(map(str, shift.changes)) or "nothing that the runs record",
+        }
 
 
 def _trend_blocks(lines: list[TrendLine], runs: list[TrendRun]) -> Iterator[Block]:
-    for line in lines[:_MOST_CHARTS]:
-        chart = _chart(line, runs)
-        marked = any(point.mark for point in chart.lines[0].points)
-        yield Charts([chart], "A red circle marks a run with a regression, in this curve or another." * marked)
-    if lines:
-        rows = [
-            [line.label, f"{len(line.points):,}", *(_FIGURES[line.metric](line.points[i].value) for i in (0, -1))]
-            for line in lines
-        ]
-        yield Table(["What", "Runs", "First", "Latest"], rows)
+    yield from (_chart(line, runs) for line in lines[:_MAX_CHARTS])
+    yield Table(
+        {
+            "Measurement": line.label,
+            "Runs": f"{len(line.points):,}",
+            "First": _FORMATS[line.metric](line.points[0].value),
+            "Latest": _FORMATS[line.metric](line.points[-1].value),
+        }
+        for line in lines
+    )
 
 
-def _chart(line: TrendLine, runs: list[TrendRun]) -> Chart:
-    """Runs are spaced evenly, since imported ones may have no date."""
-    places = {run.run_id: place for place, run in enumerate(runs)}
-    points = [
-        Point(places[p.run_id], p.value, mark="alarm" if runs[places[p.run_id]].regression else None)
-        for p in line.points
-    ]
+def _chart(line: TrendLine, runs: list[TrendRun]) -> Charts:
+    """Runs are spaced evenly, because imported ones may have no date."""
+    xs = {run.run_id: x for x, run in enumerate(runs)}
+    regressed = {run.run_id for run in runs if run.regression}
+    points = [Point(xs[p.run_id], p.value, mark="alarm" if p.run_id in regressed else None) for p in line.points]
     dates = [run.started_at for run in runs if run.started_at]
     pattern = "%m-%d %H:%M" if dates and (max(dates) - min(dates)).days < 5 else "%Y-%m-%d"
+    labels = [f"{run.started_at:{pattern}}" if run.started_at else f"run {n}" for n, run in enumerate(runs, 1)]
+    events = []
+    for shift in line.shifts:
+        cause = f": {listed(map(str, shift.changes), 1)}" if shift.changes else ""
+        events.append(Rule(relative_change(shift.before, shift.after) + cause, xs[shift.run_id] - 0.5))
     timed = line.metric == "time_us"
-    return Chart(
-        title=f"{line.label}: {'time, lower' if timed else 'bus bandwidth, higher'} is better",
-        lines=[Line("", points)],
-        x_axis="runs",
-        x_labels=[f"{run.started_at:{pattern}}" if run.started_at else f"run {n}" for n, run in enumerate(runs, 1)],
-        y_label="µs" if timed else "GB/s",
-        moments=[
-            Rule(": ".join(filter(None, (_change(s), listed(map(str, s.changes), 1)))), places[s.run_id] - 0.5)
-            for s in line.shifts
-        ],
-    )
+    title = f"{line.label}: {'time, lower' if timed else 'bus bandwidth, higher'} is better"
+    chart = Chart(title, "microseconds" if timed else "bandwidth", [Line("", points)], "runs", (), events, labels)
+    caption = "A red circle marks a run with a regression, in this curve or another."
+    return Charts(chart, caption=caption if any(point.mark for point in points) else "")
 
 
-def _long_table(noun: str, table: Table) -> Iterator[Block]:
-    if table.rows:
-        yield Table(table.columns, table.rows[:_MOST_ROWS])
-    if rest := table.rows[_MOST_ROWS:]:
-        yield Details(f"More {noun}: {len(rest):,}", [Table(table.columns, rest)])
+def _run_row(run: TrendRun) -> Row:
+    return {
+        "Started": timestamp(run.started_at),
+        "Run": run.run_id,
+        "Verdict": Note(run.verdict, run.verdict),
+        "Nodes": str(run.node_count or ""),
+        "Note": ", ".join(filter(None, ["regression" if run.regression else None, run.mark and _MARKS[run.mark]])),
+    }
 
 
-def _runs_table(runs: list[TrendRun]) -> Table:
-    rows: list[list[Entry]] = [
-        [
-            timestamp(run.started_at),
-            run.run_id,
-            Note(run.verdict, run.verdict),
-            str(run.node_count or MISSING),
-            ", ".join(filter(None, ["regression" * run.regression, run.mark and _MARKS[run.mark]])),
-        ]
-        for run in reversed(runs)
-    ]
-    return Table(["Started", "Run", "Verdict", "Nodes", "Remark"], rows).trimmed()
+def _tests(node: NodeTrend) -> dict[str, tuple[float | None, float | None]]:
+    """The baseline and the latest bandwidth of each fixed test."""
+    return {
+        "Alone": (node.usual_alone_busbw_gb_per_s, node.alone_busbw_gb_per_s),
+        "In a pair": (node.usual_pair_busbw_gb_per_s, node.pair_busbw_gb_per_s),
+    }
 
 
-def _against_usual(node: NodeTrend) -> list[tuple[float | None, float | None]]:
-    """Alone, then in a pair: the latest bandwidth, and its change."""
-    figures = (
-        (node.alone_busbw_gb_per_s, node.usual_alone_busbw_gb_per_s),
-        (node.pair_busbw_gb_per_s, node.usual_pair_busbw_gb_per_s),
-    )
-    return [(latest, latest / usual - 1 if latest and usual else None) for latest, usual in figures]
+def _urgency(node: NodeTrend) -> tuple[bool, bool, float]:
+    """Slowed nodes come first, then stale ones."""
+    worst = min(latest / baseline if latest and baseline else 1 for baseline, latest in _tests(node).values())
+    return worst > _NOTABLE_RATIO, not node.stale, worst
 
 
-def _nodes_table(nodes: list[NodeTrend]) -> Table:
-    def concern(node: NodeTrend) -> tuple[bool, bool, float]:
-        worst = min(change or 0.0 for _, change in _against_usual(node))
-        return worst > -_NOTABLE_LOSS, not node.stale, worst
-
-    rows = []
-    for node in sorted(nodes, key=concern):
-        swept = timestamp(node.last_swept) if node.last_swept else "never"
-        row: list[Entry] = [node.node, Note(f"{swept}, stale", "warn") if node.stale else swept]
-        for latest, change in _against_usual(node):
-            text = MISSING if change is None else f"{change:+.0%}"
-            row += [bandwidth(latest), Note(text, "fail") if (change or 0) <= -_NOTABLE_LOSS else text]
-        rows.append(row)
-    return Table(["Node", "Last swept", "Alone", "Against its usual", "In a pair", "Against its usual"], rows).trimmed()
+def _node_row(node: NodeTrend) -> Row:
+    swept = timestamp(node.last_swept) if node.last_swept else "never"
+    row: dict[str, Entry] = {"Node": node.node, "Last swept": Note(f"{swept}, stale", "warn") if node.stale else swept}
+    for test, (baseline, latest) in _tests(node).items():
+        slow, change = latest and baseline and latest / baseline <= _NOTABLE_RATIO, relative_change(baseline, latest)
+        row |= {test: bandwidth(latest), f"{test}, change from baseline": Note(change, "fail") if slow else change}
+    return row

@@ -1,126 +1,140 @@
-"""Node by node: the heat map of nodes by rails, and the slowest pairs."""
+"""Report sections on single nodes: the heat map of nodes and rails, acceptance and the soak test."""
 
+import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from statistics import median
 
 from ...core.types.cells import Measurement
-from ...core.types.formatting import MISSING, bandwidth, counted, format_size, listed, percent
+from ...core.types.formatting import bandwidth, counted, format_size, listed, percent, relative_change
 from ...model.record import Record
-from ..document import Block, Details, Entry, Heading, HeatMap, Note, Section, Share, Table
-from ..palette import BANDS
-from ..words import collective_name
+from ..curves import collective_name
+from ..document import Block, Chart, Charts, Details, Entry, HeatMap, Line, Note, Point, Row, Table, Tone, long_table
+from ..findings import group_by
 
-_MOST_ROWS = 12
-_HEALTHY_SHARE = BANDS[1].least_share
+_HEALTHY_SHARE = 0.9
+_MAX_SLOW_ROWS = 12
+_MAX_ACCEPTANCE_ROWS = 32
+_MAX_SOAK_CHARTS = 4
+_MAX_SOAK_POINTS = 500
+_ACCEPTANCE_TONES: dict[str, Tone] = {"fail": "fail", "untested": "warn", "pass": "pass"}  # worst first
+_HEAT_MAP_CAPTION = (
+    "Each node's best result, as a share of the median. A rail is one local rank on two nodes, “pair” is all ranks of "
+    "two nodes, and “alone” is all ranks of one. A node that was only paired with a slow node looks slow too: the "
+    "findings name what a second measurement confirmed. A fault that all nodes share does not show here."
+)
 
-Rated = list[tuple[Measurement, float]]  # each with its share of the median of its like; 0 if it failed
 
-
-def nodes_section(group: Record) -> Section:
-    return Section("Nodes and rails", [*_map_blocks(group), *_without_blamed_blocks(group)])
-
-
-def _map_blocks(group: Record) -> Iterator[Block]:
-    pairs, alone = _rated(group.pair_measurements), _rated(group.node_measurements)
+def rails(group: Record) -> Iterator[Block]:
+    pairs = _shares_of_median(group.pair_measurements)
     best: dict[str, dict[str, float]] = defaultdict(dict)
-    for m, share in pairs + alone:
+    for m, share in pairs + _shares_of_median(group.node_measurements):
+        test = "alone" if len(m.nodes) == 1 else "pair" if m.rail is None else f"rail {m.rail}"
         for node in m.nodes:
-            best[node][_row_name(m)] = max(share, best[node].get(_row_name(m), 0.0))
-    if len(best) < 2:
-        return
-    rails = sorted({row for shares in best.values() for row in shares}, key=_naturally)
-    nodes = sorted(best, key=_naturally)
-    slow = sorted(
-        (node for node in nodes if min(best[node].values()) < _HEALTHY_SHARE), key=lambda n: min(best[n].values())
-    )
-    yield Note(
-        f"{len(slow) or 'None'} of {counted(len(nodes), 'node')} had a result under {_HEALTHY_SHARE:.0%} of the median."
-    )
-    yield HeatMap(
-        nodes=nodes,
-        rails=rails,
-        shares=[[best[node].get(rail) for rail in rails] for node in nodes],
-        caption="Each node's best result, as a share of the median. A rail is one local rank on two nodes; “pair” is "
-        "all ranks of two nodes, and “alone” those of one. A node that was only paired with a slow one looks slow "
-        "too: the findings name what a second measurement confirmed. A fault that all nodes share leaves the "
-        "map pale.",
-    )
-    if slow:
-        rows = [[node, *(_share_entry(best[node].get(rail)) for rail in rails)] for node in slow]
-        yield Heading("The slowest nodes")
-        yield Table(["Node", *rails], rows[:_MOST_ROWS])
-        if rows[_MOST_ROWS:]:
-            yield Details(f"{len(rows) - _MOST_ROWS:,} more", [Table(["Node", *rails], rows[_MOST_ROWS:])])
-    if pairs:
-        yield Details("The slowest pairs", [_pairs_table(pairs)], in_markdown=bool(slow))
+            best[node][test] = max(share, best[node].get(test, 0.0))
+    if len(best) > 1:
+        nodes = sorted(best, key=_natural_order)
+        tests = sorted({test for shares in best.values() for test in shares}, key=_natural_order)
+        worst = {node: min(best[node].values()) for node in nodes}
+        slow = sorted((node for node in nodes if worst[node] < _HEALTHY_SHARE), key=worst.__getitem__)
+        amount = f"{len(slow) or 'None'} of {counted(len(nodes), 'node')}"
+        yield Note(f"{amount} had a result under {_HEALTHY_SHARE:.0%} of the median.")
+        yield HeatMap(nodes, tests, [[best[node].get(test) for test in tests] for node in nodes], _HEAT_MAP_CAPTION)
+        rows = [{"Node": node, **{test: _share_entry(best[node].get(test)) for test in tests}} for node in slow]
+        yield from long_table(rows, _MAX_SLOW_ROWS, "The slowest nodes")
+        slowest = sorted(pairs, key=lambda pair: pair[1])[: 2 * _MAX_SLOW_ROWS]
+        yield Details("The slowest pairs", [Table(_pair_row(*pair) for pair in slowest)], in_markdown=bool(slow))
+    yield Table(_without_blamed_rows(group), title="Without the blamed nodes")
 
 
-def _rated(measurements: list[Measurement]) -> Rated:
-    alike = defaultdict(list)
-    for m in measurements:
-        if m.status in ("timeout", "error") or m.wrong or (m.usable and m.busbw_gb_per_s):
-            alike[m.collective, m.size_bytes, m.ranks, m.algorithm, m.rail is None].append(m)
-    rated = []
-    for cells in alike.values():
-        usual = _usual_gb_per_s(cells)
-        rated += [(m, (m.busbw_gb_per_s or 0.0) / usual if m.usable else 0.0) for m in cells]
-    return rated
+def _shares_of_median(measurements: list[Measurement]) -> list[tuple[Measurement, float]]:
+    """Each measurement with its share of the median of comparable ones, or 0 if it failed."""
+    ran = (m for m in measurements if m.status in ("timeout", "error") or m.wrong or (m.usable and m.busbw_gb_per_s))
+    shares = []
+    for cells in group_by(ran, lambda m: (m.collective, m.size_bytes, m.ranks, m.algorithm, m.rail is None)).values():
+        # The median is over nodes, not over tests, because suspect nodes are tested more often.
+        best: dict[tuple[str, int | None], float] = {}
+        for m in cells:
+            for node in m.nodes if m.usable else ():
+                best[node, m.rail] = max(m.busbw_gb_per_s or 0.0, best.get((node, m.rail), 0.0))
+        typical = median(best.values() or [1.0])
+        shares += [(m, (m.busbw_gb_per_s or 0.0) / typical if m.usable else 0.0) for m in cells]
+    return shares
 
 
-def _usual_gb_per_s(cells: list[Measurement]) -> float:
-    """The median over nodes, not over tests: suspects are tested more often than the rest."""
-    best: dict[tuple[str, int | None], float] = {}
-    for m in cells:
-        for node in m.nodes if m.usable else ():
-            best[node, m.rail] = max(m.busbw_gb_per_s or 0.0, best.get((node, m.rail), 0.0))
-    return median(best.values() or [1.0])
-
-
-def _row_name(m: Measurement) -> str:
-    return "alone" if len(m.nodes) == 1 else "pair" if m.rail is None else f"rail {m.rail}"
-
-
-def _naturally(name: str) -> list[str]:
+def _natural_order(name: str) -> list[str]:
     """gpu-2 comes before gpu-10."""
     return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
 
 
 def _share_entry(share: float | None) -> Entry:
-    if share is None:
-        return MISSING
-    return percent(share) if share >= _HEALTHY_SHARE else Note(percent(share) if share else "failed", "fail")
+    if share is None or share >= _HEALTHY_SHARE:
+        return percent(share)
+    return Note(percent(share) if share else "failed", "fail")
 
 
-def _pairs_table(pairs: Rated) -> Table:
-    rows: list[list[Entry]] = [
-        [
-            listed(m.nodes),
-            "all" if m.rail is None else str(m.rail),
-            bandwidth(m.busbw_gb_per_s) if m.usable else Note("wrong values" if m.wrong else m.status, "fail"),
-            Share(percent(share), share) if m.usable else MISSING,
-        ]
-        for m, share in sorted(pairs, key=lambda rated: rated[1])[: 2 * _MOST_ROWS]
-    ]
-    return Table(["Nodes", "Rail", "Bus bandwidth", "Of the median"], rows)
+def _pair_row(m: Measurement, share: float) -> Row:
+    failure = Note("wrong values" if m.wrong else m.status, "fail")
+    return {
+        "Nodes": listed(m.nodes),
+        "Rail": "all" if m.rail is None else str(m.rail),
+        "Bus bandwidth": bandwidth(m.busbw_gb_per_s) if m.usable else failure,
+        "Of the median": Note(percent(share), bar=share) if m.usable else None,
+    }
 
 
-def _without_blamed_blocks(group: Record) -> Iterator[Block]:
-    whole = {_kind(m): m for m in group.measurements if m.usable}
-    rows = []
+def _without_blamed_rows(group: Record) -> Iterator[Row]:
+    def cell(m: Measurement) -> tuple[object, ...]:
+        return m.collective, m.dtype, m.in_place, m.algorithm, m.protocol, m.size_bytes
+
+    with_them = {cell(m): m.busbw_gb_per_s for m in group.measurements if m.usable}
     for m in group.scaling_measurements:
         if m.purpose == "without-blamed" and m.usable and m.busbw_gb_per_s:
-            before = whole[_kind(m)].busbw_gb_per_s if _kind(m) in whole else None
-            gain = f"{m.busbw_gb_per_s / before - 1:+.0%}" if before else MISSING
-            figures = [bandwidth(before), bandwidth(m.busbw_gb_per_s), gain]
-            rows.append(
-                [collective_name(m.collective), format_size(m.size_bytes), str(m.node_count or MISSING), *figures]
-            )
-    if rows:
-        yield Heading("Without the blamed nodes")
-        yield Table(["Collective", "Size", "Nodes left", "With them", "Without", "Gain"], rows).trimmed()
+            yield {
+                "Collective": collective_name(m.collective),
+                "Size": format_size(m.size_bytes),
+                "Nodes left": str(m.node_count or ""),
+                "With them": bandwidth(with_them.get(cell(m))),
+                "Without them": bandwidth(m.busbw_gb_per_s),
+                "Gain": relative_change(with_them.get(cell(m)), m.busbw_gb_per_s),
+            }
 
 
-def _kind(m: Measurement) -> tuple[object, ...]:
-    return m.collective, m.dtype, m.in_place, m.algorithm, m.protocol, m.size_bytes
+def acceptance(record: Record) -> Iterator[Block]:
+    """Covers all groups, because a delivery of nodes is accepted as a whole."""
+    nodes = [node for group in record.groups() for node in group.acceptance]
+    if not nodes:
+        return
+    nodes.sort(key=lambda node: list(_ACCEPTANCE_TONES).index(node.result))
+    results = Counter(node.result for node in nodes)
+    outcome = f"{results['pass']:,} passed, {results['fail']:,} failed and {results['untested']:,} went untested"
+    yield Note(f"Of {counted(len(nodes), 'node')}, {outcome}.", "pass" if results["pass"] == len(nodes) else "fail")
+    rows: list[Row] = [
+        {
+            "Node": node.node,
+            "Result": Note(node.result, _ACCEPTANCE_TONES[node.result]),
+            "Reasons": listed(node.reasons),
+            "Warnings": listed(node.warnings),
+            "Node alone": bandwidth(node.node_busbw_gb_per_s),
+            "Slowest rail": bandwidth(node.rail_busbw_gb_per_s),
+        }
+        for node in nodes
+    ]
+    yield from long_table(rows, max(_MAX_ACCEPTANCE_ROWS, len(nodes) - results["pass"]))
+    ids = Table({"Node": n.node, "GPU serials": " ".join(n.gpu_serials), "GUIDs": " ".join(n.nic_guids)} for n in nodes)
+    if len(ids.columns) > 1:
+        yield Details("GPU serials and NIC GUIDs, also in acceptance.csv", [ids])
+
+
+def soak(group: Record) -> Iterator[Block]:
+    repeats = (m for m in group.repeat_measurements if m.purpose == "soak" and m.usable)
+    for cells in list(group_by(repeats, lambda m: (m.collective, m.size_bytes, m.ranks)).values())[:_MAX_SOAK_CHARTS]:
+        speeds = [m.busbw_gb_per_s or m.algbw_gb_per_s or 0.0 for m in cells]
+        # A long soak is thinned to the slowest value of each interval, since slowdowns are what it looks for.
+        step = math.ceil(len(speeds) / _MAX_SOAK_POINTS)
+        points = [Point(start, min(speeds[start : start + step])) for start in range(0, len(speeds), step)]
+        title = f"{collective_name(cells[0].collective)} at {format_size(cells[0].size_bytes)}"
+        labels = [f"{index:,}" for index in range(1, len(speeds) + 1)]
+        yield Note(f"{title}, {counted(len(speeds), 'time')}: {bandwidth(min(speeds))} to {bandwidth(max(speeds))}.")
+        yield Charts(Chart(title, "bandwidth", [Line("", points)], "runs", x_labels=labels))

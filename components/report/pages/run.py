@@ -1,81 +1,70 @@
-"""The report of one run: the verdict, what to do about it, and then what backs it."""
+"""The report of one run: the verdict, the findings, then the measurements behind them."""
 
 from collections.abc import Iterator
 
 from ...core.types.formatting import counted, listed
 from ...model.record import Record
-from ..document import Block, Details, Findings, Note, Page, Section
-from ..folding import fold_findings
-from ..headline import all_findings, context, judgement, lead_sentence, notices, run_name
-from .advice import acceptance_section, soak_section, tuning_section, variants_section
-from .appendix import evidence_section, setup_section, workload_sections
-from .assessment import baseline_section, results_section, scaling_section
-from .nodes import nodes_section
-from .overview import group_title, overview_table, tiles
-from .sweep import sweep_sections
+from ..document import Block, Details, Note, Page, Section
+from ..findings import group_by, merge_findings
+from ..headline import all_findings, assessment_summary, context, lead_sentence, notices, run_name
+from . import appendix, baseline, nodes, results, sweep, tuning
 
-_MOST_GROUPS_IN_FULL = 4
-_MOST_OPEN_UNKNOWNS = 2
+_MAX_GROUPS_IN_FULL = 4
+_MAX_OPEN_UNKNOWNS = 2
 
 
 def run_page(record: Record) -> Page:
-    sections = [_findings_section(record), acceptance_section(record), *_group_sections(record)]
+    sections = [Section("Findings", _findings(record)), Section("Acceptance", nodes.acceptance(record))]
+    sections += _group_sections(record)
     for index, group in enumerate(record.other_groups, 1):
         sections += _other_group_sections(group, index)
     return Page(
         title=run_name(record),
         badge=Note(record.verdict.upper(), record.verdict),
         lead=lead_sentence(record),
-        remarks=judgement(record),
+        remarks=assessment_summary(record),
         context=context(record),
-        notices=notices(record),
-        tiles=tiles(record),
-        sections=[section for section in [*sections, evidence_section(record)] if section.blocks],
+        notices=list(notices(record)),
+        tiles=[*results.speed_tiles(record), *results.coverage_tiles(record)],
+        sections=[*sections, Section("Evidence", appendix.evidence(record))],
     )
 
 
-def _findings_section(record: Record) -> Section:
-    lines = fold_findings(all_findings(record))
-    unknown, passed = ([line for line in lines if line.status == status] for status in ("unknown", "pass"))
-    if len(unknown) <= _MOST_OPEN_UNKNOWNS:
-        unknown = []
-    shown = lines[: len(lines) - len(unknown) - len(passed)]
-    blocks: list[Block] = [Findings(shown)] if shown else []
-    for folded, outcome in ((unknown, "could not tell"), (passed, "passed")):
-        if folded:
-            codes = listed(dict.fromkeys(line.code for line in folded), 8)
-            summary = f"{counted(sum(len(line.members) for line in folded), 'check')} {outcome}: {codes}"
-            blocks.append(Details(summary, [Findings(folded)], in_markdown=folded is unknown))
-    return Section("Findings", blocks)
+def _findings(record: Record) -> Iterator[Block]:
+    for status, merged in group_by(merge_findings(all_findings(record)), lambda finding: finding.status).items():
+        if status == "pass" or (status == "unknown" and len(merged) > _MAX_OPEN_UNKNOWNS):
+            checks = counted(sum(len(finding.members) for finding in merged), "check")
+            codes = listed(dict.fromkeys(finding.code for finding in merged))
+            yield Details(f"{checks} {'passed' if status == 'pass' else status}: {codes}", merged, status != "pass")
+        else:
+            yield from merged
 
 
 def _group_sections(group: Record) -> Iterator[Section]:
-    """What backs a failing finding comes before the curves."""
+    """A section that explains a failure or a warning comes before the curves."""
     codes = {finding.code for finding in group.findings if finding.status in ("fail", "warn")}
-    backing = (
-        (nodes_section(group), any(code.startswith(("slow-", "dead-")) for code in codes)),
-        (baseline_section(group), "regression" in codes),
+    explaining = (
+        (Section("Nodes and rails", nodes.rails(group)), any(code.startswith(("slow-", "dead-")) for code in codes)),
+        (Section("Comparison with the baseline", baseline.comparison(group)), "regression" in codes),
     )
-    yield from (section for section, urgent in backing if urgent)
-    yield results_section(group)
-    yield tuning_section(group)
-    yield from sweep_sections(group)
-    yield from (section for section, urgent in backing if not urgent)
-    yield scaling_section(group)
-    yield variants_section(group)
-    yield soak_section(group)
-    yield from workload_sections(group)
-    yield setup_section(group)
+    yield from (section for section, urgent in explaining if urgent)
+    yield Section("Results", results.summary(group))
+    yield Section("Tuning advice", tuning.advice(group))
+    yield from sweep.sweep_sections(group)
+    yield from (section for section, urgent in explaining if not urgent)
+    yield Section("Scaling", baseline.scaling(group))
+    yield Section("Variants", tuning.variants(group))
+    yield Section("Soak", nodes.soak(group))
+    yield Section("Custom command", appendix.command(group))
+    yield Section("Training check", appendix.training(group))
+    yield Section("Versions and settings", appendix.environment(group))
 
 
 def _other_group_sections(group: Record, index: int) -> Iterator[Section]:
-    blocks: list[Block] = [
-        Note(f"{group.verdict.upper()}: {lead_sentence(group)}", group.verdict),
-        *map(Note, [*judgement(group), " · ".join(context(group))]),
-    ]
-    if index >= _MOST_GROUPS_IN_FULL:
-        yield Section(group_title(group, index), [*blocks, overview_table(group)])
-        return
-    yield Section(group_title(group, index), blocks)
-    for section in _group_sections(group):
-        yield Section(f"Group {index + 1}: {section.title}", section.blocks)
+    title, verdict = results.group_title(group, index), f"{group.verdict.upper()}: {lead_sentence(group)}"
+    notes = [Note(verdict, group.verdict), *map(Note, assessment_summary(group)), Note(" · ".join(context(group)))]
+    if index >= _MAX_GROUPS_IN_FULL:
+        yield Section(title, [*notes, results.overview_table(group)])
+    else:
+        yield Section(title, notes)
+        yield from (Section(f"Group {index + 1}: {part.title}", part.blocks) for part in _group_sections(group))

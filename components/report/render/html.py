@@ -1,4 +1,4 @@
-"""A page as one HTML file. Argo's viewer blocks scripts, data: images and anything from elsewhere, so it has none."""
+"""Renders a page as one HTML file, without the scripts, images and external files that Argo's viewer blocks."""
 
 import re
 from itertools import count
@@ -7,9 +7,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from ...core.types.formatting import listed, printable
-from .. import document, palette
 from ..document import Chart, HeatMap, Page
-from ..folding import place
+from ..findings import place
+from . import palette
 
 
 def page_html(page: Page) -> str:
@@ -27,7 +27,7 @@ def page_html(page: Page) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.tests["a"] = lambda block, kind: isinstance(block, getattr(document, kind))
+    environment.tests["a"] = lambda block, kind: type(block).__name__ == kind
     environment.filters["prose"] = _prose
     template = environment.get_template("page.html.j2")
     return printable(template.render(page=page, svg=svg, palette=palette, place=place, listed=listed))

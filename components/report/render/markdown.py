@@ -1,15 +1,15 @@
-"""A page as Markdown, for Kubeflow's viewer, which renders no raw HTML."""
+"""Renders a page as Markdown for Kubeflow's viewer, which shows no raw HTML."""
 
 import re
 from collections.abc import Iterator, Sequence
 
 from ...core.types.formatting import one_line, printable, shorten
-from ..document import Block, Details, Entry, Findings, Heading, Note, Page, Table, Verbatim, entry_text
-from ..folding import Folded
+from ..document import Block, Details, Entry, Note, Page, Table, Verbatim
+from ..findings import MergedFinding
 
 # Kubeflow cuts at 400,000 characters, wherever that falls.
 MAX_CHARACTERS = 390_000
-_MOST_ROWS = 100
+_MAX_ROWS = 100
 
 # An underscore inside a word means nothing to Markdown, and all_reduce should stay readable in the file itself.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~#$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|@|^[-+=](?![^\W_])")
@@ -40,10 +40,7 @@ def _parts(page: Page) -> Iterator[str]:
             for tile in page.tiles
         )
     for section in page.sections:
-        parts = [part for block in section.blocks for part in _block(block)]
-        # A heading over nothing but charts has nothing under it here.
-        parts = [p for p, after in zip(parts, [*parts[1:], "#"], strict=False) if not (p[0] == after[0] == "#")]
-        if parts:
+        if parts := [part for block in section.blocks for part in _block(block)]:
             yield f"## {_text(section.title)}"
             yield from parts
 
@@ -52,13 +49,11 @@ def _block(block: Block) -> Iterator[str]:
     match block:
         case Note(text, tone) if text.strip():
             yield _text(text) if tone == "plain" else f"> **{_text(text)}**"
-        case Heading(text):
-            yield f"### {_text(text)}"
-        case Table(rows=rows) if rows:
+        case Table():
             yield from _table(block)
-        case Findings(lines) if lines:
-            yield from map(_finding, lines[:_MOST_ROWS])
-            yield from _left_out(len(lines))
+        case MergedFinding():
+            fix = f"\n  - Fix: {_text(block.fix)}" if block.fix else ""
+            yield f"- **{block.status.upper()}** {_text(str(block))}{fix}"
         case Details(summary, blocks, in_markdown=True):
             yield f"### {_text(summary)}"
             for inner in blocks:
@@ -68,26 +63,18 @@ def _block(block: Block) -> Iterator[str]:
 
 
 def _table(table: Table) -> Iterator[str]:
+    if table.title:
+        yield f"### {_text(table.title)}"
     rule = "|" + "|".join("---:" if numeric else "---" for numeric in table.numeric()) + "|"
-    yield "\n".join([_row(table.columns), rule, *map(_row, table.rows[:_MOST_ROWS])])
-    yield from _left_out(len(table.rows))
+    yield "\n".join([_row(table.columns), rule, *map(_row, table.rows[:_MAX_ROWS])])
+    if len(table.rows) > _MAX_ROWS:
+        yield f"{len(table.rows) - _MAX_ROWS:,} more are in the HTML report."
     if table.caption:
         yield _text(table.caption)
 
 
-def _left_out(rows: int) -> Iterator[str]:
-    if rows > _MOST_ROWS:
-        yield f"{rows - _MOST_ROWS:,} more are in the HTML report."
-
-
 def _row(entries: Sequence[Entry]) -> str:
-    return "| " + " | ".join(_text(entry_text(entry)) for entry in entries) + " |"
-
-
-def _finding(line: Folded) -> str:
-    where = f" ({_text(line.where)})" if line.where else ""
-    fix = f"\n  - Fix: {_text(line.fix)}" if line.fix else ""
-    return f"- **{line.status.upper()}** {_text(line.code)}{where}: {_text(line.message)}{fix}"
+    return "| " + " | ".join(_text(str(entry)) for entry in entries) + " |"
 
 
 def _text(text: str) -> str:

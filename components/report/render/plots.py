@@ -1,4 +1,4 @@
-"""Charts and heat maps as SVG for inlining."""
+"""Draws charts and heat maps as inline SVG."""
 
 import io
 import math
@@ -12,11 +12,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
+from matplotlib.ticker import MaxNLocator
 
 from ...core.types.formatting import duration, format_size, one_line, shorten
 from ..document import Chart, HeatMap, Line
-from ..palette import ALARM, GRID, INK, MUTED, band, style
+from .palette import ALARM, GRID, INK, MUTED, band, style
 
 _SETTINGS = {
     "svg.fonttype": "none",  # text stays text: small, searchable and sharp
@@ -29,6 +29,7 @@ _SETTINGS = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.axisbelow": True,
+    "axes.grid": True,
     "grid.color": GRID,
     "xtick.color": MUTED,
     "ytick.color": MUTED,
@@ -37,8 +38,13 @@ _SETTINGS = {
     "xtick.major.pad": 5,
 }
 _X_LABELS = {"size": "Message size", "nodes": "Nodes", "runs": "Runs, oldest first"}
-_MOST_NAMED_NODES = 48
+_Y_LABELS = {
+    "bandwidth": "GB/s", "percent": "%", "microseconds": "µs", "time": "Time of one operation",
+    "ratio": "Ratio, above 1× is faster",
+}  # fmt: skip
+_MAX_NAMED_NODES = 48
 _NODES_IN_A_STRIP = 128
+_SQUARE = ((0.05, 0.05), (0.95, 0.05), (0.95, 0.95), (0.05, 0.95), (0.05, 0.05))
 
 _TAG = re.compile(r"<[^>]*>")
 _ID_OR_REFERENCE = re.compile(r'(\bid="|href="#|url\(#)')
@@ -54,7 +60,7 @@ def figure_svg(shown: Chart | HeatMap, prefix: str, narrow: bool = False) -> str
         figure = _chart(shown, narrow) if isinstance(shown, Chart) else _heat_map(shown)
         figure.savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     width, height = figure.get_size_inches() * 72
-    # matplotlib's own style sheet is left behind: it would apply to the whole page.
+    # matplotlib's own style sheet is dropped: it would apply to the whole page.
     body = text.getvalue().split("</defs>", 1)[1]
     body = _TAG.sub(lambda tag: _tidied(tag[0], prefix), re.sub(r">\s+<", "><", body))
     label = escape(shown.title if isinstance(shown, Chart) else "Bandwidth by node and rail")
@@ -72,15 +78,15 @@ def _chart(chart: Chart, narrow: bool) -> Figure:
     figure = Figure(figsize=(width_in, height_in))
     axes = figure.add_axes((left, bottom, 1 - left - 0.24 / width_in, 0.97 - bottom))
     axes.set_xlabel(_X_LABELS[chart.x_axis], va="bottom")
-    axes.set_ylabel(chart.y_label, va="top")
+    axes.set_ylabel(_Y_LABELS[chart.y_axis], va="top")
     axes.xaxis.set_label_coords((1 + left) / 2, 0.01, figure.transFigure)
     axes.yaxis.set_label_coords(0.005, (1 + bottom) / 2, figure.transFigure)
     for line in chart.lines:
         _draw_line(axes, line, len(chart.lines))
-    _lay_x_axis(axes, chart, most_ticks=6 if narrow else 8)
-    _lay_y_axis(axes, chart)
+    _set_x_axis(axes, chart, most_ticks=6 if narrow else 8)
+    _set_y_axis(axes, chart)
     _draw_rules(axes, chart)
-    axes.grid(True)
+    axes.minorticks_off()
     return figure
 
 
@@ -107,7 +113,7 @@ def _draw_line(axes: Axes, line: Line, line_count: int) -> None:
             axes.plot(*zip(*marked, strict=True), linestyle="", marker=marker, ms=size + extra, mfc=face, mec=edge)
 
 
-def _lay_x_axis(axes: Axes, chart: Chart, most_ticks: int) -> None:
+def _set_x_axis(axes: Axes, chart: Chart, most_ticks: int) -> None:
     xs = sorted({p.x for line in chart.lines for p in line.points}) or [1]
     if chart.x_axis == "runs":
         ticks = list(range(0, len(chart.x_labels), math.ceil(len(chart.x_labels) / 9) or 1))
@@ -118,7 +124,6 @@ def _lay_x_axis(axes: Axes, chart: Chart, most_ticks: int) -> None:
         axes.set_xlim(xs[0] / 1.3, xs[-1] * 1.3)
         ticks = _size_ticks(xs[0], xs[-1], most_ticks) if chart.x_axis == "size" else [int(x) for x in xs]
         axes.set_xticks(ticks, [format_size(tick) if chart.x_axis == "size" else f"{tick:,}" for tick in ticks])
-    axes.xaxis.set_minor_locator(NullLocator())
 
 
 def _size_ticks(smallest: float, largest: float, most: int) -> list[int]:
@@ -131,16 +136,17 @@ def _size_ticks(smallest: float, largest: float, most: int) -> list[int]:
     return [1 << power for power in sorted(powers)] or [int(largest)]
 
 
-def _lay_y_axis(axes: Axes, chart: Chart) -> None:
+def _set_y_axis(axes: Axes, chart: Chart) -> None:
     # The spread may widen the limits only so far: one stalled sample must not flatten every curve.
-    reach = 1.25 if chart.y_axis == "linear" else 4
+    linear = chart.y_axis not in ("time", "ratio")
+    reach = 1.25 if linear else 4
     points = [p for line in chart.lines for p in line.points]
     ys = [min(max(y, p.y / reach), p.y * reach) for p in points for y in (p.y, *(p.spread or ()))]
     ys += [level.at for level in chart.levels]
-    if chart.y_axis == "linear":
+    if linear:
         axes.set_ylim(0, max(ys, default=0) * 1.1 or 1)
         axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]))
-        axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
+        axes.yaxis.set_major_formatter("{x:,g}")
     else:
         ys = [y for y in ys if y > 0] or [1]
         margin = 1.4 if chart.y_axis == "time" else 1.1
@@ -150,7 +156,6 @@ def _lay_y_axis(axes: Axes, chart: Chart) -> None:
         axes.set_ylim(low, high)
         labels = [_round_time(tick) if chart.y_axis == "time" else f"{tick:g}×" for tick in ticks]
         axes.set_yticks(ticks, labels)
-        axes.yaxis.set_minor_locator(NullLocator())
 
 
 def _round_values(low: float, high: float) -> list[float]:
@@ -176,7 +181,7 @@ def _draw_rules(axes: Axes, chart: Chart) -> None:
             _label(level.label, 60), (0.01 + 0.32 * (index // 2), level.at), (0, -3 if index else 2),
             axes.get_yaxis_transform(), "offset points", va="top" if index else "bottom", size=8.5,
         )  # fmt: skip
-    for index, rule in enumerate(chart.moments):
+    for index, rule in enumerate(chart.events):
         axes.axvline(rule.at, color=ALARM, linewidth=1, linestyle=(0, (4, 2)))
         late = rule.at > 0.6 * len(chart.x_labels)
         axes.annotate(
@@ -187,7 +192,7 @@ def _draw_rules(axes: Axes, chart: Chart) -> None:
 
 def _heat_map(shown: HeatMap) -> Figure:
     """Nodes run across and rails down, in as many strips as it takes to keep each square visible."""
-    named = len(shown.nodes) <= _MOST_NAMED_NODES
+    named = len(shown.nodes) <= _MAX_NAMED_NODES
     across = min(max(len(shown.nodes), 24), _NODES_IN_A_STRIP)
     strips = math.ceil(len(shown.nodes) / across)
     square_in = 11.2 / across
@@ -197,40 +202,31 @@ def _heat_map(shown: HeatMap) -> Figure:
     figure = Figure(figsize=(12, strips * pitch * square_in))
     axes = figure.add_axes((0, 0, 1, 1), xlim=(-0.7 / square_in, across + 0.1 / square_in), ylim=(strips * pitch, 0))
     axes.set_axis_off()
-    corners = defaultdict(list)
+    squares = defaultdict(list)
     for index, (node, shares) in enumerate(zip(shown.nodes, shown.shares, strict=True)):
         x, top = index % across, index // across * pitch
         for row, share in enumerate(shares):
             if share is not None:
-                corners[band(share).colour].append((x, top + row))
+                squares[band(share).colour].append(Path([(x + dx, top + row + dy) for dx, dy in _SQUARE], closed=True))
                 if across <= 32:
                     ink = "white" if share < 0.8 else INK
                     axes.text(x + 0.5, top + row + 0.5, f"{share:.0%}", ha="center", va="center", size=8, color=ink)
-        _name_node(axes, node, x, top + len(shares) + 0.04 / square_in, named)
+        below = top + len(shares) + 0.04 / square_in
+        if named:
+            axes.text(x + 0.5, below, _node_label(node), rotation=90, ha="center", va="top", size=8)
+        elif x % 32 == 0:
+            axes.text(x, below, f"↑ {_node_label(node)}", va="top", size=8, color=MUTED)
         for row, rail in enumerate(shown.rails if x == 0 else ()):
             if square_in > 0.13 or row in (0, len(shown.rails) - 1):
                 axes.text(-0.06 / square_in, top + row + 0.5, rail, ha="right", va="center", size=8, color=MUTED)
     # One path for each colour: 8,000 separate squares would take seconds, and an image is not allowed.
-    for colour, squares in corners.items():
-        axes.add_artist(PathPatch(_squares(squares), facecolor=colour, linewidth=0))
+    for colour, paths in squares.items():
+        axes.add_artist(PathPatch(Path.make_compound_path(*paths), facecolor=colour, linewidth=0))
     return figure
 
 
-def _name_node(axes: Axes, node: str, x: int, y: float, each: bool) -> None:
-    if each:
-        axes.text(x + 0.5, y, _node_label(node), rotation=90, ha="center", va="top", size=8)
-    elif x % 32 == 0:
-        axes.text(x, y, f"↑ {_node_label(node)}", va="top", size=8, color=MUTED)
-
-
-def _squares(corners: list[tuple[int, float]]) -> Path:
-    outline = ((0.05, 0.05), (0.95, 0.05), (0.95, 0.95), (0.05, 0.95), (0.05, 0.05))
-    codes = [Path.MOVETO, Path.LINETO, Path.LINETO, Path.LINETO, Path.CLOSEPOLY]
-    return Path([(x + dx, y + dy) for x, y in corners for dx, dy in outline], codes * len(corners))
-
-
 def _node_label(node: str) -> str:
-    """Names that are too long differ at one end or the other."""
+    """Cuts the middle of a long name, because names differ at their start or their end."""
     name = one_line(node)
     return name if len(name) <= 28 else f"{name[:17]}…{name[-10:]}"
 

@@ -56,8 +56,8 @@ deploymentSpec:
               """For an exit handler: remove what the run left, and notify if it ended without a verdict."""
               from nccl_sweep.components.runtime import tasks
 
-              form = {"config": config, "cluster": cluster, "namespace": namespace}
-              tasks.cleanup(form, run_id=run_id, default_namespace=default_namespace)
+              params = {"config": config, "cluster": cluster, "namespace": namespace}
+              tasks.cleanup(params, run_id=run_id, default_namespace=default_namespace)
 
         image: localhost/nccl-sweep:0.1.0
 pipelineInfo:

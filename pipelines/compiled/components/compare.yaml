@@ -76,8 +76,8 @@ deploymentSpec:
               from nccl_sweep.components.runtime import tasks
 
               artifacts = {"comparison.html": report, "comparison.md": summary, "comparison.json": comparison}
-              form = {"config": config, "clusters": clusters, "history": history}
-              tasks.compare(form, {name: Path(artifact.path) for name, artifact in artifacts.items()})
+              params = {"config": config, "clusters": clusters, "history": history}
+              tasks.compare(params, {name: Path(artifact.path) for name, artifact in artifacts.items()})
 
         image: localhost/nccl-sweep:0.1.0
 pipelineInfo:

@@ -70,8 +70,8 @@ deploymentSpec:
               """Run beside the other steps, and end the run at its deadline, also if a step stays Pending."""
               from nccl_sweep.components.runtime import tasks
 
-              form = {"config": config, "cluster": cluster, "namespace": namespace}
-              tasks.deadline(deadline_s, form, run_id=run_id, default_namespace=default_namespace)
+              params = {"config": config, "cluster": cluster, "namespace": namespace}
+              tasks.deadline(deadline_s, params, run_id=run_id, default_namespace=default_namespace)
 
         image: localhost/nccl-sweep:0.1.0
 pipelineInfo:

@@ -1,6 +1,6 @@
 # PIPELINE DEFINITION
 # Name: plan
-# Description: Check the form, the configuration and the permissions before any GPU is taken.
+# Description: Check the parameters, the configuration and the permissions before any GPU is taken.
 # Inputs:
 #    algorithms: str [Default: '']
 #    cluster: str [Default: '']
@@ -148,19 +148,19 @@ deploymentSpec:
               default_namespace: str = "",
               deadline_s: int = 21600,
           ) -> None:
-              """Check the form, the configuration and the permissions before any GPU is taken."""
+              """Check the parameters, the configuration and the permissions before any GPU is taken."""
               from pathlib import Path
 
               from nccl_sweep.components.runtime import tasks
 
-              form = {
+              params = {
                   "config": config, "cluster": cluster, "namespace": namespace, "nodes": nodes, "node_selector": node_selector,
                   "worker_image": worker_image, "collectives": collectives, "algorithms": algorithms, "protocols": protocols,
                   "min_bytes": min_bytes, "max_bytes": max_bytes, "history": history, "fail_on": fail_on,
                   "steps_image": steps_image,
               }  # fmt: skip
               tasks.plan(
-                  form,
+                  params,
                   Path(plan.path),
                   pipeline=pipeline,
                   engine="kubeflow",

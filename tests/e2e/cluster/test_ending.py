@@ -139,7 +139,7 @@ def test_results_survive_dropped_streams_and_an_absent_server(runs, cluster, api
         assert api_proxy.drop_streams()
         runs.await_measurements()
         with api_proxy.away():
-            wait_until(lambda: all(pod["status"]["phase"] == "Succeeded" for pod in runs.workers()), "the gang's end")
+            wait_until(lambda: all(pod["status"]["phase"] == "Succeeded" for pod in runs.workers()), "the job's end")
         record = sweeping.result()
 
     assert_swept(record, cluster.nodes[:2])

@@ -46,7 +46,7 @@ def test_concurrent_runs_make_a_baseline_that_a_loss_fails_until_it_is_accepted(
     client(endpoint).pipe_file(f"{url}/prod/20250103T120000Z-torn.json", b'{"run_id": "to')
 
     reference, last_swept = prepare(config, in_pipeline=True)
-    assert {normal.runs for normal in reference.baselines[0].by_size} == {6}
+    assert {cell.runs for cell in reference.baselines[0].by_size} == {6}
     assert sorted(last_swept) == ["n0", "n1", "n2", "n3"]
 
     def slow(night):

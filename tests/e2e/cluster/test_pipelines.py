@@ -18,7 +18,7 @@ from tests.support.waiting import wait_until
 
 # An image built from containers/steps.Containerfile and loaded on the nodes; see containers/README.md.
 BUILT_IMAGE = os.environ.get("NCCL_SWEEP_TEST_STEPS_IMAGE")
-FORM = {"min_bytes": "64K", "max_bytes": "256K", "collectives": "all_reduce"}
+PARAMETERS = {"min_bytes": "64K", "max_bytes": "256K", "collectives": "all_reduce"}
 LARGE = {"min_bytes": "64K", "max_bytes": "64M"}
 STEPS = ["plan", "preflight", "sweep", "analyze", "report", "notify", "gate", "cleanup"]
 
@@ -109,7 +109,7 @@ def test_three_nodes_to_a_report_in_s3_under_a_non_root_executor_and_a_read_only
     keys = {"AWS_ACCESS_KEY_ID": "writer", "AWS_SECRET_ACCESS_KEY": "writer-secret"}
     site.secret("history", keys | {"AWS_DEFAULT_REGION": "us-east-1", "AWS_EC2_METADATA_DISABLED": "true"})
 
-    done, run = site.submit("--wait", cluster="prod", nodes=3, **FORM)
+    done, run = site.submit("--wait", cluster="prod", nodes=3, **PARAMETERS)
     assert run.exit_codes() == dict.fromkeys(STEPS, 0), run.describe()
     assert (done.returncode, "has the verdict pass" in done.stderr) == (0, True), site.artifact(run, "summary")
     assert run.pod("sweep")["spec"]["initContainers"][0]["securityContext"]["runAsUser"] == 8737
@@ -135,7 +135,7 @@ def test_three_nodes_to_a_report_in_s3_under_a_non_root_executor_and_a_read_only
 def test_a_failing_sweep_has_a_report_and_one_message_however_often_it_is_retried(site):
     floors = [{"size_bytes": "256K", "min_busbw_gb_per_s": 5000}]
     site.install(floors=floors, notify={"run_url": "https://ui.example/{run}"})
-    done, run = site.submit("--wait", cluster="prod", nodes=3, **FORM)
+    done, run = site.submit("--wait", cluster="prod", nodes=3, **PARAMETERS)
     assert run.exit_codes() == dict.fromkeys(STEPS, 0) | {"gate": 1}, run.describe()
     assert (done.returncode, "has the verdict fail" in done.stderr) == (1, True)
     assert "below-floor" in site.artifact(run, "report")
@@ -155,7 +155,7 @@ def test_a_failing_sweep_has_a_report_and_one_message_however_often_it_is_retrie
 def test_a_step_that_is_killed_and_retried_replaces_its_own_workers(site, lab):
     retry = {"retryStrategy": {"limit": "1", "retryPolicy": "Always"}}
     site.install(controller={"workflowDefaults": {"spec": {"templateDefaults": retry}}}, launcher="statefulset")
-    _, run = site.submit(**FORM)
+    _, run = site.submit(**PARAMETERS)
     wait_until(lambda: len(site.worker_pods()) == len(site.cluster.nodes), run.describe, 400)
     pod = run.pod("sweep")
     (main,) = (status for status in pod["status"]["containerStatuses"] if status["name"] == "main")
@@ -170,7 +170,7 @@ def test_a_step_that_is_killed_and_retried_replaces_its_own_workers(site, lab):
 
 def test_a_schedule_fires_twice_without_overlap_and_a_stop_mid_sweep_leaves_nothing(site, limit_link):
     site.install()
-    assert site.command("schedule", "--cron", "* * * * *", nodes=2, **FORM).returncode == 0
+    assert site.command("schedule", "--cron", "* * * * *", nodes=2, **PARAMETERS).returncode == 0
     (first,) = wait_until(site.argo.runs, "the first start")
     # Held up until a start has been due, and with a longer sweep for the next, which is to be stopped.
     site.argo_cli("suspend", first.name)
@@ -199,7 +199,7 @@ def test_a_schedule_fires_twice_without_overlap_and_a_stop_mid_sweep_leaves_noth
 @pytest.mark.parametrize(
     ("form", "words"),
     [
-        ({"algorithms": "rign"}, 'the form: algorithms: "rign" is not allowed'),
+        ({"algorithms": "rign"}, 'parameter algorithms: "rign" is not allowed'),
         ({"config": "no-such-site"}, '"no-such-site" is neither a preset nor a ConfigMap'),
     ],
 )

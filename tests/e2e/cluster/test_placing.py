@@ -1,4 +1,4 @@
-"""Which nodes a gang gets: groups, cordons, the oldest first, queues, and pools that start from nothing."""
+"""Which nodes a job gets: groups, cordons, the oldest first, queues, and pools that start from nothing."""
 
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -81,7 +81,7 @@ def test_a_pool_that_starts_from_nothing(runs, cluster, nodes, leftovers):
         pod = wait_until(runs.workers, "a pending worker")[0]["metadata"]
         event = {"apiVersion": "v1", "kind": "Event", "metadata": {"name": "scale-up"}, "reason": "TriggeredScaleUp"}
         subject = {"kind": "Pod", "name": pod["name"], "namespace": runs.namespace}
-        cluster.api.create(event | {"involvedObject": subject, "type": "CellBaseline"}, runs.namespace)
+        cluster.api.create(event | {"involvedObject": subject, "type": "Normal"}, runs.namespace)
         wait_until(lambda: any(p.phase == "waiting for new nodes" for p in runs.progress), "the wait to be told")
         nodes.set_labels(cluster.nodes[2], {"pool": "new", ZONE: "b"})
         record = sweeping.result()

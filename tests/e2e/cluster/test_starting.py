@@ -97,7 +97,7 @@ def test_a_volume_that_does_not_exist(runs, leftovers):
 
 
 def test_quotas(runs, cluster, leftovers):
-    """Preflight takes turns under a quota of one pod. The gang cannot."""
+    """Preflight takes turns under a quota of one pod. The job cannot."""
     quota = make(cluster, runs.namespace, "ResourceQuota", "small", spec={"hard": {"pods": 1, f"requests.{GPU}": 0}})
     wait_until(lambda: cluster.api.refresh(quota)["status"].get("used"), "the quota to be counted")
 

@@ -22,12 +22,12 @@ AT_HOME = Keys(configuration="ours", secret="ours", secret_required=False)
 ANOTHER_HOME = Keys(configuration="ours", secret="theirs", secret_required=False)
 
 
-def members(keys, *comers, count=2):
+def joined(keys, *comers, count=2):
     """Which of the (name, rank, keys) are in the run, and what the others were refused for."""
 
     async def run():
-        roster, port, refused, channels = Members(count, keys), free_port(), {}, []
-        await roster.listen(port)
+        members, port, refused, channels = Members(count, keys), free_port(), {}, []
+        await members.listen(port)
         for name, index, theirs in [("node0", 0, keys), *comers]:
             channels.append(Channel(*await asyncio.open_connection("127.0.0.1", port)))
             hello = {"name": name, "index": index, "gpus": 0, "address": "127.0.0.1", "node_count": count}
@@ -35,10 +35,10 @@ def members(keys, *comers, count=2):
                 await join(channels[-1], theirs, hello)
             except Refused as error:
                 refused[name] = error.args[0]
-        nodes = await roster.gather(1, 1, 0)
+        nodes = await members.gather(1, 1, 0)
         for channel in channels:
             channel.close()
-        await roster.dismiss()
+        await members.dismiss()
         return [node.name for node in nodes[1:]], refused
 
     return asyncio.run(run())
@@ -55,19 +55,19 @@ def members(keys, *comers, count=2):
     ],
 )
 def test_a_host_of_another_run_is_refused_and_leaves_its_place_free(ours, theirs, reason):
-    assert members(ours, ("other", 1, theirs), ("own", 1, ours)) == (["own"], {"other": reason})
+    assert joined(ours, ("other", 1, theirs), ("own", 1, ours)) == (["own"], {"other": reason})
 
 
 def test_hosts_that_share_nothing_join_by_their_configuration():
-    assert members(AT_HOME, ("own", 1, ANOTHER_HOME)) == (["own"], {})
+    assert joined(AT_HOME, ("own", 1, ANOTHER_HOME)) == (["own"], {})
 
 
 def test_once_a_host_shows_that_the_home_folder_is_shared_all_need_its_secret():
     comers = [("early", 1, ANOTHER_HOME), ("own", 1, AT_HOME), ("late", 2, ANOTHER_HOME)]
-    assert members(AT_HOME, *comers, count=3) == (["own"], {"late": "secret"})
+    assert joined(AT_HOME, *comers, count=3) == (["own"], {"late": "secret"})
 
 
-def test_an_agent_takes_no_orders_from_a_server_that_proves_nothing():
+def test_an_agent_takes_no_requests_from_a_server_that_proves_nothing():
     async def run():
         ours, theirs = socket.socketpair()
         channel = Channel(*await asyncio.open_connection(sock=ours))

@@ -13,6 +13,7 @@ import pytest
 
 from nccl_sweep.components import steps
 from nccl_sweep.components.model.loading import load_config
+from nccl_sweep.components.readers.runs import load_runs
 from tests.conftest import COMMAND
 from tests.support.replaying import HERE, RECORDED_SWEEP, printed_cells, real_output, recorded_cells
 from tests.support.waiting import wait_until
@@ -128,10 +129,11 @@ def test_what_ran_comes_from_the_tuning_log(healthy):
     assert ran["all_gather", "default", 1024] == ("ring", "ll")
 
 
-def test_the_raw_output_is_kept_and_imports(healthy, read):
+def test_the_raw_output_is_kept_and_imports(healthy, tmp_path):
     [kept] = [e for e in record_in(healthy)["evidence"] if e["name"].startswith("NCCL_ALGO=Tree all_reduce_perf")]
     assert real_output("all_reduce-tree").strip() in kept["text"]
-    [record] = read(kept["text"])
+    (tmp_path / "kept.txt").write_text(kept["text"])
+    [record] = load_runs(tmp_path / "kept.txt")
     assert {m.algorithm for m in record.measurements} == {"tree"}
 
 

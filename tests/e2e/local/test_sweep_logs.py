@@ -8,7 +8,7 @@ import pytest
 
 from nccl_sweep.components.core.nccl_log.scanner import scan_lines
 from nccl_sweep.components.core.nccl_log.sweep_diagnosis import Circumstances, diagnose_sweep
-from nccl_sweep.components.core.types.catalog import CHECKS
+from nccl_sweep.components.core.types.registry import table
 from nccl_sweep.components.model.loading import parse_config
 from tests.conftest import COMMAND
 from tests.support.log_lines import EXAMPLES, info, start, warn
@@ -103,7 +103,7 @@ def test_a_local_cause_names_its_node_and_a_link_blames_neither_end():
     assert alarms(lines, broke=True) == [("memlock-limit", "fail", "b"), ("rdma-retry-exceeded", "warn", None)]
     [link] = update([*HEALTHY, warn("a", EXAMPLES["rdma-retry-exceeded"][1])], broke=True).findings
     assert (link.status, link.node) == ("fail", None)
-    assert "Peer: 192.0.2.2 (b). Printed on a." in link.message
+    assert "Peer: 192.0.2.2 (b)." in link.message
 
 
 def test_what_a_sweep_survived_only_warns():
@@ -120,7 +120,7 @@ def test_two_real_agents_check_their_nodes_and_read_their_ranks_logs(tmp_path):
     """The ranks replay the debug logs of a real NCCL that used sockets, and then crash."""
     config = {
         "fabric": "roce",
-        "checks": dict.fromkeys(CHECKS, "off") | {"socket-fallback": "warn", "setting-misspelt": "warn"},
+        "checks": dict.fromkeys(table("checks"), "off") | {"socket-fallback": "warn", "setting-misspelt": "warn"},
         "sweep": {**RECORDED_SWEEP, "ranks_per_node": 1},
         "nccl_tests": {"folder": str(HERE / "replay")},
         "env": {"REPLAY_FAULT": "crash 1024", "NCCL_IB_TIMOUT": "22"},

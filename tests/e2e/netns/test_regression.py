@@ -4,18 +4,17 @@ pytestmark = pytest.mark.netns
 
 
 def test_a_link_that_lost_15_percent_fails_the_sixth_run(hosts, tmp_path):
-    networks = [hosts(2) for _ in range(5)]  # alike, and with the same names, so that the five runs can be at once
-    for network in networks:
-        network.limit(80)
+    network = hosts(2)
+    network.limit(80)
     config = {
         "cluster": "shaped",
         "locate": "never",
         "history": {"url": str(tmp_path / "history")},
-        # One size more than a regression needs, since the first is measured while the other runs are starting.
         "sweep": {"min_bytes": "256K", "max_bytes": "2M", "depth": "quick"},
     }
-    for run in [network.start(config) for network in networks]:
-        assert run.finish().exit_status == 0, run.output
+    for _ in range(5):
+        run = network.run(config)
+        assert run.exit_status == 0, run.output
 
     network.limit(0.85 * 80, host=1)
     run = network.run(config)

@@ -5,10 +5,10 @@ import os
 if os.environ.get("LOCAL_RANK") == "1":
     import torch.distributed as dist
 
-    sound = dist.all_reduce
+    healthy = dist.all_reduce
 
     def faulty(tensor):
-        sound(tensor)
+        healthy(tensor)
         if tensor.nbytes == 4096:
             tensor[700] += 1
 

@@ -10,7 +10,7 @@ import shutil
 import pytest
 
 from nccl_sweep.components.analysis.analyze import analyze, analyze_and_save
-from nccl_sweep.components.analysis.history import runs as history
+from nccl_sweep.components.analysis.history import archive as history
 from nccl_sweep.components.model.config import Config
 from nccl_sweep.components.model.record import read_record
 from tests.conftest import ROOT
@@ -182,7 +182,7 @@ def test_a_sweep_that_is_slow_one_night_in_three_is_intermittent(nightly):
 )
 def test_a_node_is_named_only_if_it_stands_out_across_nights(nightly, pairs, expected):
     for night, pair in enumerate(pairs):
-        slow = finding("transient-slowdown", "pass", evidence=[f"involves n{index}" for index in pair])
+        slow = finding("transient-slowdown", "pass", nodes=[f"n{index}" for index in pair])
         record = nightly(night, findings=[slow] if pair else [])
     assert [seen.node for seen in found(record, "intermittent")] == expected
 

@@ -74,7 +74,7 @@ def test_only_a_sweep_of_gpus_across_nodes_clears_blame():
 
 @pytest.mark.parametrize(
     ("about", "cleared"),
-    [({"node": "n0"}, {"n1", "n2"}), ({"evidence": ["involves n0", "involves n1"]}, {"n2"}), ({}, set())],
+    [({"node": "n0"}, {"n1", "n2"}), ({"nodes": ["n0", "n1"]}, {"n2"}), ({}, set())],
 )
 def test_what_may_be_slow_at_times_is_not_cleared(about, cleared):
     finding = Finding(code="intermittent", status="warn", message="It keeps dropping.", **about)
@@ -85,7 +85,7 @@ def test_what_may_be_slow_at_times_is_not_cleared(about, cleared):
     ("code", "about", "cleared"),
     [
         ("regression", {"node": "n0"}, {"n1", "n2"}),
-        ("slow-link", {"evidence": ["involves n0", "involves n1"]}, {"n2"}),
+        ("slow-link", {"nodes": ["n0", "n1"]}, {"n2"}),
         ("slow-fabric", {}, {"n0", "n1", "n2"}),
         ("node-differs", {"node": "n0"}, {"n0", "n1", "n2"}),
     ],

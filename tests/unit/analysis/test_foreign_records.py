@@ -61,8 +61,8 @@ def test_an_algorithm_that_is_not_known_has_no_ceiling_and_wins_nothing(invoke, 
     ],
 )
 def test_a_figure_that_nothing_can_measure_is_bad_input(invoke, stored, tmp_path, field, value):
-    sound, broken = stored(0), stored(1, **{field: value})
-    for command in (["analyze", broken, "--baseline", sound], ["compare", sound, broken], ["table", broken]):
+    healthy, broken = stored(0), stored(1, **{field: value})
+    for command in (["analyze", broken, "--baseline", healthy], ["compare", healthy, broken], ["table", broken]):
         done = invoke(*command)
         assert (done.returncode, f"measurements.0.{field}" in done.stderr) == (2, True)
     [passed_over] = json.loads(invoke("history", tmp_path, "--json").stdout)["unreadable"]

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from nccl_sweep.components.analysis.analyze import analyze_and_save, compare_clusters, prepare
-from nccl_sweep.components.analysis.history.shifts import level_starts
+from nccl_sweep.components.analysis.history.trend import level_starts
 from nccl_sweep.components.core.types.findings import Evidence
 from nccl_sweep.components.core.types.software import Software
 from nccl_sweep.components.model.config import Config
@@ -34,9 +34,9 @@ def nightly(folder):
     return judge
 
 
-@pytest.mark.parametrize(("sound_nights", "verdict"), [(5, "fail"), (2, "warn")])
-def test_a_lasting_loss_is_not_normal_until_it_is_accepted(nightly, invoke, folder, sound_nights, verdict):
-    assert {nightly(night).verdict for night in range(sound_nights)} == {"pass"}
+@pytest.mark.parametrize(("healthy_nights", "verdict"), [(5, "fail"), (2, "warn")])
+def test_a_lasting_loss_is_not_normal_until_it_is_accepted(nightly, invoke, folder, healthy_nights, verdict):
+    assert {nightly(night).verdict for night in range(healthy_nights)} == {"pass"}
     assert {nightly(night, 300).verdict for night in range(5, 45)} == {verdict}
     assert "begins with night-5, and holds 40 runs" in invoke("baseline", "accept", folder).stdout
     assert nightly(45, 300).verdict == "pass"
@@ -211,7 +211,7 @@ def test_clusters_are_compared_as_they_are_now(nightly, folder):
         (["history", "{}"], "choose one with --cluster, from a, b"),
         (["history", "{}", "--cluster", "c"], "choose from a, b"),
         (["baseline", "pin", "{}", "nope", "--cluster", "a"], "the latest are night-0"),
-        (["baseline", "accept", "{}", "--cluster", "a"], "no loss to accept"),
+        (["baseline", "accept", "{}", "--cluster", "a"], "no slowdown to accept"),
     ],
 )
 def test_bad_usage_names_the_remedy(nightly, folder, invoke, arguments, words):

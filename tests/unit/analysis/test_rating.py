@@ -6,7 +6,7 @@ import json
 import pytest
 
 from nccl_sweep.components.analysis.analyze import analyze, analyze_and_save
-from nccl_sweep.components.analysis.rating.published import published_table
+from nccl_sweep.components.analysis.rating.curve_metrics import published_table
 from nccl_sweep.components.core.hardware.ceiling import Wire, ceiling_gb_per_s
 from nccl_sweep.components.core.sweep.series import Series
 from nccl_sweep.components.model.config import Config

@@ -33,9 +33,11 @@ def alternated(*curves):
     return [dataclasses.replace(m, purpose="tuning") for _ in range(5) for cells in curves for m in cells]
 
 
-def record(rivals, nccl="2.27.5", settings=None, **fields):
+def record(candidates, nccl="2.27.5", settings=None, **fields):
     software = Software(nccl=nccl, settings=settings or {})
-    return Record(run_id="r", backend="nccl", ranks=16, software=software, measurements=curve(EVEN) + rivals, **fields)
+    return Record(
+        run_id="r", backend="nccl", ranks=16, software=software, measurements=curve(EVEN) + candidates, **fields
+    )
 
 
 def advice(*arguments, **fields):
@@ -70,7 +72,7 @@ def test_advice_from_one_sweep_says_that_it_is_unconfirmed():
 
 
 @pytest.mark.parametrize(
-    "rivals",
+    "candidates",
     [
         tree([97, 102, 98, 99, 97]),
         tree(SMALL_GAIN, time_stdev_us=40),
@@ -78,8 +80,8 @@ def test_advice_from_one_sweep_says_that_it_is_unconfirmed():
         curve(SMALL_GAIN, "ring/default", "ring/simple"),  # what the default ran
     ],
 )
-def test_noise_recommends_nothing(rivals):
-    found = advice(rivals)
+def test_noise_recommends_nothing(candidates):
+    found = advice(candidates)
     assert (found.variables, found.tuner_table) == ({}, None)
     assert found.summary.startswith("Keep the default")
 
@@ -104,9 +106,9 @@ def test_the_syntax_is_that_of_the_release(nccl, settings, expected):
 
 def test_an_old_release_gets_no_setting_that_slows_another_collective():
     gather = curve(EVEN, collective="all_gather") + curve([100, 100, 100, 200, 300], "ring/ll", "ring/ll", "all_gather")
-    rivals = curve(SMALL_GAIN, "tree/ll", "tree/ll") + gather
-    assert advice(rivals, "2.21.5").variables == {}
-    assert advice(rivals, "2.24.3").variables["NCCL_PROTO"] == "allreduce:ll"
+    candidates = curve(SMALL_GAIN, "tree/ll", "tree/ll") + gather
+    assert advice(candidates, "2.21.5").variables == {}
+    assert advice(candidates, "2.24.3").variables["NCCL_PROTO"] == "allreduce:ll"
 
 
 @pytest.mark.parametrize(

@@ -4,12 +4,12 @@ import re
 
 import pytest
 
-from nccl_sweep.components.kube.nodes import group_nodes, out_of_reach, parse_node
-from nccl_sweep.components.launch.manifests.naming import run_label
-from nccl_sweep.components.launch.manifests.placement import among, hardware_of, harmless_class
+from nccl_sweep.components.kube.nodes import group_nodes, parse_node, why_unreachable
+from nccl_sweep.components.launch.manifests.placement import among, hardware_of, non_preempting_class
 from nccl_sweep.components.launch.manifests.render import example_launch, render
+from nccl_sweep.components.launch.manifests.spec import run_label
 from nccl_sweep.components.launch.monitor.evidence import objects_evidence
-from nccl_sweep.components.launch.monitor.failures import pod_trouble
+from nccl_sweep.components.launch.monitor.failures import pod_failure
 from nccl_sweep.components.launch.monitor.pod_state import PodState
 from nccl_sweep.components.model.config.kubernetes import LABEL_VALUE
 from nccl_sweep.components.model.loading import load_config
@@ -67,7 +67,7 @@ def test_a_configured_label_splits_a_selection():
     ],
 )
 def test_taints(taint, overrides, skipped):
-    assert bool(out_of_reach(node("a", taints=[taint]), config(*overrides))) == skipped
+    assert bool(why_unreachable(node("a", taints=[taint]), config(*overrides))) == skipped
 
 
 def test_a_node_whose_host_name_is_not_its_name_is_chosen_by_name():
@@ -93,7 +93,7 @@ def priority(name, value, **fields):
     ],
 )
 def test_the_default_priority_preempts_nobody(classes, chosen):
-    assert harmless_class(classes) == chosen
+    assert non_preempting_class(classes) == chosen
 
 
 def disrupted(reason):
@@ -123,25 +123,25 @@ def ended(status, reason="Error", when="state"):
     ],
 )
 def test_what_befell_a_pod(status, code):
-    finding = pod_trouble({"metadata": {}, "spec": {"nodeName": "a"}, "status": status})
+    finding = pod_failure({"metadata": {}, "spec": {"nodeName": "a"}, "status": status})
     assert (finding and finding.code) == code
 
 
 def test_an_image_without_sshd():
     words = {"exitCode": 127, "message": "bash: line 1: /usr/sbin/sshd: No such file or directory"}
     status = {"containerStatuses": [{"name": "sweep", "image": "ngc", "state": {"terminated": words}}]}
-    finding = pod_trouble({"metadata": {}, "spec": {}, "status": status})
+    finding = pod_failure({"metadata": {}, "spec": {}, "status": status})
     assert finding.code == "image-incomplete" and "ngc has no /usr/sbin/sshd" in finding.message
 
 
 @pytest.mark.parametrize(("gone", "words"), [(False, "NotReady"), (True, "removed from the cluster")])
 def test_a_lost_node_says_more_than_its_pod_s_deletion(gone, words):
-    scene = PodState(example_launch(config(), "x", None))
+    state = PodState(example_launch(config(), "x", None))
     metadata = {"name": "x-0", "uid": "0", "labels": {}, "deletionTimestamp": "now"}
-    scene.see_pod({"metadata": metadata, "spec": {"nodeName": "a", "containers": [{"name": "sweep"}]}}, False)
-    scene.see_node({"metadata": {"name": "a"}}, gone)
-    scene.review()
-    finding = scene.pods["0"].trouble
+    state.see_pod({"metadata": metadata, "spec": {"nodeName": "a", "containers": [{"name": "sweep"}]}}, False)
+    state.see_node({"metadata": {"name": "a"}}, gone)
+    state.review()
+    finding = state.pods["0"].failure
     assert (finding.code, finding.node) == ("node-lost", "a") and words in finding.message
 
 

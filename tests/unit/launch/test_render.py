@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 import yaml
 
+from nccl_sweep.components.core.hardware.fabrics import FABRICS
 from nccl_sweep.components.kube.kinds import kind_of
 from nccl_sweep.components.launch.manifests.bundle import node_zip
-from nccl_sweep.components.launch.manifests.fabrics import FABRICS
 from nccl_sweep.components.launch.manifests.launchers import LAUNCHERS
 from nccl_sweep.components.launch.manifests.render import example_launch, to_yaml, without_code
 from nccl_sweep.components.launch.rights import required_rights
@@ -157,7 +157,7 @@ def test_the_site_s_settings_reach_the_pod():
         "priority_class": "batch",
         "node_selector": {"nvidia.com/gpu.present": True},
         "tolerations": [{"key": "pool", "operator": "Exists"}],
-        "labels": {"team": "ml"},
+        "labels": {"group": "ml"},
         "annotations": {"owner": "ml"},
         "env_from": [{"secretRef": {"name": "hub"}}],
         "resources": {"memory": "64Gi"},
@@ -169,7 +169,7 @@ def test_the_site_s_settings_reach_the_pod():
     assert spec["imagePullSecrets"] == [{"name": "pull"}]
     assert spec["nodeSelector"] == {"nvidia.com/gpu.present": "true"}
     assert site["tolerations"][0] in spec["tolerations"]
-    assert (metadata["labels"]["team"], metadata["annotations"]["owner"]) == ("ml", "ml")
+    assert (metadata["labels"]["group"], metadata["annotations"]["owner"]) == ("ml", "ml")
     assert (container["envFrom"], container["resources"]["limits"]["memory"]) == (site["env_from"], "64Gi")
     assert spec["volumes"][1]["emptyDir"]["sizeLimit"] == "8Gi"
 

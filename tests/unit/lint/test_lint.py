@@ -7,10 +7,10 @@ from functools import partial
 import pytest
 import yaml
 
+from nccl_sweep.components.core.types.registry import table
 from nccl_sweep.components.init.from_manifest import draft_from_manifest
 from nccl_sweep.components.launch.manifests.render import render
 from nccl_sweep.components.lint.lint import lint
-from nccl_sweep.components.lint.rules import RULES
 from nccl_sweep.components.model.errors import InputError
 from nccl_sweep.components.model.loading import load_config, parse_config, preset_names
 from nccl_sweep.components.readers.manifest import read_manifest
@@ -62,7 +62,7 @@ def two_values(name, first, second, **options):
     return pytorchjob(variables={name: first}, worker=worker, **options)
 
 
-SOUND = {
+HEALTHY = {
     **{build.__name__: build() for build in (pytorchjob, mpijob, job, jobset, statefulset, pods, trainjob)},
     "spawns": with_script(pytorchjob, "t.py", "torch.multiprocessing.spawn(main)", "python /s/t.py"),
     "one process drives 8 GPUs": mpijob(MPIRUN.replace("-np 16", "-np 2 -N 1").replace("-g 1", "-g8")),
@@ -176,9 +176,9 @@ def found(objects, folder):
     return {f"{finding.status} {finding.code}" for finding in lint(read_manifest(saved(objects, folder)))}
 
 
-@pytest.mark.parametrize("name", SOUND)
-def test_a_sound_manifest_gets_no_finding(name, tmp_path):
-    assert found(SOUND[name], tmp_path) == set()
+@pytest.mark.parametrize("name", HEALTHY)
+def test_a_healthy_manifest_gets_no_finding(name, tmp_path):
+    assert found(HEALTHY[name], tmp_path) == set()
 
 
 @pytest.mark.parametrize(("expected", "objects"), FAULTY, ids=[expected for expected, _ in FAULTY])
@@ -187,7 +187,7 @@ def test_a_mistake_is_found(expected, objects, tmp_path):
 
 
 def test_every_rule_is_shown_to_fire():
-    assert {expected.split()[1] for expected, _ in FAULTY} == set(RULES)
+    assert {expected.split()[1] for expected, _ in FAULTY} == set(table("manifests"))
 
 
 @pytest.mark.parametrize("preset", [name for name in preset_names() if name != "local"])
@@ -260,7 +260,7 @@ def test_a_value_of_any_wrong_type_crashes_neither_lint_nor_init(tmp_path):
 
     chance = random.Random(5)
     odd = [None, 0, -1, 1.5, True, "", "'", '"$(', "a\\", "9" * 5000, [], [[]], [None], {}, {"name": {}}, {1: 2}]
-    manifests = [*SOUND.values(), *(objects for _, objects in FAULTY if isinstance(objects, list))]
+    manifests = [*HEALTHY.values(), *(objects for _, objects in FAULTY if isinstance(objects, list))]
     linted = 0
     for _ in range(80):
         objects = copy.deepcopy(chance.choice(manifests))

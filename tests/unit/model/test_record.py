@@ -1,5 +1,4 @@
 import json
-import os
 
 import pytest
 
@@ -10,18 +9,6 @@ from nccl_sweep.components.model.errors import InputError
 from nccl_sweep.components.model.record import Record, parse_record, read_record
 from nccl_sweep.components.model.verdict import settle
 from tests.conftest import ROOT
-from tests.support.reference import PAGES, config_keys
-
-
-@pytest.mark.parametrize("name", PAGES)
-def test_generated_docs_are_current(name):
-    if os.environ.get("NCCL_SWEEP_REGENERATE"):
-        (ROOT / name).write_text(PAGES[name]())
-    assert (ROOT / name).read_text() == PAGES[name](), "run this test with NCCL_SWEEP_REGENERATE=1"
-
-
-def test_every_key_is_described():
-    assert [key for key, field, _ in config_keys() if not field.description] == []
 
 
 def holds(whole, part):

@@ -23,7 +23,7 @@ from nccl_sweep.components.node.agent.rank_process import Answer
 from nccl_sweep.components.node.coordinator.members import Members, Node
 from nccl_sweep.components.node.coordinator.process_group import GroupFailure, Member
 from nccl_sweep.components.node.phases.workloads import _shortened
-from nccl_sweep.components.node.program import conduct
+from nccl_sweep.components.node.program import coordinate
 
 
 def failure(*states):
@@ -41,7 +41,7 @@ def failure(*states):
         (("exited", "exited"), [], "rank 0 on a (and 1 more) (exited)"),
     ],
 )
-def test_a_rank_that_is_only_late_for_the_roll_call_after_anothers_failure_is_not_blamed(states, named, reason):
+def test_a_rank_that_is_only_late_after_anothers_failure_is_not_blamed(states, named, reason):
     failed = failure(*states)
     assert ([member.local_rank for member, _ in failed.culprits], str(failed)) == (named, reason)
 
@@ -64,11 +64,11 @@ def test_a_host_that_never_comes_and_one_that_goes_as_its_ranks_start_are_told_o
     async def run():
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
-        roster = Members(3, keys)
-        await roster.listen(port)
+        members = Members(3, keys)
+        await members.listen(port)
         config = load_config("local", ["timeouts.straggler_s=0.01"])
         job_spec = Plan(run_id="r", started_at=datetime.now(UTC), config=config).job_spec(2)
-        await asyncio.gather(conduct(job_spec, roster, asyncio.Event()), agent(0, port), agent(1, port))
+        await asyncio.gather(coordinate(job_spec, members, asyncio.Event()), agent(0, port), agent(1, port))
 
     asyncio.run(run())
     reader = FrameReader()

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from nccl_sweep.components.core.types.cells import Cell
-from nccl_sweep.components.node.coordinator.measuring import Measurer, Method
+from nccl_sweep.components.node.coordinator.measuring import Method, TorchBenchmark
 from nccl_sweep.components.node.coordinator.process_group import Member
 
 MIB = 1 << 20
@@ -32,17 +32,17 @@ class SlowRanks:
 
 
 def tried_mib(timing, *cells):
-    team = SlowRanks()
+    group = SlowRanks()
     method = Method(
         backend="nccl", timing=timing, depth="quick", timeout_s=1, nccl_version=None, variant=None, variables={}
     )
     asked = [Cell(collective="all_reduce", algorithm=algorithm, size_bytes=mib * MIB) for algorithm, mib in cells]
 
     async def measure():
-        return [outcome.measurement.status async for outcome in Measurer(team, method).run(asked)]
+        return [outcome.measurement.status async for outcome in TorchBenchmark(group, method).run(asked)]
 
     assert asyncio.run(measure()) == ["ok"] * len(cells)
-    return team.tried
+    return group.tried
 
 
 @pytest.mark.parametrize("timing", ["graph", "eager"])

@@ -1,4 +1,4 @@
-"""Admission, with a stand-in for a gang that has GPUs. tests/e2e/local/test_sweep_logs.py runs it in real agents."""
+"""Admission, with a stand-in for a job that has GPUs. tests/e2e/local/test_sweep_logs.py runs it in real agents."""
 
 import asyncio
 from collections import Counter
@@ -11,10 +11,10 @@ from nccl_sweep.components.core.hardware.counters import Snapshot
 from nccl_sweep.components.core.hardware.facts import Gpu, KernelEvent, NodeFacts
 from nccl_sweep.components.core.types.cells import Measurement
 from nccl_sweep.components.node.agent.rank_process import Answer
-from nccl_sweep.components.node.phases.health_check import Changes, admit, judge_counters
+from nccl_sweep.components.node.phases.health_check import Changes, check_nodes, judge_counters
 from tests.support.trees import healthy, judge, policy
 
-SOUND = {
+HEALTHY = {
     "matmul_tflop_per_s": 700,
     "copy_gb_per_s": 50,
     "wrong_rows": 0,
@@ -45,7 +45,7 @@ class Workers:
         self._faults, self._busbw = iter(faults), iter(busbw)
         grid = SimpleNamespace(engine="torch", backend="auto", share_gpu=share_gpu, cell_timeout_s=1)
         self.job_spec = SimpleNamespace(
-            grid=grid, policy=policy("infiniband"), sections={"launcher": launcher}, rank_env=rank_env
+            grid=grid, policy=policy("infiniband"), on_kubernetes=launcher != "local", rank_env=rank_env
         )
 
     def announce(self, phase):
@@ -64,9 +64,9 @@ class Workers:
         (node,) = nodes
         self.tests[node.name] += 1
         fault = next(self._faults, {}) if node.name == "b" else {}
-        answers = [Answer(state="done", value=SOUND if only in (None, rank) else None) for rank in range(4)]
+        answers = [Answer(state="done", value=HEALTHY if only in (None, rank) else None) for rank in range(4)]
         if only in (None, 1):
-            answers[1] = fault if isinstance(fault, Answer) else Answer(state="done", value=SOUND | fault)
+            answers[1] = fault if isinstance(fault, Answer) else Answer(state="done", value=HEALTHY | fault)
         return {node.name: answers}
 
     async def measure(self, cells, nodes, **options):
@@ -86,15 +86,15 @@ def facts(tmp_path_factory):
 
 
 def admitted(facts, **options):
-    gang = Workers(facts, **options)
-    asyncio.run(admit(gang))
-    return gang
+    workers = Workers(facts, **options)
+    asyncio.run(check_nodes(workers))
+    return workers
 
 
-def test_sound_nodes_are_tested_once_and_admitted(facts):
-    gang = admitted(facts)
-    (update,) = gang.updates
-    assert (gang.alarms(), gang.tests, len(gang.nodes)) == (set(), Counter("abc"), 3)
+def test_healthy_nodes_are_tested_once_and_admitted(facts):
+    workers = admitted(facts)
+    (update,) = workers.updates
+    assert (workers.alarms(), workers.tests, len(workers.nodes)) == (set(), Counter("abc"), 3)
     passes = {finding.code for finding in update.findings if finding.status == "pass"}
     assert passes >= {"gpu-matmul", "gpu-copy", "node-all-reduce", "pcie-speed"}
     assert [(f.node, f.nccl, f.gpus[3].matmul_tflop_per_s) for f in update.facts] == [(n, "2.28.9", 700) for n in "abc"]
@@ -116,9 +116,9 @@ CRASH = Answer(state="exited", error="was killed")
 )
 def test_a_gpu_is_blamed_only_when_it_is_slow_twice(facts, fault, code, status, device):
     assert admitted(facts, faults=[fault]).alarms() == set()
-    gang = admitted(facts, faults=[fault, fault])
-    assert gang.alarms() == {("b", code, status, device)}
-    assert [node.name for node in gang.nodes] == list("ac" if status == "fail" else "abc")
+    workers = admitted(facts, faults=[fault, fault])
+    assert workers.alarms() == {("b", code, status, device)}
+    assert [node.name for node in workers.nodes] == list("ac" if status == "fail" else "abc")
 
 
 def test_one_wrong_product_is_enough(facts):
@@ -139,13 +139,13 @@ def test_shared_gpus_are_not_compared(facts):
 
 
 def test_a_ranks_own_adapter_must_exist(facts):
-    gang = admitted(facts, rank_env=[{"NCCL_IB_HCA": "=mlx5_1"}, {"NCCL_IB_HCA": "=mlx5_7"}])
-    assert (gang.alarms(), len(gang.nodes)) == ({(None, "nccl-ib-hca", "fail", "NCCL_IB_HCA of local rank 1")}, 3)
+    workers = admitted(facts, rank_env=[{"NCCL_IB_HCA": "=mlx5_1"}, {"NCCL_IB_HCA": "=mlx5_7"}])
+    assert (workers.alarms(), len(workers.nodes)) == ({(None, "nccl-ib-hca", "fail", "NCCL_IB_HCA of local rank 1")}, 3)
 
 
 def test_gloo_on_nodes_with_gpus_fails_and_blames_no_node(facts):
-    gang = admitted(facts, backend="gloo")
-    assert (gang.alarms(), gang.tests) == ({(None, "gpu-unused", "fail", None)}, Counter())
+    workers = admitted(facts, backend="gloo")
+    assert (workers.alarms(), workers.tests) == ({(None, "gpu-unused", "fail", None)}, Counter())
 
 
 def test_what_the_preflight_pod_could_not_see_is_withdrawn(facts):
@@ -158,21 +158,21 @@ def test_what_the_preflight_pod_could_not_see_is_withdrawn(facts):
 
 @pytest.mark.parametrize(("lost", "alarms"), [(False, {("a", "rdma-counters", "warn", "mlx5_2")}), (True, set())])
 def test_retries_towards_a_node_that_was_lost_blame_nobody(facts, lost, alarms):
-    gang = admitted(facts)
-    gang.nodes[1].lost = lost
+    workers = admitted(facts)
+    workers.nodes[1].lost = lost
     counters = {port.label: {"local_ack_timeout_err": 0} for port in facts.ports}
     after = Snapshot(counters=counters | {"mlx5_2": {"local_ack_timeout_err": 500}})
-    gang.answers = {"a": Changes(before=Snapshot(counters=counters), after=after, kernel_events=[])}
-    asyncio.run(judge_counters(gang))
-    assert gang.alarms() == alarms
+    workers.answers = {"a": Changes(before=Snapshot(counters=counters), after=after, kernel_events=[])}
+    asyncio.run(judge_counters(workers))
+    assert workers.alarms() == alarms
 
 
 def test_what_happened_during_the_sweep_is_judged_at_its_end(facts):
-    gang = admitted(facts)
+    workers = admitted(facts)
     counters = {port.label: {"link_downed": 0} for port in facts.ports}
     quiet = Changes(before=Snapshot(counters=counters), after=Snapshot(counters=counters), kernel_events=[])
     xid = KernelEvent(kind="xid", code=79, device="0000:13:00.0", line="fell")
     flapped = Snapshot(counters=counters | {"mlx5_2": {"link_downed": 1}})
-    gang.answers = {"a": quiet, "b": replace(quiet, after=flapped), "c": replace(quiet, kernel_events=[xid])}
-    asyncio.run(judge_counters(gang))
-    assert gang.alarms() == {("b", "rdma-counters", "fail", "mlx5_2"), ("c", "gpu-xid", "fail", "0000:13:00.0")}
+    workers.answers = {"a": quiet, "b": replace(quiet, after=flapped), "c": replace(quiet, kernel_events=[xid])}
+    asyncio.run(judge_counters(workers))
+    assert workers.alarms() == {("b", "rdma-counters", "fail", "mlx5_2"), ("c", "gpu-xid", "fail", "0000:13:00.0")}

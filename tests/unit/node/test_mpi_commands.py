@@ -3,9 +3,10 @@
 import pytest
 
 from nccl_sweep.components.core.nccl_tests.pacing import nccl_tests_cost_s
+from nccl_sweep.components.core.protocol.job_spec import NcclTests
 from nccl_sweep.components.core.types.cells import Cell
 from nccl_sweep.components.core.types.collectives import round_size
-from nccl_sweep.components.node.mpi.commands import Settings, mpi_environment, next_stretch, program_command
+from nccl_sweep.components.node.mpi.commands import mpi_environment, next_stretch, program_command
 
 GRID = [8 << power for power in range(10)]
 
@@ -44,7 +45,7 @@ def test_plan_estimates_by_the_engine(invoke):
 
 
 def test_the_sites_choice_of_interfaces_replaces_the_default(tmp_path):
-    settings = Settings(folder=None, mpirun=None, mpirun_options=["--mca", "btl_tcp_if_exclude", "lo"], options=[])
+    settings = NcclTests(folder=None, mpirun=None, mpirun_options=["--mca", "btl_tcp_if_exclude", "lo"], options=[])
     site = {"OMPI_MCA_pml": "ucx", "OMPI_MCA_orte_default_hostfile": "/etc/mpi/hostfile"}
     environment = mpi_environment(site, tmp_path, "eth0", settings)
     assert (environment["OMPI_MCA_pml"], environment["OMPI_MCA_oob_tcp_if_include"]) == ("ucx", "eth0")

@@ -1,4 +1,4 @@
-"""How a round is run. The gang is a stand-in whose nodes have one NIC for every two rails."""
+"""How a round is run. The job is a stand-in whose nodes have one NIC for every two rails."""
 
 import asyncio
 from collections import defaultdict
@@ -45,9 +45,9 @@ class Workers:
         pass
 
 
-def run(gang, *pairs):
-    trials = [Trial(tuple(pair), rail, purpose) for pair, purpose in pairs for rail in range(gang.nodes[0].ranks)]
-    return asyncio.run(PairTests(gang).run(trials))
+def run(workers, *pairs):
+    trials = [Trial(tuple(pair), rail, purpose) for pair, purpose in pairs for rail in range(workers.nodes[0].ranks)]
+    return asyncio.run(PairTests(workers).run(trials))
 
 
 def test_a_dead_nic_of_two_rails_does_not_make_the_others_look_slow():
@@ -56,18 +56,18 @@ def test_a_dead_nic_of_two_rails_does_not_make_the_others_look_slow():
 
 
 def test_pairs_start_on_different_rails():
-    gang = Workers(dict.fromkeys("abcd", 4))
-    run(gang, ("ab", SURVEY), ("cd", SURVEY))
-    assert len({rail for _, rail, _ in gang.together[0]}) == 2
+    workers = Workers(dict.fromkeys("abcd", 4))
+    run(workers, ("ab", SURVEY), ("cd", SURVEY))
+    assert len({rail for _, rail, _ in workers.together[0]}) == 2
 
 
 def test_quiet_tests_and_their_controls_have_the_rail_to_themselves():
-    gang = Workers(dict.fromkeys("abcdefgh", 1))
-    assert len(run(gang, ("ab", QUIET), ("cd", RETEST), ("ef", QUIET), ("gh", CONTROL))) == 4
-    assert [len(tests) for tests in gang.together] == [1] * 4
+    workers = Workers(dict.fromkeys("abcdefgh", 1))
+    assert len(run(workers, ("ab", QUIET), ("cd", RETEST), ("ef", QUIET), ("gh", CONTROL))) == 4
+    assert [len(tests) for tests in workers.together] == [1] * 4
 
 
 def test_rails_that_one_node_lacks_are_said_to_be_untested():
-    gang = Workers({"a": 2, "b": 1, "c": 2})
-    asyncio.run(find_culprits(gang))
-    assert (gang.findings[-1].status, gang.findings[-1].evidence) == ("unknown", ["involves a", "involves c"])
+    workers = Workers({"a": 2, "b": 1, "c": 2})
+    asyncio.run(find_culprits(workers))
+    assert (workers.findings[-1].status, workers.findings[-1].nodes) == ("unknown", ["a", "c"])

@@ -16,13 +16,13 @@ from nccl_sweep.components.model.config import Config
 from nccl_sweep.components.model.plan import Plan
 from nccl_sweep.components.node.coordinator.members import Node
 from nccl_sweep.components.node.coordinator.workers import Workers
-from nccl_sweep.components.node.phases.fixed_tests import measure_shapes
+from nccl_sweep.components.node.phases.fixed_tests import run_fixed_tests
 from nccl_sweep.components.node.phases.recheck import confirm_slowdowns
 from tests.support.runs import FIRST_NIGHT, cell, found, node_facts, run
 
 
-class MadeUpGang(Workers):
-    """`speed(names, purpose)` gives a team's bus bandwidth."""
+class MadeUpWorkers(Workers):
+    """`speed(names, purpose)` gives a group's bus bandwidth."""
 
     def __init__(self, job_spec, names, speed):
         nodes = [
@@ -33,13 +33,13 @@ class MadeUpGang(Workers):
         self._speed, self._busy = speed, set()
 
     async def measure(self, cells, nodes=None, *, section, purpose=None):
-        team = [node.name for node in nodes or self.nodes]
-        assert self._busy.isdisjoint(team), "a node is in two teams at once"
-        self._busy.update(team)
+        group = [node.name for node in nodes or self.nodes]
+        assert self._busy.isdisjoint(group), "a node is in two groups at once"
+        self._busy.update(group)
         await asyncio.sleep(0)
-        self._busy.difference_update(team)
-        shape = {"nodes": len(team), "names": team if nodes else [], "purpose": purpose}
-        results = [cell(c.size_bytes, self._speed(team, purpose), algorithm=c.algorithm, **shape) for c in cells]
+        self._busy.difference_update(group)
+        shape = {"nodes": len(group), "names": group if nodes else [], "purpose": purpose}
+        results = [cell(c.size_bytes, self._speed(group, purpose), algorithm=c.algorithm, **shape) for c in cells]
         self.publish(Update(measurements={section: results}))
         return results
 
@@ -48,30 +48,30 @@ class MadeUpGang(Workers):
 def launch(tmp_path):
     nights = iter(range(100))
 
-    def start(names="abcd", speed=lambda team, purpose: 380, sweep=(), racks="", **settings):
+    def start(names="abcd", speed=lambda group, purpose: 380, sweep=(), racks="", **settings):
         night = next(nights)
         sweep = {"min_bytes": "512M", "algorithms": ["default"], **dict(sweep)}
         config = Config(cluster="prod", history={"url": str(tmp_path)}, sweep=sweep, **settings)
         plan = Plan(run_id="r", started_at=FIRST_NIGHT, config=config, reference=prepare(config)[0])
         job_spec = decode(JobSpec, json.loads(json.dumps(plan.job_spec(1), default=encode)))
-        gang = MadeUpGang(job_spec, names, speed)
-        for node, rack in zip(gang.nodes, racks, strict=False):
+        workers = MadeUpWorkers(job_spec, names, speed)
+        for node, rack in zip(workers.nodes, racks, strict=False):
             node.labels = {"rack": rack}
 
         async def phases():
-            await gang.measure(grid_cells(job_spec.grid, "nccl", 8 * len(names)), section="measurements")
-            await measure_shapes(gang)
-            await confirm_slowdowns(gang)
+            await workers.measure(grid_cells(job_spec.grid, "nccl", 8 * len(names)), section="measurements")
+            await run_fixed_tests(workers)
+            await confirm_slowdowns(workers)
 
         asyncio.run(phases())
         record = run(
             night,
-            **gang.measurements,
-            findings=gang.findings,
+            **workers.measurements,
+            findings=workers.findings,
             nodes=list(names),
             config=config.model_dump(include={"floors"}),
         )
-        return SimpleNamespace(record=analyze_and_save(record, config), trouble=gang.trouble)
+        return SimpleNamespace(record=analyze_and_save(record, config), search_reason=workers.search_reason)
 
     return start
 
@@ -108,25 +108,25 @@ def test_one_machine_measures_nothing_twice(launch):
 def test_a_slow_node_is_found_by_its_own_history_when_the_node_count_is_new(launch):
     for _ in range(5):
         launch("abcdef")
-    result = launch("bcde", lambda team, purpose: 320 if "c" in team and len(team) > 1 else 380)
+    result = launch("bcde", lambda group, purpose: 320 if "c" in group and len(group) > 1 else 380)
     assert [(f.status, f.node) for f in found(result.record, "regression")] == [("fail", "c")]
     assert result.record.assessment.baseline_runs == 0
-    assert "c" in result.trouble
+    assert "c" in result.search_reason
 
 
 def test_when_every_pair_is_slow_no_node_is_named(launch):
     for _ in range(5):
         launch()
-    result = launch(speed=lambda team, purpose: 320 if len(team) > 1 else 380)
+    result = launch(speed=lambda group, purpose: 320 if len(group) > 1 else 380)
     assert [(f.status, f.node) for f in found(result.record, "regression")] == [("fail", None)] * 2
-    assert "under its baseline" in result.trouble
+    assert "under its baseline" in result.search_reason
 
 
 def test_a_passing_disturbance_is_cleared_by_one_more_measurement(launch):
     for _ in range(5):
         launch()
-    result = launch(speed=lambda team, purpose: 380 if purpose in ("confirm", "follow-up") else 330)
-    assert (result.record.verdict, result.trouble) == ("pass", None)
+    result = launch(speed=lambda group, purpose: 380 if purpose in ("confirm", "follow-up") else 330)
+    assert (result.record.verdict, result.search_reason) == ("pass", None)
     assert len([m for m in result.record.repeat_measurements if not m.nodes and m.purpose == "confirm"]) == 3
 
 
@@ -134,18 +134,19 @@ def test_a_passing_disturbance_is_cleared_by_one_more_measurement(launch):
 def test_a_missed_floor_is_confirmed_and_calls_for_a_search(launch, floor):
     result = launch(floors=[floor], sweep={"node_counts": [2]})
     assert (result.record.verdict, len(result.record.repeat_measurements)) == ("fail", 2)
-    assert "floor" in result.trouble
+    assert "floor" in result.search_reason
 
 
 def test_a_sweep_far_under_its_ceiling_calls_for_a_search(launch):
     assert (
-        launch(fabric="infiniband", speed=lambda team, purpose: 200).trouble == "all_reduce gets 50% of the wire rate."
+        launch(fabric="infiniband", speed=lambda group, purpose: 200).search_reason
+        == "all_reduce gets 50% of the wire rate."
     )
 
 
 def test_a_fabric_under_half_its_rate_is_measured_again_and_searched(launch):
-    result = launch(speed=lambda team, purpose: 20)
-    assert "5% of the wire rate" in result.trouble
+    result = launch(speed=lambda group, purpose: 20)
+    assert "5% of the wire rate" in result.search_reason
     assert [m.size_bytes for m in result.record.repeat_measurements] == [8 << 30]
 
 
@@ -155,7 +156,7 @@ def test_a_sweep_that_is_slow_one_time_in_three_is_intermittent(launch, settings
         launch()
     calls = itertools.count()
 
-    def speed(team, purpose):
+    def speed(group, purpose):
         cells = 1 if settings else 3
         slow = purpose is None or (purpose == "follow-up" and next(calls) // cells % 3 == 1)
         return 330 if slow else 380

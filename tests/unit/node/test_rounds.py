@@ -30,10 +30,10 @@ def one_round(rank, collective, in_place, arena_bytes, warm_up_bytes):
 def test_the_checked_operation_has_the_cells_size(
     rank, monkeypatch, arena_bytes, warm_up_bytes, sizes, faulty_bytes, wrong
 ):
-    sound, seen = dist.all_reduce, []
+    healthy, seen = dist.all_reduce, []
 
     def faulty(tensor):
-        sound(tensor)
+        healthy(tensor)
         seen.append(tensor.nbytes)
         tensor[7] += tensor.nbytes == faulty_bytes
 
@@ -47,11 +47,11 @@ def test_the_checked_operation_has_the_cells_size(
     ("collective", "in_place"),
     [("all_gather", False), ("all_gather", True), ("reduce_scatter", False), ("alltoall", False)],
 )
-def test_a_smaller_lead_in_spoils_no_values(rank, collective, in_place, arena_bytes):
+def test_a_smaller_warm_up_changes_no_values(rank, collective, in_place, arena_bytes):
     assert one_round(rank, collective, in_place, arena_bytes, EIGHTH)["wrong"] == 0
 
 
-def test_a_lead_in_cannot_stand_in_for_the_checked_operation(rank, monkeypatch):
-    sound = operations._all_gather
-    monkeypatch.setattr(operations, "_all_gather", lambda out, source: out.nbytes == SIZE or sound(out, source))
+def test_a_warm_up_cannot_stand_in_for_the_checked_operation(rank, monkeypatch):
+    healthy = operations._all_gather
+    monkeypatch.setattr(operations, "_all_gather", lambda out, source: out.nbytes == SIZE or healthy(out, source))
     assert one_round(rank, "all_gather", False, 2 * SIZE, EIGHTH)["wrong"] == SIZE // 4

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from nccl_sweep.components.model.loading import load_config, parse_config, preset_names
-from nccl_sweep.components.runtime.parameters import FORMS
+from nccl_sweep.components.runtime.parameters import PIPELINE_PARAMETERS
 from nccl_sweep.pipelines import argo, kubeflow
 from nccl_sweep.pipelines.compiling import compiled_files, installation
 from nccl_sweep.pipelines.installation import USER_ID, file_name
@@ -56,19 +56,19 @@ def test_the_committed_files_are_current(files):
         assert committed == current, f"{name} is out of date; run this test with NCCL_SWEEP_REGENERATE=1"
 
 
-@pytest.mark.parametrize("pipeline", FORMS)
+@pytest.mark.parametrize("pipeline", PIPELINE_PARAMETERS)
 def test_both_engines_show_the_same_described_form(files, pipeline):
     on_kubeflow = _documents(files[file_name("kubeflow", pipeline)])[0]["root"]["inputDefinitions"]["parameters"]
     on_argo = _documents(files[file_name("argo", pipeline)])[0]["spec"]["arguments"]["parameters"]
     assert {name: (field["defaultValue"], field["description"]) for name, field in on_kubeflow.items()} == {
         field["name"]: (field["value"], field["description"]) for field in on_argo
     }
-    assert on_kubeflow.keys() == {*FORMS[pipeline], "steps_image"}
+    assert on_kubeflow.keys() == {*PIPELINE_PARAMETERS[pipeline], "steps_image"}
     assert on_kubeflow["config"]["defaultValue"] == "auto-job"
     assert load_config("auto-job").fabric == "auto", "nobody has chosen tcp, which skips the fabric's checks"
 
 
-@pytest.mark.parametrize("pipeline", FORMS)
+@pytest.mark.parametrize("pipeline", PIPELINE_PARAMETERS)
 def test_no_kubeflow_task_is_cached_or_installs_anything(site_files, pipeline):
     text = site_files[file_name("kubeflow", pipeline)]
     spec, platform = _documents(text)
@@ -114,7 +114,7 @@ def test_a_backend_gets_the_settings_that_it_knows_and_no_others(version, non_ro
 
 def test_without_arguments_compile_writes_the_committed_files_whose_only_image_is_a_parameter(invoke, files, tmp_path):
     assert invoke("compile", "--out", tmp_path).returncode == 0
-    for name in (file_name(engine, pipeline) for engine in ("kubeflow", "argo") for pipeline in FORMS):
+    for name in (file_name(engine, pipeline) for engine in ("kubeflow", "argo") for pipeline in PIPELINE_PARAMETERS):
         assert (tmp_path / name).read_text() == files[name]
         images = re.findall(r"^ +image: (.*)", files[name], re.MULTILINE)
         assert images and all("steps_image" in image for image in images)
@@ -136,12 +136,12 @@ def test_an_argo_run_sets_only_what_template_referencing_allows_and_has_the_temp
     assert _documents(files["argo.yaml"])[0]["spec"]["serviceAccountName"] == "nccl-sweep"
 
 
-@pytest.mark.parametrize("pipeline", FORMS)
+@pytest.mark.parametrize("pipeline", PIPELINE_PARAMETERS)
 def test_argo_refers_only_to_declared_parameters_and_archives_nothing(site_files, pipeline):
     """`argo lint` misses the first."""
     text = site_files[file_name("argo", pipeline)]
     spec = _documents(text)[0]["spec"]
-    assert set(re.findall(r"\{\{workflow\.parameters\.(\w+)", text)) == set(FORMS[pipeline])
+    assert set(re.findall(r"\{\{workflow\.parameters\.(\w+)", text)) == set(PIPELINE_PARAMETERS[pipeline])
     assert spec["activeDeadlineSeconds"] > 0
     assert spec["imagePullSecrets"] == [{"name": "pull"}]
     assert spec.get("onExit") == (None if pipeline == "compare" else "cleanup")
@@ -227,8 +227,8 @@ def test_the_rights_go_to_the_default_accounts_or_to_the_named_one_alone(named, 
         (["--kfp-version", "latest"], "such as 2.17"),
         (["--launcher", "slurm"], "choose from job, pods"),
         (["--image", "${REGISTRY}/steps"], "is not an image"),
-        (["--namespace", "My Team"], "is not a namespace"),
-        (["--service-account", "team:runner"], '--service-account "team:runner"'),
+        (["--namespace", "My ProcessGroup"], "is not a namespace"),
+        (["--service-account", "group:runner"], '--service-account "group:runner"'),
         (["--worker-namespace", "*"], "is not a namespace"),
         (["--set", "sweep.algorithms=rign"], "choose from default"),
     ],

@@ -40,12 +40,12 @@ def site(tmp_path):
     return tmp_path / "site.yaml"
 
 
-def orders_in(objects):
+def job_spec_in(objects):
     return json.loads(gzip.decompress(base64.b64decode(objects[0]["binaryData"]["job-spec"])))
 
 
 def readable(objects):
-    return json.dumps([[obj | {"binaryData": None} for obj in objects], orders_in(objects)])
+    return json.dumps([[obj | {"binaryData": None} for obj in objects], job_spec_in(objects)])
 
 
 def assert_the_workers_get_every_value(objects, secret_name, values):
@@ -57,11 +57,11 @@ def assert_the_workers_get_every_value(objects, secret_name, values):
 
     containers = workers(objects)[0]["spec"]["containers"]
     ours, sidecar = map(environment, containers)
-    job_spec = resolved(orders_in(objects), ours)
+    job_spec = resolved(job_spec_in(objects), ours)
     assert (job_spec["env"], job_spec["rank_env"]) == (SITE["env"], SITE["rank_env"])
-    assert job_spec["sections"]["command"]["run"][-1] == SITE["command"]["run"]
-    assert job_spec["sections"]["tuning"]["variants"] == SITE["tuning"]["variants"]
-    assert job_spec["sections"]["nccl_tests"]["mpirun_options"] == SITE["nccl_tests"]["mpirun_options"]
+    assert job_spec["command"]["run"][-1] == SITE["command"]["run"]
+    assert job_spec["tuning"]["variants"] == SITE["tuning"]["variants"]
+    assert job_spec["nccl_tests"]["mpirun_options"] == SITE["nccl_tests"]["mpirun_options"]
     assert (ours["HF_TOKEN"], ours["AWS_SECRET_ACCESS_KEY"]) == (SITE["env"]["HF_TOKEN"], "hush8")
     assert (sidecar["DB_PASS"], sidecar[containers[1]["args"][0].removeprefix("--token=$(")[:-1]]) == ("hush7", "hush6")
 
@@ -126,7 +126,7 @@ def test_taking_them_out_and_putting_them_back_changes_nothing():
         {"command": {"run": ["env", "A_TOKEN=a;hush", "train", "--api-key=a$hush"]}},
         {"command": {"run": "train --password \\\n  hush --token  hush"}},
         {"command": {"run": "curl -H 'Authorization: token hush' -H 'Authorization: Basic hush=' hub"}},
-        {"command": {"run": f"pip install git+https://ghp_{'hush' * 9}@example.com/team/model"}},
+        {"command": {"run": f"pip install git+https://ghp_{'hush' * 9}@example.com/group/model"}},
         {"kubernetes": {"pod_patch": {"spec": {"containers": [SIDECAR | {"args": ["--token", "hush"]}]}}}},
     ],
 )

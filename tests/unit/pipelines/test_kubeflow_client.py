@@ -35,7 +35,7 @@ def command(invoke, server):
     ("arguments", "words"),
     [
         (["submit", "--param", "command=x"], "with a name from config, cluster"),
-        (["submit", "tcp-job", "--param", "algorithms=rign"], 'the form: algorithms: "rign"'),
+        (["submit", "tcp-job", "--param", "algorithms=rign"], 'parameter algorithms: "rign"'),
         (["submit", "site.yaml"], "give it to `nccl-sweep compile`"),
         (["submit", "--compiled", "nowhere"], "nowhere/kubeflow.yaml: cannot be read"),
         (["submit", "--endpoint", "https://me:pw@127.0.0.1"], "is not a plain address"),

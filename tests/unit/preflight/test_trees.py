@@ -150,7 +150,7 @@ TRAPS = {
     "application's Xid": lambda t: t.log(XID.format(13), XID.format(31), XID.format(45)),
     "old Xid": lambda t: (t.log(XID.format(79)), t.write("proc", {"uptime": "900000.5 1"})),
     "one flap": lambda t: t.log("ib21: Link down"),
-    "sound settings": setting(NCCL_IB_HCA="mlx5", NCCL_SOCKET_IFNAME="^lo,docker", NCCL_VERSION="2.28"),
+    "healthy settings": setting(NCCL_IB_HCA="mlx5", NCCL_SOCKET_IFNAME="^lo,docker", NCCL_VERSION="2.28"),
 }
 
 

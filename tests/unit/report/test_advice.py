@@ -37,7 +37,7 @@ def test_acceptance_puts_failures_first_and_has_a_row_for_every_node(tmp_path):
     write_report(record(acceptance=passed, other_groups=[other]), tmp_path)
     text = viewed((tmp_path / "summary.md").read_text()).text
     assert "40 passed, 1 failed and 1 went untested" in text
-    assert "bad fail xid late untested n0 pass" in text
+    assert "bad fail xid late untested – n0 pass" in text
     rows = list(csv.DictReader((tmp_path / "acceptance.csv").read_text().splitlines()))
     assert (len(rows), rows[0]["gpu_serials"], rows[-1]["result"]) == (42, "s1 s2", "fail")
 

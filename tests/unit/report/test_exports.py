@@ -1,6 +1,5 @@
 import csv
 import io
-import re
 from datetime import timedelta
 
 import pytest
@@ -8,9 +7,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from nccl_sweep.components.core.types.findings import Finding
 from nccl_sweep.components.model.record import SECTIONS
-from nccl_sweep.components.report.export.metrics import METRICS, headline_metrics, metrics_text
-from nccl_sweep.components.report.export.spreadsheet import MEASUREMENT_COLUMNS, measurements_csv
-from tests.conftest import ROOT
+from nccl_sweep.components.report.export.metrics import headline_metrics, metrics_text
+from nccl_sweep.components.report.export.spreadsheet import measurements_csv
 from tests.support.report_records import STARTED, cell, large_record, record
 
 
@@ -58,8 +56,3 @@ def test_headline_metrics():
     metrics = headline_metrics(record([cell(10**9, 10_000.0, "broadcast")]))
     expected = {"verdict": "pass", "backend": "nccl", "nodes_swept": 2, "broadcast_peak_busbw_gb_per_s": 100}
     assert expected.items() <= metrics.items()
-
-
-def test_the_manual_names_every_column_and_metric():
-    named = set(re.findall(r"`(\w+)`", (ROOT / "docs/report.md").read_text()))
-    assert {*MEASUREMENT_COLUMNS, *(f"nccl_sweep_{name}" for name in METRICS)} <= named

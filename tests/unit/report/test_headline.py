@@ -4,7 +4,7 @@ from nccl_sweep.components.core.hardware.facts import NodeFacts
 from nccl_sweep.components.core.types.findings import Finding
 from nccl_sweep.components.core.types.formatting import duration, number
 from nccl_sweep.components.model.record import Site
-from nccl_sweep.components.report.folding import fold_findings
+from nccl_sweep.components.report.findings import merge_findings
 from nccl_sweep.components.report.headline import headline_text, lead_sentence
 from nccl_sweep.components.report.render.terminal import print_summary
 from tests.support.pages import summary_markdown
@@ -21,25 +21,25 @@ def finding(status="fail", code="port-down", message="The port is down.", **fiel
 def test_the_verdict_line_names_what_was_not_looked_at():
     unread = [finding("unknown", "pcie-acs", node="a"), *(finding("unknown", "gpu-xid", node=node) for node in "ab")]
     run = record([cell()], [*unread, finding("unknown", "node-busy")], facts=[NodeFacts(node=node) for node in "ab"])
-    assert "Not looked at: Xid errors, ACS (on 1 node)." in headline_text(run).splitlines()[0]
-    assert "Not looked at" not in lead_sentence(record([cell()]))
+    assert "Not checked: Xid errors, ACS (on 1 node)." in headline_text(run).splitlines()[0]
+    assert "Not checked" not in lead_sentence(record([cell()]))
 
 
 def test_a_fault_on_900_nodes_is_one_line_even_when_its_figures_differ():
-    (line,) = fold_findings(finding(node=f"n{i}", message=f"Runs at {i} C.") for i in range(900))
+    (line,) = merge_findings(finding(node=f"n{i}", message=f"Runs at {i} C.") for i in range(900))
     assert line.where == "900 nodes: n0, n1, n2, n3 and 896 more"
     assert line.message == "Runs at 0 C. (The first of 900, on n0.)"
 
 
 def test_a_rare_fault_is_not_folded_into_a_common_one_of_the_same_code():
     common = [finding(code="xid", node=f"n{i}", message=f"Xid 48, seen {i} times.") for i in range(900)]
-    lines = fold_findings([*common, finding(code="xid", node="odd", message="The GPU has fallen off the bus.")])
+    lines = merge_findings([*common, finding(code="xid", node="odd", message="The GPU has fallen off the bus.")])
     assert [len(line.nodes) for line in lines] == [900, 1]
 
 
 def test_a_few_faults_keep_their_own_words_and_the_worst_comes_first():
     findings = [finding("warn"), finding(node="a", message="At 52%."), finding(node="b", message="At 70%.")]
-    assert [line.message for line in fold_findings(findings)] == ["At 52%.", "At 70%.", "The port is down."]
+    assert [line.message for line in merge_findings(findings)] == ["At 52%.", "At 70%.", "The port is down."]
 
 
 @pytest.mark.parametrize(

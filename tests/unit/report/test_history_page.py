@@ -31,7 +31,7 @@ def trend(dated=True, after="2.28.9", **fields):
 
 def test_the_chart_marks_where_it_changed_and_why():
     (chart,) = blocks_of(history_page(trend()), "Trend")[0].charts
-    assert [(rule.at, "2.28.9" in rule.label) for rule in chart.moments] == [(5.5, True)]
+    assert [(rule.at, "2.28.9" in rule.label) for rule in chart.events] == [(5.5, True)]
     assert [point.x for point in chart.lines[0].points if point.mark] == [6]
 
 

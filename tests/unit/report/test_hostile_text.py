@@ -74,7 +74,7 @@ def test_backticks_give_code_and_nothing_more():
 
 @pytest.mark.parametrize("text", ["$\\frac{$ 节点", "$x^2$", '<a id="b" href="#c">', "url(#a) 1.23456"])
 def test_a_plot_draws_text_as_it_is(text):
-    chart = Chart(title=text, y_label="GB/s", lines=[Line("", [Point(8, 1)])], levels=[Rule(text, 2)])
+    chart = Chart(title=text, y_axis="bandwidth", lines=[Line("", [Point(8, 1)])], levels=[Rule(text, 2)])
     drawn = Parsed(figure_svg(chart, "f"))
     assert text in drawn.text
     assert ("aria-label", text) in drawn.attributes

@@ -125,7 +125,7 @@ def test_scaling_is_measured_against_the_fewest_nodes_that_use_the_fabric():
     run = record(sweep(64, speed=0.5), nodes=list("abcdefgh"), ranks=64, scaling_measurements=smaller)
     by_count = only(Charts, run, "Scaling").charts[0]
     assert [point.x for point in by_count.lines[0].points] == [1, 2, 4, 8]
-    assert re.search(r"Against 2 nodes .* 8 nodes \d+ GB/s (49|50|51)%", summary(run))
+    assert re.search(r"Relative to 2 nodes .* 8 nodes \d+ GB/s (49|50|51)%", summary(run))
 
 
 def test_the_gain_without_the_blamed_nodes():
@@ -136,7 +136,9 @@ def test_the_gain_without_the_blamed_nodes():
 def test_a_regression_is_ringed_on_the_baseline_chart():
     earlier = [record(sweep(16, seed=seed), run_id=f"earlier-{seed}") for seed in range(1, 7)]
     run = analyze(record(sweep(16, speed=0.7)), earlier)
-    first, *_ = (block for block in blocks_of(run_page(run), "Against earlier runs") if isinstance(block, Charts))
+    first, *_ = (
+        block for block in blocks_of(run_page(run), "Comparison with the baseline") if isinstance(block, Charts)
+    )
     now = first.charts[1].lines[1].points
     assert (now[0].mark, now[-1].mark) == (None, "alarm")
     assert now[-1].y == pytest.approx(0.7, abs=0.03)

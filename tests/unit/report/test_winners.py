@@ -2,7 +2,7 @@ import pytest
 
 from nccl_sweep.components.core.tuning.ranking import rankings
 from nccl_sweep.components.report.curves import curves
-from nccl_sweep.components.report.pages.winners import contests, winners_table
+from nccl_sweep.components.report.pages.winners import compare_choices, winners_table
 from tests.support.report_records import cell, forced, sweep
 
 
@@ -11,18 +11,18 @@ def ranking(cells):
     return only
 
 
-def contest(*cells):
-    (only,) = contests(ranking(cells))
+def comparison(*cells):
+    (only,) = choice_comparisons(ranking(cells))
     return only
 
 
 def test_a_clear_lead_wins():
-    result = contest(forced("ring", 100, time_stdev_us=1), forced("tree", 150, time_stdev_us=1))
+    result = comparison(forced("ring", 100, time_stdev_us=1), forced("tree", 150, time_stdev_us=1))
     assert (result.fastest, result.lead) == (["Ring"], pytest.approx(0.5))
 
 
 def test_nothing_is_crowned_inside_the_spread():
-    assert contest(forced("ring", 100, time_stdev_us=15), forced("tree", 120, time_stdev_us=15)).fastest == [
+    assert comparison(forced("ring", 100, time_stdev_us=15), forced("tree", 120, time_stdev_us=15)).fastest == [
         "Ring",
         "Tree",
     ]
@@ -30,24 +30,24 @@ def test_nothing_is_crowned_inside_the_spread():
 
 def test_many_samples_see_through_a_wide_spread():
     wide = {"time_stdev_us": 15, "samples": 100}
-    assert contest(forced("ring", 100, **wide), forced("tree", 120, **wide)).fastest == ["Ring"]
+    assert comparison(forced("ring", 100, **wide), forced("tree", 120, **wide)).fastest == ["Ring"]
 
 
 def test_nothing_is_crowned_by_a_hair_however_steady_the_samples():
-    assert contest(forced("ring", 100, time_stdev_us=0), forced("tree", 103, time_stdev_us=0)).lead is None
-    assert contest(forced("ring", 100), forced("tree", 108)).lead is None
+    assert comparison(forced("ring", 100, time_stdev_us=0), forced("tree", 103, time_stdev_us=0)).lead is None
+    assert comparison(forced("ring", 100), forced("tree", 108)).lead is None
 
 
 def test_the_default_does_not_compete_with_the_choice_that_it_made():
     default = cell(time_us=101, observed_algorithm="ring")
-    result = contest(default, forced("ring", 100), forced("tree", 200))
+    result = comparison(default, forced("ring", 100), forced("tree", 200))
     assert (result.fastest, result.default_ran, result.gain) == (["Ring"], "Ring", None)
-    assert not contests(ranking([default, forced("ring", 60)]))
+    assert not choice_comparisons(ranking([default, forced("ring", 60)]))
 
 
 def test_two_readings_of_one_choice_that_disagree_widen_the_noise():
     default = cell(time_us=140, observed_algorithm="ring")
-    assert contest(default, forced("ring", 100), forced("tree", 135)).fastest == ["Ring", "Tree"]
+    assert comparison(default, forced("ring", 100), forced("tree", 135)).fastest == ["Ring", "Tree"]
 
 
 def test_a_silent_fall_back_never_carries_the_asked_name():
@@ -57,7 +57,7 @@ def test_a_silent_fall_back_never_carries_the_asked_name():
 
 def test_an_unconfirmed_winner_is_marked_and_a_wrong_one_is_left_out():
     cells = [forced("ring", 100), forced("tree", 50, observed_algorithm=None), forced("nvls", 10, wrong=1)]
-    assert contest(*cells).fastest == ["Tree (unconfirmed)"]
+    assert comparison(*cells).fastest == ["Tree (unconfirmed)"]
 
 
 def test_neighbouring_sizes_share_a_row_and_the_gain_over_the_default_is_shown():
@@ -68,3 +68,7 @@ def test_neighbouring_sizes_share_a_row_and_the_gain_over_the_default_is_shown()
         ("32 MiB to 128 MiB", "Ring Simple", True),
         ("256 MiB to 8 GiB", "Ring Simple", False),
     ]
+
+
+def choice_comparisons(ranked):
+    return [found for size in ranked.by_size if (found := compare_choices(ranked, size))]

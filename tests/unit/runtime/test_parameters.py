@@ -4,17 +4,17 @@ import pytest
 
 from nccl_sweep.components.model.errors import InputError
 from nccl_sweep.components.model.loading import load_config
-from nccl_sweep.components.runtime.parameters import FORMS, rerun_command
-from nccl_sweep.components.runtime.pod import form_config
-from nccl_sweep.pipelines.launching import to_form
+from nccl_sweep.components.runtime.parameters import PIPELINE_PARAMETERS, rerun_command
+from nccl_sweep.components.runtime.pod import parameter_config
+from nccl_sweep.pipelines.launching import to_parameters
 
 
-def _config(**form):
-    return form_config({"config": "tcp-job", **form}, "workers")
+def _config(**params):
+    return parameter_config({"config": "tcp-job", **params}, "workers")
 
 
 def test_an_empty_form_is_the_configuration():
-    config, preset = _config(**dict.fromkeys(FORMS["sweep"][1:], " ")), load_config("tcp-job")
+    config, preset = _config(**dict.fromkeys(PIPELINE_PARAMETERS["sweep"][1:], " ")), load_config("tcp-job")
     assert (config.sweep, config.nodes, config.cluster) == (preset.sweep, preset.nodes, preset.cluster)
     assert config.kubernetes.namespace == "workers"
 
@@ -61,7 +61,7 @@ def test_a_value_is_text_and_never_yaml(name):
         ("node_selector", "pool", "label=value"),
         ("algorithms", "rign", "choose from default, ring"),
         ("max_bytes", "lots", "is not a size"),
-        ("namespace", "My Team", "is not a namespace"),
+        ("namespace", "My ProcessGroup", "is not a namespace"),
         ("fail_on", "sometimes", "choose from fail, warn, never"),
         ("cluster", "{{workflow.uid}}", "would replace {{"),
         ("cluster", "$(HOME)", "would replace $("),
@@ -71,12 +71,12 @@ def test_a_value_is_text_and_never_yaml(name):
 def test_a_bad_value_names_its_field_and_the_remedy(field, value, words):
     with pytest.raises(InputError) as refused:
         _config(**{field: value})
-    assert str(refused.value).startswith(f"the form: {field}:")
+    assert str(refused.value).startswith(f"parameter {field}:")
     assert words in str(refused.value)
 
 
 def test_the_command_to_rerun_gives_the_same_form():
-    form = {"config": "tcp-job", "cluster": "it's; rm x", "nodes": "4", "history": "", "fail_on": "fail"}
-    words = shlex.split(rerun_command(form, "argo", "sweep", "argo"))
+    params = {"config": "tcp-job", "cluster": "it's; rm x", "nodes": "4", "history": "", "fail_on": "fail"}
+    words = shlex.split(rerun_command(params, "argo", "sweep", "argo"))
     params = [words[index + 1] for index, word in enumerate(words) if word == "--param"]
-    assert to_form("sweep", words[2], params) == {"config": "tcp-job", "cluster": "it's; rm x", "nodes": "4"}
+    assert to_parameters("sweep", words[2], params) == {"config": "tcp-job", "cluster": "it's; rm x", "nodes": "4"}

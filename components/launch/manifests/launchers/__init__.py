@@ -1,15 +1,17 @@
-"""The launchers. Each wraps the worker's pod template in a workload that tells every agent its place."""
+"""The Kubernetes launchers. Each wraps the worker's pod template in a workload that tells every agent its node rank.
 
-from . import job, jobset, mpijob, pods, pytorchjob, statefulset, trainjob
-from .base import Launcher
+To add one, add its name to `LauncherName` in model/config, and write a file of that name here that defines
+`LAUNCHERS`. Names that differ only after a hyphen, such as mpijob and mpijob-v1alpha2, share a file.
+"""
 
-LAUNCHERS: dict[str, Launcher] = {
-    "job": job.LAUNCHER,
-    "pods": pods.LAUNCHER,
-    "statefulset": statefulset.LAUNCHER,
-    "pytorchjob": pytorchjob.LAUNCHER,
-    "mpijob": mpijob.V2BETA1,
-    "mpijob-v1alpha2": mpijob.V1ALPHA2,
-    "jobset": jobset.LAUNCHER,
-    "trainjob": trainjob.LAUNCHER,
+from importlib import import_module
+from typing import get_args
+
+from ....model.config import LauncherName
+from .base import LauncherSpec
+
+LAUNCHERS: dict[str, LauncherSpec] = {
+    name: import_module(f"{__name__}.{name.partition('-')[0]}").LAUNCHERS[name]
+    for name in get_args(LauncherName)
+    if name != "local"
 }

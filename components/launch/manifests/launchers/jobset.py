@@ -1,18 +1,19 @@
 """A JobSet of one Indexed Job."""
 
-from ....kube.kinds import JOB_SET, Object
+from ....kube.kinds import Kind, Object
+from ..queues import held_for_kueue
 from ..spec import Launch
-from ..template import agent_command, renamed, worker_template
-from .base import INDEX_LABEL, TTL_S, Launcher, held_for_kueue, indexed_job_spec, workload_metadata
+from .base import TTL, LauncherSpec, workload_metadata
+from .job import FIRST_POD, indexed_job_spec
+
+_JOB_SET = Kind("jobset.x-k8s.io/v1alpha2", "JobSet", "jobsets")
 
 
 def jobset_spec(launch: Launch, job_labels: dict[str, str]) -> Object:
     """The job and its container are both called `node`, as a TrainJob's runtime needs."""
-    command = agent_command(launch, f"{launch.name}-node-0-0.{launch.name}", "--node-rank-from", "JOB_COMPLETION_INDEX")
-    job = {
-        "metadata": {"labels": launch.own_labels | job_labels},
-        "spec": indexed_job_spec(launch, renamed(worker_template(launch, command), "node")),
-    }
+    spec = indexed_job_spec(launch, f"{launch.name}-node-0-0.{launch.name}")
+    spec["template"]["spec"]["containers"][0]["name"] = "node"
+    job = {"metadata": {"labels": launch.own_labels | job_labels}, "spec": spec}
     return {
         "network": {"enableDNSHostnames": True, "publishNotReadyAddresses": True},
         "replicatedJobs": [{"name": "node", "replicas": 1, "template": job}],
@@ -20,8 +21,7 @@ def jobset_spec(launch: Launch, job_labels: dict[str, str]) -> Object:
 
 
 def _objects(launch: Launch) -> list[Object]:
-    spec = held_for_kueue(launch) | {"ttlSecondsAfterFinished": TTL_S} | jobset_spec(launch, {})
-    return [JOB_SET.make(workload_metadata(launch), spec=spec)]
+    return [_JOB_SET.make(workload_metadata(launch), spec=held_for_kueue(launch) | TTL | jobset_spec(launch, {}))]
 
 
-LAUNCHER = Launcher(kinds=(JOB_SET,), objects=_objects, reporter=(INDEX_LABEL, "0"), operator="JobSet 0.6.0 or later")
+LAUNCHERS = {"jobset": LauncherSpec(_objects, (_JOB_SET,), FIRST_POD, "JobSet 0.6.0 or later")}

@@ -1,14 +1,16 @@
-"""An MPIJob, in either version. mpirun starts one agent on each worker, and carries node 0's frames back."""
+"""An MPIJob, in either version. mpirun starts one agent on each worker, and carries node 0's output back."""
 
-from ....kube.kinds import MPI_JOB, MPI_JOB_V1ALPHA2, SERVICE, Object
-from ..fragments import CONTAINER, in_container
-from ..naming import ROLE_LABEL
-from ..patching import patched
-from ..queues import kueue_pod_group, operator_group
-from ..spec import Launch
+from functools import partial
+
+from ....kube.kinds import SERVICE, Kind, Object
+from ..patching import CONTAINER, in_container
+from ..queues import held_for_kueue, kueue_pod_group, operator_group
+from ..spec import ROLE_LABEL, Launch
 from ..template import CODE_FOLDER, agent_command, helper_template, worker_template
-from .base import TTL_S, Launcher, headless_service, held_for_kueue, workload_metadata
+from .base import TTL, LauncherSpec, headless_service, workload_metadata
 
+_V2BETA1 = Kind("kubeflow.org/v2beta1", "MPIJob", "mpijobs")
+_V1ALPHA2 = Kind("kubeflow.org/v1alpha2", "MPIJob", "mpijobs")
 _SSH_PORT = 2222  # on the host network, 22 is the node's own
 _SAVED = "/dev/shm/nccl-sweep.env"
 
@@ -42,17 +44,12 @@ def _launcher_template(launch: Launch, master: str, prefix: list[str], options: 
         "-np", str(launch.size), "--map-by", "ppr:1:node", "--bind-to", "none",
         "--mca", "plm_rsh_no_tree_spawn", "1", *options,
     ]  # fmt: skip
-    agent = agent_command(launch, master, "--node-rank-from", "NODE_RANK")
-    resources = {"requests": {"cpu": "100m", "memory": "256Mi"}}
+    agent = ["bash", f"{CODE_FOLDER}/restore.sh", *agent_command(launch, master, "--node-rank-from", "NODE_RANK")]
+    resources = {"resources": {"requests": {"cpu": "100m", "memory": "256Mi"}}}
     # On the selected nodes, which have the image already. Never on the host network: Open MPI would take the worker
     # that shares its node's address for its own host, and start that agent here.
-    placed = {"nodeSelector": launch.settings.node_selector, "priorityClassName": launch.priority_class}
-    return helper_template(
-        launch,
-        "launcher",
-        [*prefix, *mpirun, "bash", f"{CODE_FOLDER}/restore.sh", *agent],
-        in_container({"resources": resources}, **placed),
-    )
+    pod = in_container(resources, nodeSelector=launch.settings.node_selector, priorityClassName=launch.priority_class)
+    return helper_template(launch, "launcher", [*prefix, *mpirun, *agent], pod)
 
 
 def _replicas(launch: Launch, launcher: Object, worker: Object) -> Object:
@@ -72,48 +69,34 @@ def _limits(launch: Launch) -> Object:
 
 def _v2beta1(launch: Launch) -> list[Object]:
     ssh = f"-p {_SSH_PORT} -o ConnectionAttempts=10 -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null"
-    launcher = _launcher_template(
-        launch,
-        f"{launch.name}-worker-0.{launch.name}",
+    prefix, options = (
         ["bash", "-c", _AWAIT_WORKERS, "nccl-sweep"],
         ["--mca", "plm_rsh_args", f"{ssh} -o LogLevel=ERROR"],
     )
-    listening = {"readinessProbe": {"tcpSocket": {"port": _SSH_PORT}, "periodSeconds": 2}}
-    # The operator's deadline is the launcher's, and there is no launcher while a worker is Pending.
-    own = in_container(listening, activeDeadlineSeconds=launch.deadline_s)
-    # A group that counted the launcher would never fill, as that comes only when the workers run.
-    group = operator_group(launch.settings, launch.minimum)
-    spec = {
-        "launcherCreationPolicy": "WaitForWorkersReady",
-        "runPolicy": held_for_kueue(launch) | _limits(launch) | group | {"ttlSecondsAfterFinished": TTL_S},
-    } | _replicas(launch, launcher, worker_template(launch, ["bash", "-c", _SSHD], own))
-    return [MPI_JOB.make(workload_metadata(launch), spec=spec)]
+    launcher = _launcher_template(launch, f"{launch.name}-worker-0.{launch.name}", prefix, options)
+    probe = {"readinessProbe": {"tcpSocket": {"port": _SSH_PORT}, "periodSeconds": 2}}
+    # The operator's deadline applies to the launcher, and there is no launcher while a worker is Pending.
+    worker = worker_template(
+        launch, ["bash", "-c", _SSHD], in_container(probe, activeDeadlineSeconds=launch.deadline_s)
+    )
+    # A pod group that counted the launcher would never fill, because the launcher is created after the workers run.
+    policy = held_for_kueue(launch) | _limits(launch) | operator_group(launch) | TTL
+    spec = {"launcherCreationPolicy": "WaitForWorkersReady", "runPolicy": policy} | _replicas(launch, launcher, worker)
+    return [_V2BETA1.make(workload_metadata(launch), spec=spec)]
 
 
 def _v1alpha2(launch: Launch) -> list[Object]:
-    """Its workers are a StatefulSet, whose Service the operator names and does not make."""
+    """Its workers are a StatefulSet, whose Service the operator names but does not create."""
     launcher = _launcher_template(launch, f"{launch.name}-worker-0.{launch.name}-worker", [], [])
-    worker = worker_template(launch, ["bash", "-c", _IDLE], kueue_pod_group(launch.settings, launch.name, launch.size))
-    spec = _limits(launch) | {"mainContainer": CONTAINER} | _replicas(launch, launcher, worker)
-    spec = patched(spec, {"mpiReplicaSpecs": {"Worker": {"restartPolicy": None}}})
-    job = MPI_JOB_V1ALPHA2.make(workload_metadata(launch, known_to_kueue=False), spec=spec)
+    worker = worker_template(launch, ["bash", "-c", _IDLE], kueue_pod_group(launch))
+    spec: Object = _limits(launch) | {"mainContainer": CONTAINER} | _replicas(launch, launcher, worker)
+    del spec["mpiReplicaSpecs"]["Worker"]["restartPolicy"]
+    job = _V1ALPHA2.make(workload_metadata(launch, known_to_kueue=False), spec=spec)
     return [headless_service(launch, "-worker"), job]
 
 
-_REPORTER = (ROLE_LABEL, "launcher")
-V2BETA1 = Launcher(
-    kinds=(MPI_JOB,),
-    objects=_v2beta1,
-    reporter=_REPORTER,
-    needs_every_pod=True,
-    scripts=_SCRIPTS,
-    operator="mpi-operator 0.5.0 or later",
-)
-V1ALPHA2 = Launcher(
-    kinds=(MPI_JOB_V1ALPHA2, SERVICE),
-    objects=_v1alpha2,
-    reporter=_REPORTER,
-    needs_every_pod=True,
-    scripts=_SCRIPTS,
-    operator="mpi-operator 0.2 or 0.3",
-)
+_mpi_launcher = partial(LauncherSpec, reporter=(ROLE_LABEL, "launcher"), needs_every_pod=True, scripts=_SCRIPTS)
+LAUNCHERS = {
+    "mpijob": _mpi_launcher(_v2beta1, (_V2BETA1,), operator="mpi-operator 0.5.0 or later"),
+    "mpijob-v1alpha2": _mpi_launcher(_v1alpha2, (_V1ALPHA2, SERVICE), operator="mpi-operator 0.2 or 0.3"),
+}

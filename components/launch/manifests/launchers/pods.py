@@ -5,7 +5,7 @@ from ....model.config.kubernetes import OWN_LABEL_PREFIX
 from ..queues import kueue_pod_group
 from ..spec import Launch
 from ..template import agent_command, worker_template
-from .base import Launcher, headless_service
+from .base import LauncherSpec, headless_service
 
 _RANK_LABEL = f"{OWN_LABEL_PREFIX}node-rank"
 
@@ -14,12 +14,11 @@ def _pod(launch: Launch, rank: int) -> Object:
     command = agent_command(launch, f"{launch.name}-0.{launch.name}", "--node-rank", str(rank))
     spec = {"hostname": f"{launch.name}-{rank}", "subdomain": launch.name, "activeDeadlineSeconds": launch.deadline_s}
     place = {"metadata": {"labels": {_RANK_LABEL: str(rank)}}, "spec": spec}
-    template = worker_template(launch, command, place, kueue_pod_group(launch.settings, launch.name, launch.size))
-    return POD.make(launch.metadata(f"-{rank}") | template["metadata"], spec=template["spec"])
+    return launch.pod(f"-{rank}", worker_template(launch, command, place, kueue_pod_group(launch)))
 
 
 def _objects(launch: Launch) -> list[Object]:
     return [headless_service(launch), *(_pod(launch, rank) for rank in range(launch.size))]
 
 
-LAUNCHER = Launcher(kinds=(POD, SERVICE), objects=_objects, reporter=(_RANK_LABEL, "0"))
+LAUNCHERS = {"pods": LauncherSpec(_objects, (POD, SERVICE), (_RANK_LABEL, "0"))}

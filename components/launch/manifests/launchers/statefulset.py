@@ -1,11 +1,12 @@
-"""A StatefulSet. It restarts whatever exits, so its agents linger until it is deleted."""
+"""A StatefulSet. It restarts whatever exits, so its agents keep running until it is deleted."""
 
-from ....kube.kinds import SERVICE, STATEFUL_SET, Object
-from ..fragments import in_container
+from ....kube.kinds import SERVICE, Kind, Object
+from ..patching import in_container
 from ..spec import Launch
 from ..template import agent_command, worker_template
-from .base import Launcher, headless_service, workers, workload_metadata
+from .base import LauncherSpec, headless_service, worker_labels, workload_metadata
 
+_STATEFUL_SET = Kind("apps/v1", "StatefulSet", "statefulsets")
 _ORDINAL_LABEL = "apps.kubernetes.io/pod-index"
 
 
@@ -16,10 +17,10 @@ def _objects(launch: Launch) -> list[Object]:
         "serviceName": launch.name,
         "replicas": launch.size,
         "podManagementPolicy": "Parallel",
-        "selector": {"matchLabels": workers(launch)},
+        "selector": {"matchLabels": worker_labels(launch)},
         "template": worker_template(launch, command, in_container({"env": [rank]}, restartPolicy="Always")),
     }
-    return [headless_service(launch), STATEFUL_SET.make(workload_metadata(launch), spec=spec)]
+    return [headless_service(launch), _STATEFUL_SET.make(workload_metadata(launch), spec=spec)]
 
 
-LAUNCHER = Launcher(kinds=(STATEFUL_SET, SERVICE), objects=_objects, reporter=(_ORDINAL_LABEL, "0"))
+LAUNCHERS = {"statefulset": LauncherSpec(_objects, (_STATEFUL_SET, SERVICE), (_ORDINAL_LABEL, "0"))}

@@ -4,26 +4,23 @@ The field that overrides a runtime's pods has been renamed twice within one API 
 network. So each launch brings a TrainingRuntime of its own, which holds the whole pod.
 """
 
-from ....kube.kinds import TRAIN_JOB, TRAINING_RUNTIME, Object
+from ....kube.kinds import Kind, Object
+from ..queues import held_for_kueue
 from ..spec import Launch
-from .base import INDEX_LABEL, Launcher, held_for_kueue, workload_metadata
+from .base import LauncherSpec, workload_metadata
+from .job import FIRST_POD
 from .jobset import jobset_spec
+
+TRAIN_JOB = Kind("trainer.kubeflow.org/v1alpha1", "TrainJob", "trainjobs")
+_RUNTIME = Kind("trainer.kubeflow.org/v1alpha1", "TrainingRuntime", "trainingruntimes")
 
 
 def _objects(launch: Launch) -> list[Object]:
     jobs = jobset_spec(launch, {"trainer.kubeflow.org/trainjob-ancestor-step": "trainer"})
     runtime = {"mlPolicy": {"numNodes": launch.size, "torch": {}}, "template": {"spec": jobs}}
-    reference = {"apiGroup": TRAINING_RUNTIME.group, "kind": TRAINING_RUNTIME.name, "name": launch.name}
+    reference = {"apiGroup": _RUNTIME.group, "kind": _RUNTIME.name, "name": launch.name}
     spec = held_for_kueue(launch) | {"runtimeRef": reference, "trainer": {"numNodes": launch.size}}
-    return [
-        TRAINING_RUNTIME.make(launch.metadata(), spec=runtime),
-        TRAIN_JOB.make(workload_metadata(launch), spec=spec),
-    ]
+    return [_RUNTIME.make(launch.metadata(), spec=runtime), TRAIN_JOB.make(workload_metadata(launch), spec=spec)]
 
 
-LAUNCHER = Launcher(
-    kinds=(TRAIN_JOB, TRAINING_RUNTIME),
-    objects=_objects,
-    reporter=(INDEX_LABEL, "0"),
-    operator="Kubeflow Trainer 2.0 or later",
-)
+LAUNCHERS = {"trainjob": LauncherSpec(_objects, (TRAIN_JOB, _RUNTIME), FIRST_POD, "Kubeflow Trainer 2.0 or later")}

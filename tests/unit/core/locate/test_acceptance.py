@@ -44,7 +44,7 @@ def results(record):
     return {row.node: " ".join([row.result, *row.reasons]) for row in record.acceptance}
 
 
-def test_sound_nodes_pass_with_their_serials():
+def test_healthy_nodes_pass_with_their_serials():
     ports = [Port(device="mlx5_0", port=1, guid="0c42:a103")]
     record = accepted(facts=[NodeFacts(node="a", gpus=[Gpu(index=0, serial="165")], ports=ports)])
     first = record.acceptance[0]
@@ -68,10 +68,10 @@ def test_an_untested_node_fails_the_run_once():
         ([finding("below-floor", "unknown")], {}, "untested floor-untested"),
         ([finding("below-floor")], {}, "fail below-floor"),
         ([finding("soak-sag")], {}, "fail soak-sag"),
-        ([finding("search", "unknown", evidence=["involves a"])], {}, "untested pairs-untested"),
-        ([finding("slow-link", evidence=["involves a", "involves b"])], {}, "fail slow-link"),
-        ([finding("slow-link", evidence=["involves c", "involves d"])], {}, "pass"),
-        ([finding("slow-link", "warn", evidence=["involves a", "involves b"])], {}, "untested not-cleared"),
+        ([finding("search", "unknown", nodes=["a"])], {}, "untested pairs-untested"),
+        ([finding("slow-link", nodes=["a", "b"])], {}, "fail slow-link"),
+        ([finding("slow-link", nodes=["c", "d"])], {}, "pass"),
+        ([finding("slow-link", "warn", nodes=["a", "b"])], {}, "untested not-cleared"),
     ],
 )
 def test_what_keeps_a_node_from_passing(arguments, options, expected):

@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.locating import names
 from nccl_sweep.components.core.locate.blame import Background, blame
-from nccl_sweep.components.core.locate.intermittent import chance_of, nodes_named, slow_at_times
+from nccl_sweep.components.core.locate.intermittent import chance_of, slow_at_times
 from tests.support.simulated_clusters import cluster, findings, found
 
 
@@ -33,7 +33,7 @@ def test_a_node_that_is_slow_one_time_in_three_is_named(count):
 
 def test_a_link_that_is_slow_one_time_in_three_blames_neither_node():
     (finding,) = findings(every_third(cluster(20), lambda pair: pair == ("n0002", "n0003")))
-    assert (finding.code, finding.node, nodes_named(finding)) == ("intermittent", None, ["n0002", "n0003"])
+    assert (finding.code, finding.node, finding.all_nodes) == ("intermittent", None, ["n0002", "n0003"])
 
 
 def test_of_two_nodes_neither_is_named():
@@ -44,7 +44,7 @@ def test_an_uplink_that_is_slow_one_time_in_three_blames_no_node():
     simulated = cluster(20, rails=1, group_size=4)
     behind = set(names(4))
     (finding,) = findings(every_third(simulated, lambda pair: len(behind.intersection(pair)) == 1))
-    assert (finding.code, finding.node, set(nodes_named(finding))) == ("intermittent", None, behind)
+    assert (finding.code, finding.node, set(finding.all_nodes)) == ("intermittent", None, behind)
 
 
 def test_a_pair_that_was_slow_before_the_search_is_followed_up_though_the_survey_finds_it_fine():

@@ -36,7 +36,7 @@ def test_a_survey_stays_inside_the_groups(places, turn):
 
 @seeded
 @given(st.integers(2, 20), st.integers(1, 3), st.sampled_from([None, 1, 3, 5]), st.data())
-def test_whatever_is_broken_rounds_are_disjoint_and_no_sound_node_is_blamed(count, rails, group_size, data):
+def test_whatever_is_broken_rounds_are_disjoint_and_no_healthy_node_is_blamed(count, rails, group_size, data):
     simulated = cluster(count, rails, group_size, noise=0)
     ends = st.tuples(st.sampled_from(names(count)), st.integers(0, rails - 1))
     simulated.ends = data.draw(st.dictionaries(ends, st.sampled_from([0.0, 0.3, 0.75])))

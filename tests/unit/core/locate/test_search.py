@@ -63,24 +63,24 @@ def test_of_two_nodes_neither_is_blamed():
     one_rail.slow_down("n0001", 0.75, rail=1)
     dead.slow_down("n0001", 0)
 
-    assert found(slow, trouble="It is under its baseline.") == found(one_rail) == [("slow-link", "warn", None)]
+    assert found(slow, slowness="It is under its baseline.") == found(one_rail) == [("slow-link", "warn", None)]
     assert found(dead) == [("dead-link", "fail", None)]
 
 
 @pytest.mark.parametrize(
-    ("speed", "rail", "trouble", "expected"),
+    ("speed", "rail", "slowness", "expected"),
     [
         (0.5, None, "It is under its baseline.", ("slow-fabric", "warn")),
         (0.5, 1, None, ("slow-fabric", "warn")),
         (0, None, None, ("dead-fabric", "fail")),
     ],
 )
-def test_what_all_nodes_share_blames_none(speed, rail, trouble, expected):
+def test_what_all_nodes_share_blames_none(speed, rail, slowness, expected):
     simulated = cluster(20)
     for name in names(20):
         simulated.slow_down(name, speed, rail)
-    assert found(simulated, trouble=trouble) == [(*expected, None)]
-    assert len(simulated.rounds) > 1 or trouble
+    assert found(simulated, slowness=slowness) == [(*expected, None)]
+    assert len(simulated.rounds) > 1 or slowness
 
 
 def test_a_slow_moment_for_the_whole_fabric_proves_nothing():

@@ -20,18 +20,18 @@ def statuses(lines):
     return [(code, finding.status) for code, finding in alarms(lines).items()]
 
 
-def test_the_cause_comes_first_wherever_it_is_and_the_rest_is_fallout():
+def test_the_cause_comes_first_wherever_it_is_and_the_rest_is_secondary():
     lines = [*[warn(f"n{n}", PEER_EXITED) for n in range(500)], WATCHDOG, f"[rank9]: {MEMORY}", "NCCL error in: x"]
     found = alarms(lines)
     assert statuses(lines) == [("out-of-memory", "fail"), ("peer-exited", "warn"), ("watchdog-timeout", "warn")]
     assert found["out-of-memory"].message.startswith("First cause")
     assert "line 502, rank 9" in found["out-of-memory"].message
-    assert found["peer-exited"].message.startswith("Fallout of out-of-memory")
-    assert "500 lines on n0, n1, n2 and 497 more" in found["peer-exited"].message
+    assert found["peer-exited"].message.startswith("Secondary error after out-of-memory")
+    assert "500 lines" in found["peer-exited"].message and len(found["peer-exited"].nodes) == 500
     assert len(found["peer-exited"].evidence) == 3
 
 
-def test_a_dead_link_names_its_peer_and_device_and_flushes_are_fallout():
+def test_a_dead_link_names_its_peer_and_device_and_flushes_are_secondary():
     lines = [*start("a"), *start("b", address="192.0.2.2"), warn("a", RETRY), warn("a", FLUSH)]
     assert statuses(lines) == [("rdma-retry-exceeded", "fail"), ("rdma-flushed", "warn")]
     finding = alarms(lines)["rdma-retry-exceeded"]
@@ -52,7 +52,7 @@ def test_a_port_that_went_down_explains_the_retries():
     assert found["rdma-retry-exceeded"].status == "warn"
 
 
-def test_fallout_alone_fails_and_says_that_the_cause_is_elsewhere():
+def test_secondary_alone_fails_and_says_that_the_cause_is_elsewhere():
     finding = alarms([warn("a", PEER_EXITED)])["peer-exited"]
     assert finding.status == "fail"
     assert "not in this log" in finding.message

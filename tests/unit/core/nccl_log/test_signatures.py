@@ -61,10 +61,10 @@ def test_harmless_lines_raise_no_alarm(line):
     assert signature_code(line) is None
 
 
-def test_a_fault_outranks_a_refusal_which_outranks_fallout():
-    fallout, refusal, fault = (EXAMPLES[code][0] for code in ("peer-exited", "unsupported-algorithm", "cuda-error"))
-    assert signature_code(fallout) == "peer-exited"
-    assert signature_code(f"{fallout}\nNCCL error in: x.cpp\nLast error:\n{refusal}") == "unsupported-algorithm"
+def test_a_fault_outranks_a_refusal_which_outranks_secondary():
+    secondary, refusal, fault = (EXAMPLES[code][0] for code in ("peer-exited", "unsupported-algorithm", "cuda-error"))
+    assert signature_code(secondary) == "peer-exited"
+    assert signature_code(f"{secondary}\nNCCL error in: x.cpp\nLast error:\n{refusal}") == "unsupported-algorithm"
     assert signature_code(f"{refusal}\n{fault}") == "cuda-error"
     assert signature_code("") is None
 

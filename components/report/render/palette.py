@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .document import Chart, Line
+from ..document import Chart, Line
 
 INK, MUTED, GRID, ALARM = "#1b2330", "#5b6676", "#e6e9ee", "#b3261e"
 

@@ -1,23 +1,10 @@
 """Figures and lists, as analysis writes them in sentences."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from ..core.sweep.series import Series
 from ..core.types.cells import UNKNOWN
-from ..core.types.formatting import counted, format_size
-
-
-def figure(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
-
-
-def rate(gb_per_s: float) -> str:
-    return f"{figure(gb_per_s)} GB/s"
-
-
-def size_range(sizes_bytes: Sequence[int]) -> str:
-    first, last = format_size(min(sizes_bytes)), format_size(max(sizes_bytes))
-    return f"at {first}" if len(sizes_bytes) == 1 else f"from {first} to {last}"
+from ..core.types.formatting import counted
 
 
 def scale(series: Series) -> str:
@@ -33,7 +20,7 @@ def unknown_choices(series: Series) -> list[str]:
 
 def label(series: Series, among: Iterable[Series] = ()) -> str:
     """Its name, with whatever else sets it apart from the others of that name."""
-    namesakes = [other for other in among if other.name == series.name]
+    same_name = [other for other in among if other.name == series.name]
     traits = {
         "node_count": scale(series),
         "dtype": series.dtype,
@@ -43,7 +30,7 @@ def label(series: Series, among: Iterable[Series] = ()) -> str:
         "variant": series.variant,
     }
     apart = [
-        words for name, words in traits.items() if any(getattr(o, name) != getattr(series, name) for o in namesakes)
+        words for name, words in traits.items() if any(getattr(o, name) != getattr(series, name) for o in same_name)
     ]
     details = ", ".join(filter(None, [series.forced, *apart]))
     return f"{series.collective or 'the unnamed collective'}{f' ({details})' if details else ''}"

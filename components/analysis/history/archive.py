@@ -23,9 +23,9 @@ from ...core.thresholds.noise import evenly
 from ...model.errors import InputError
 from ...model.figures import check_figures
 from ...model.record import MAX_RECORD_BYTES, Moment, Record, parse_record
-from .baselines import Choice, Precedent
+from .baselines import EarlierRuns, Selection
 from .store import Store
-from .summary import Past, pasts_of
+from .summary import RunSummary, summarize
 
 _JSON = r"\.json(?:\.(?:gz|bz2|xz|zst|zip))?"
 _RUN = re.compile(rf"(?P<cluster>[^/]+)/(?P<stamp>\d{{8}}T\d{{6}}Z)-(?P<run_id>[^/]+){_JSON}")
@@ -33,9 +33,9 @@ _MARK = re.compile(r"(?P<cluster>[^/]+)/\.baselines/\d.*")
 _UNDATED = "00000000T000000Z"
 _BATCH_BYTES = 16 << 20
 _PACKING = 10  # about how much smaller a compressed record is
-# Judging reads the newest runs up to this much, and beyond it only until it has enough that are sound.
+# Judging reads the newest runs up to this much, and beyond it only until it has enough that are healthy.
 _BUDGET_BYTES = 48 << 20
-_LEAST_SOUND_RUNS = 14
+_LEAST_HEALTHY_RUNS = 14
 _OLDER_RUNS = 12  # spread over the rest
 
 
@@ -67,7 +67,7 @@ class Archive:
         self.store.add(f"{self.folder}/.baselines/{name}", mark.model_dump_json() + "\n")
 
     @cached_property
-    def choice(self) -> Choice:
+    def choice(self) -> Selection:
         names = sorted(mark[0] for mark in map(_MARK.fullmatch, self._sizes) if mark and mark["cluster"] == self.folder)
         pinned: set[str] | None = None
         excluded: set[str] = set()
@@ -84,29 +84,29 @@ class Archive:
         if pinned is None:  # a lifecycle rule removes the note of a pin too
             latest = next(self._quietly(list(self._stored())[:1]), None)
             pinned = set(latest.assessment.pinned_run_ids if latest and latest.assessment else ())
-        return Choice(pinned=frozenset(pinned - excluded), excluded=frozenset(excluded), accepted=accepted)
+        return Selection(pinned=frozenset(pinned - excluded), excluded=frozenset(excluded), accepted=accepted)
 
-    def precedent(self, until: datetime | None = None, everything: bool = False) -> Precedent:
+    def earlier_runs(self, until: datetime | None = None, everything: bool = False) -> EarlierRuns:
         """Runs that started after `until` are not read, unless they are pinned."""
         stored = self._stored()
         last = f"{self.folder}/{_stamp(until)}." if until else None
         pinned = {name for name, run_id in stored.items() if run_id in self.choice.pinned}
-        runs = [run for record in self._records([*_strays(self._sizes), *pinned]) for run in pasts_of(record)]
+        runs = [run for record in self._records([*_copied_in(self._sizes), *pinned]) for run in summarize(record)]
         unread = [name for name in stored if name not in pinned and name <= (last or name)]
-        self._read_bytes = sound = 0
+        self._read_bytes = healthy = 0
         for batch in list(self._batches(unread)):
-            if not everything and self._read_bytes >= _BUDGET_BYTES and sound >= _LEAST_SOUND_RUNS:
+            if not everything and self._read_bytes >= _BUDGET_BYTES and healthy >= _LEAST_HEALTHY_RUNS:
                 break
             for record in self._records(batch):
-                groups = pasts_of(record)
+                groups = summarize(record)
                 runs += groups
-                sound += any(group.curves for group in groups) and not any(group.troubled for group in groups)
+                healthy += any(group.curves for group in groups) and not any(group.unhealthy for group in groups)
             del unread[: len(batch)]
         first = f"{self.folder}/{_stamp(self.choice.accepted[0])}" if self.choice.accepted else ""
         older = self._quietly(evenly([name for name in unread if name >= first], _OLDER_RUNS))
-        return Precedent(
+        return EarlierRuns(
             runs=_newest_first(runs),
-            older=_newest_first(run for record in older for run in pasts_of(record)),
+            older=_newest_first(run for record in older for run in summarize(record)),
             choice=self.choice,
             lost_pins=self.choice.pinned - {run.run_id for run in runs},
             stored=True,
@@ -114,13 +114,13 @@ class Archive:
 
     def newest(self) -> Iterator[Record]:
         """Whole records, newest first, read as they are needed."""
-        strays = list(self._records(_strays(self._sizes)))
+        copied = list(self._records(_copied_in(self._sizes)))
         for name in self._stored():
             for record in self._records([name]):
-                yield from (stray for stray in _by_age(strays) if _moment(stray) > _moment(record))
-                strays = [stray for stray in strays if _moment(stray) <= _moment(record)]
+                yield from (copy for copy in _by_age(copied) if _moment(copy) > _moment(record))
+                copied = [copy for copy in copied if _moment(copy) <= _moment(record)]
                 yield record
-        yield from _by_age(strays)
+        yield from _by_age(copied)
 
     @cached_property
     def _sizes(self) -> dict[str, int]:
@@ -179,11 +179,11 @@ def clusters_in(store: Store) -> list[str | None]:
     # A cluster whose records are all gone may still have a pin, which `baseline` must be able to show and end.
     matches = (_RUN.fullmatch(name) or _MARK.fullmatch(name) for name in archive._sizes)
     stored = {unquote(match["cluster"]) for match in matches if match}
-    strays = {record.cluster for record in archive._parsed(_strays(archive._sizes))}
-    return sorted(stored | strays, key=lambda cluster: cluster or "")
+    copied = {record.cluster for record in archive._parsed(_copied_in(archive._sizes))}
+    return sorted(stored | copied, key=lambda cluster: cluster or "")
 
 
-def _strays(sizes: dict[str, int]) -> list[str]:
+def _copied_in(sizes: dict[str, int]) -> list[str]:
     return [
         name for name in sizes if re.search(f"{_JSON}$", name) and "/." not in f"/{name}" and not _RUN.fullmatch(name)
     ]
@@ -201,7 +201,7 @@ def _unpacked(name: str, data: bytes) -> bytes | Exception:
     return unpacked if len(unpacked) <= MAX_RECORD_BYTES else ValueError("it is too large to be a run record")
 
 
-def _newest_first(runs: Iterable[Past]) -> list[Past]:
+def _newest_first(runs: Iterable[RunSummary]) -> list[RunSummary]:
     distinct = {(run.run_id, run.moment, tuple(run.nodes)): run for run in runs}
     return sorted(distinct.values(), key=lambda run: run.moment, reverse=True)
 
