@@ -1,144 +1,134 @@
-"""The torch engine against nccl-tests, on one GPU: exactness, wall time and memory.
+"""The default sweep against nccl-tests at its defaults, on ranks that share one GPU: times, spread and wall time.
 
-    python -m benchmarks.against_nccl_tests FOLDER [--parts ...]
+    python -m benchmarks.against_nccl_tests FOLDER --ranks 2
 
-FOLDER holds nccl-tests binaries built with MPI. Both sides must load the same NCCL library, which is checked.
+FOLDER holds nccl-tests binaries built with MPI. The two take turns, and must load the same release of NCCL.
 """
 
 import argparse
+import json
 import os
+import subprocess
+import sys
+import tempfile
+import time
 from collections import defaultdict
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
-from itertools import product
+from itertools import combinations
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median
 
-from benchmarks.contestants import nccl_tests, torch_engine
 from benchmarks.mps import private_mps
-from benchmarks.trial import AGAIN, PEER, TORCH, Trial
-from nccl_sweep.components.core.nccl_log.tuning_log import choice_environment
-from nccl_sweep.components.core.types.formatting import format_size
+from nccl_sweep.components.core.types.collectives import COLLECTIVES
+from nccl_sweep.components.model.record import Record, read_record
+from nccl_sweep.components.readers.runs import load_runs
 
-MIB = 1 << 20
-SMALL, LARGE = "-b 64 -e 256K -f 4 -c 0 -G 3", "-b 1M -e 64M -f 4 -c 0"
-LONG_GRAPHS = "nccl-tests, long graphs"  # its time includes launching each graph, which weighs less in a long one
-COLLECTIVES = ["all_reduce", "all_gather", "reduce_scatter", "alltoall"]
-RING = [("default", "default"), ("ring", "ll"), ("ring", "simple")]
-WALL_WORK = {"all_reduce": [*RING, ("tree", "ll"), ("tree", "simple")], "all_gather": RING, "reduce_scatter": RING}
+Times = dict[tuple[str, bool, int], list[float]]  # by collective, placement and size: each repeat's
 
 
-def exactness(trial: Trial, binaries: Path, ranks: int, repeats: int) -> None:
-    def peer(side: str, *option_sets: str) -> None:
-        for collective, options in product(COLLECTIVES, option_sets):
-            trial.add(side, nccl_tests(binaries, collective, ranks, options, {}))
-
-    for _ in range(repeats):
-        peer(PEER, SMALL, LARGE)
-        trial.add(TORCH, torch_engine(ranks, collectives=COLLECTIVES, min_bytes=64, max_bytes="64M", step_factor=4))
-        peer(AGAIN, SMALL, LARGE)
-        peer(LONG_GRAPHS, f"{SMALL} -n 256")
-    rows = [(True, PEER, "1 to 64 MiB"), (False, PEER, "below 1 MiB, -G"), (False, LONG_GRAPHS, "the same, -n 256")]
-    for large, against, label in rows:
-        keys = [key for key in trial.shared() if (key[4] >= MIB) == large]
-        for collective in COLLECTIVES:
-            print(f"{label:17}{collective:15}", trial.row([key for key in keys if key[0] == collective], against))
-        print(f"{label:17}{'all four':15}", trial.row(keys, against))
+def timed(command: list[str]) -> tuple[str, float]:
+    started = time.perf_counter()
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    if done.returncode:
+        raise SystemExit(f"{' '.join(command)} ended with status {done.returncode}:\n{done.stdout}{done.stderr}")
+    return done.stdout, time.perf_counter() - started
 
 
-def copy(trial: Trial, binaries: Path, repeats: int) -> None:
-    """nccl-tests reads the host's clock around its launches, so it needs many to hide the cost of the first."""
-    for _ in range(repeats):
-        for side in (PEER, TORCH, AGAIN):
-            if side == TORCH:
-                trial.add(side, torch_engine(1, collectives=["all_gather"], min_bytes="1M", max_bytes="1G"))
-            else:
-                trial.add(side, nccl_tests(binaries, "all_gather", 1, "-b 1M -e 1G -f 2 -c 0 -n 64 -G 40", {}))
-    keys = trial.shared()
-    print("1 MiB to 1 GiB, -G", trial.row(keys))
-    for key, difference in zip(keys, trial.differences(TORCH, keys), strict=True):
-        print(f"  {format_size(key[4]):>8}: {median(trial.times[TORCH][key]):8.2f} us, {difference:+.1%}")
-    # With room for just one message, every operation uses the same buffers, as in a plain loop.
-    (cached,) = torch_engine(1, collectives=["all_gather"], min_bytes="16M", max_bytes="16M").measurements
-    print(f"  16 MiB through one pair of buffers: {cached.time_us:.2f} us")
+def ours(folder: Path, ranks: int, collectives: list[str], max_bytes: str) -> tuple[list[Record], float]:
+    """The whole command: preflight, active tests, sweep with value checks, analysis and report."""
+    sweep = {"ranks_per_node": ranks, "share_gpu": True, "algorithms": ["default"], "collectives": collectives}
+    (folder / "config.yaml").write_text(json.dumps({"sweep": sweep | {"max_bytes": max_bytes}}))
+    command = [sys.executable, "-m", "nccl_sweep.pipelines.cli", "run", f"{folder}/config.yaml", "--out", str(folder)]
+    wall_s = timed(command)[1]
+    record = read_record(folder / "run.json")
+    # A cell that is dropped would pass for speed. On one rank, those in place move nothing.
+    if dropped := [m for m in record.measurements if not m.usable and (ranks > 1 or not m.in_place)]:
+        raise SystemExit(f"{len(dropped)} cells were not measured, such as {dropped[0]}")
+    return [record], wall_s
 
 
-def wall_time(trial: Trial, binaries: Path, repeats: int) -> None:
-    walls_s, cells = defaultdict(list), {}
-    combinations = ["/".join(choice) for choice in WALL_WORK["all_reduce"]]
-    for _ in range(repeats):
-        loop = [
-            trial.add(PEER, nccl_tests(binaries, name, 2, "-b 8 -e 64M -f 2", choice_environment(*pair)), pair)
-            for name, pairs in WALL_WORK.items()
-            for pair in pairs
-        ]
-        ours = trial.add(
-            TORCH, torch_engine(2, collectives=list(WALL_WORK), combinations=combinations, max_bytes="64M")
-        )
-        for side, results in ((PEER, loop), (TORCH, [ours])):
-            walls_s[side].append(sum(result.wall_s for result in results))
-            cells[side] = sum(len(result.measurements) for result in results)
-    keys = trial.shared()
-    large = [key for key in keys if key[4] >= MIB]
-    for side, walls in walls_s.items():
-        print(
-            f"{side:10} {cells[side]} cells in {median(walls):.1f} s ({', '.join(f'{s:.1f}' for s in walls)}); "
-            f"spread of a cell between repeats {trial.spread(side, keys):.1%}, "
-            f"from 1 MiB up {trial.spread(side, large):.1%}"
-        )
-    print("from 1 MiB up:", trial.row(large))
-    print("below 1 MiB:  ", trial.row([key for key in keys if key not in large]))
-    ratio = median(walls_s[PEER]) / median(walls_s[TORCH])
-    print(f"{ratio:.2f} times shorter in all, {ratio * cells[TORCH] / cells[PEER]:.2f} times for each cell")
+def theirs(
+    folder: Path, ranks: int, collectives: list[str], max_bytes: str, binaries: Path
+) -> tuple[list[Record], float]:
+    records, wall_s = [], 0.0
+    for collective in collectives:
+        command = ["mpirun", "--allow-run-as-root", "--bind-to", "none", "--mca", "btl", "self,vader"]
+        for rank in range(ranks):
+            command += [*([":"] if rank else []), "-np", "1", "-x", f"NCCL_HOSTID=rank{rank}"]
+            command += [
+                "-x",
+                "NCCL_TESTS_DEVICE=0",
+                str(binaries / f"{collective}_perf"),
+                "-b8",
+                f"-e{max_bytes}",
+                "-f2",
+            ]
+        output, took_s = timed(command)
+        (folder / "output.txt").write_text(output)
+        records, wall_s = records + load_runs(folder / "output.txt", collective), wall_s + took_s
+    return records, wall_s
 
 
-def memory() -> None:
-    """What grows with the message: the peak of a sweep to 1 GiB, less that of a sweep to 1 KiB."""
-    grid = {"collectives": COLLECTIVES, "min_bytes": "1K", "step_factor": 1024, "depth": "quick"}
-    grid["checks"] = {"gpu-matmul": "off", "gpu-copy": "off"}  # or their memory would be the smaller sweep's peak
-    base, peak = (_peak_bytes(lambda size=size: torch_engine(2, max_bytes=size, **grid)) for size in ("1K", "1G"))
-    print(
-        f"GPU memory for each of 2 ranks: {format_size(base // 2)} with messages of 1 KiB, {format_size(peak // 2)} "
-        f"with 1 GiB: {(peak - base) / 2 / (1 << 30):.2f} times the largest message"
-    )
+def from_itself(runs: list[list[float]]) -> float:
+    """The median difference between two halves of the repeats, averaged over the ways to halve them."""
+
+    def difference(times: list[float], half: tuple[int, ...]) -> float:
+        rest = [time_us for index, time_us in enumerate(times) if index not in half]
+        return abs(median(times[index] for index in half) / median(rest) - 1)
+
+    halves = combinations(range(len(runs[0])), len(runs[0]) // 2)
+    return fmean(median(difference(times, half) for times in runs) for half in halves)
 
 
-def _peak_bytes(work: Callable[[], object]) -> int:
-    import pynvml
+def spread(runs: list[list[float]]) -> float:
+    """The median over cells of the range between repeats, as a share of their median."""
+    return median((max(times) - min(times)) / median(times) for times in runs)
 
-    pynvml.nvmlInit()
-    gpu, peak = pynvml.nvmlDeviceGetHandleByIndex(0), 0
-    idle = pynvml.nvmlDeviceGetMemoryInfo(gpu).used
-    with ThreadPoolExecutor() as pool:
-        working = pool.submit(work)
-        while wait([working], timeout=0.01).not_done:
-            peak = max(peak, pynvml.nvmlDeviceGetMemoryInfo(gpu).used)
-    working.result()
-    return int(peak - idle)
+
+def print_rows(own: Times, other: Times) -> None:
+    print(f"{'':32}difference  from itself    bias   spread  of nccl-tests")
+    for large in (False, True):
+        for name in (*COLLECTIVES, "all"):
+            if keys := [
+                key for key in own if key in other and (key[2] >= 1 << 20) == large and name in ("all", key[0])
+            ]:
+                ratios = [median(own[key]) / median(other[key]) - 1 for key in keys]
+                mine, reference = [own[key] for key in keys], [other[key] for key in keys]
+                print(
+                    f"{name:18}{'from' if large else 'below':>6} 1 MiB {median(map(abs, ratios)):10.1%} "
+                    f"{from_itself(reference):12.1%} {median(ratios):+7.1%} {spread(mine):8.1%} {spread(reference):14.1%}"
+                )
 
 
 def main() -> None:
-    parts: dict[str, Callable[[Trial], None]] = {
-        "exactness-2": lambda trial: exactness(trial, given.binaries, 2, given.repeats),
-        "exactness-4": lambda trial: exactness(trial, given.binaries, 4, given.repeats),
-        "copy": lambda trial: copy(trial, given.binaries, given.repeats),
-        "wall-time": lambda trial: wall_time(trial, given.binaries, given.wall_repeats),
-        "memory": lambda trial: memory(),
-    }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("binaries", type=Path, metavar="FOLDER")
-    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--repeats", type=int, default=5)
-    parser.add_argument("--wall-repeats", type=int, default=3)
-    parser.add_argument("--keep", type=Path, help="a folder for every time that was measured")
+    parser.add_argument("--ranks", type=int, default=2)
+    parser.add_argument("--repeats", type=int, default=5, choices=range(2, 13))
+    parser.add_argument("--max-bytes", default="128M")
+    parser.add_argument("--collectives", nargs="+", default=list(COLLECTIVES))
+    parser.add_argument("--keep", type=Path, help="a file for every time that was measured")
     given = parser.parse_args()
-    if given.keep:
-        given.keep.mkdir(parents=True, exist_ok=True)
-    with private_mps() as variables:
+    times: dict[str, Times] = defaultdict(lambda: defaultdict(list))
+    walls_s, versions = defaultdict(list), set()
+    with private_mps() as variables, tempfile.TemporaryDirectory() as name:
         os.environ.update(variables)
-        for name in given.parts:
-            print(f"\n{name}", flush=True)
-            parts[name](Trial(given.keep and given.keep / f"{name}.json"))
+        work = Path(name), given.ranks, given.collectives, given.max_bytes
+        for side in ("nccl-tests", "nccl-sweep") * given.repeats:
+            records, wall_s = ours(*work) if side == "nccl-sweep" else theirs(*work, given.binaries)
+            walls_s[side].append(wall_s)
+            print(f"{side}: {wall_s:.1f} s", flush=True)
+            versions |= {record.software.nccl for record in records}
+            for m in (m for record in records for m in record.measurements if m.usable):
+                times[side][m.collective, m.in_place, m.size_bytes].append(m.time_us)
+            if given.keep:
+                given.keep.write_text(json.dumps([[s, *key, t] for s, own in times.items() for key, t in own.items()]))
+    if len(versions) > 1:
+        raise SystemExit(f"The two load different releases of NCCL ({versions}); set LD_LIBRARY_PATH.")
+    print_rows(times["nccl-sweep"], times["nccl-tests"])
+    for side, own in times.items():
+        shortest_us = min(median(own[key]) for key in times["nccl-sweep"] if key in own)
+        print(f"{side}: {len(own)} cells in {median(walls_s[side]):.1f} s; the shortest takes {shortest_us:.2f} us")
+    print(f"{median(walls_s['nccl-tests']) / median(walls_s['nccl-sweep']):.2f} times sooner")
 
 
 if __name__ == "__main__":

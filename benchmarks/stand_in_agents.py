@@ -76,18 +76,18 @@ class StandIn:
     def _on_rank(self, function, rank, given):
         match function:
             case "device:describe":
-                return {"gpus": RANKS, "software": _SOFTWARE}
+                return {"engine": "nccl", "gpus": RANKS, "software": _SOFTWARE}
             case "device:prepare":
                 return 70 << 30
             case "active:exercise":
                 figures = {"matmul_tflop_per_s": self._about(700), "copy_gb_per_s": self._about(55)}
                 return {**figures, "wrong_rows": 0, "nccl": _SOFTWARE["nccl"]}
-            case "communicator:host_store":
-                return 40_000
+            case "communicator:rendezvous":
+                return self._random.randbytes(128).hex()
             case "communicator:join":
-                self._communicators[rank] = given["name"]
+                self._communicators[rank] = given["rendezvous"]
                 if is_slow(self._index) and rank == SLOW_RAIL and given["size"] != RANKS:
-                    self._slow_communicators.add(given["name"])
+                    self._slow_communicators.add(given["rendezvous"])
                 return None
             case "communicator:leave":
                 return None
@@ -96,7 +96,7 @@ class StandIn:
                 return self._times_us(rank, 1)[0]
             case "cell:check_and_sample":
                 self._sizes[rank] = given["cell"]["size_bytes"]
-                return {"wrong": 0, "times_us": self._times_us(rank, ROUND_SAMPLES), "choices": []}
+                return {"wrong": 0, "times_us": self._times_us(rank, ROUND_SAMPLES), "choices": [], "connected": False}
             case "cell:sample":
                 return self._times_us(rank, ROUND_SAMPLES * given["rounds"])
         raise NotImplementedError(function)

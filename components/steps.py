@@ -88,7 +88,7 @@ def sweep(
         record = recorder.record
         # Without a warning, an incomplete preflight only had no node to look at, as in a pool that scales from zero.
         preflight_broke = not record.complete and any(f.status == "warn" and not f.node for f in record.findings)
-        record.complete, record.engine, record.finished_at = False, planned.config.sweep.engine, None
+        record.complete, record.engine, record.finished_at = False, planned.config.sweep.likely_engine, None
         recorder.save()
         if any(finding.code == _INTERRUPTED for finding in record.findings):
             return

@@ -56,7 +56,7 @@ def sweep(plan: Plan, recorder: Recorder) -> None:
     """Sweep each group of the preflight record in turn."""
     api = connect(plan.config.kubernetes, retry=True)
     for group in recorder.record.groups():
-        group.complete, group.engine = False, plan.config.sweep.engine
+        group.complete, group.engine = False, plan.config.sweep.likely_engine
     reasons = [f for f in recorder.record.findings if is_failure(f) or f.code == "step-failed"]
     # Where preflight could not run, it has said why.
     groups = [g for g in recorder.record.groups() if g.facts or not (reasons or any(map(is_failure, g.findings)))]

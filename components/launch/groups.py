@@ -102,7 +102,7 @@ def _candidates(launch: Launch, members: Sequence[Node], group: Record, tell: Te
 
 def _sweep(api: Api, plan: Plan, launch: Launch, candidates: Sequence[Node], group: Record, tell: Tell) -> None:
     job_spec = plan.job_spec(launch.minimum, {node.name: _told_labels(node, plan.config) for node in candidates})
-    if not launch.hardware.gpus and job_spec.grid.backend == "auto" and job_spec.grid.engine == "torch":
+    if not launch.hardware.gpus and job_spec.grid.backend == "auto" and job_spec.grid.engine in ("auto", "torch"):
         # `gpus_per_node: 0` asks for CPUs. Any GPU that such a pod can see belongs to somebody else.
         job_spec = dataclasses.replace(job_spec, grid=dataclasses.replace(job_spec.grid, backend="gloo"))
     if launch.needs_new_nodes:  # which arrive minutes apart
@@ -188,8 +188,8 @@ def _not_placed(nodes: Sequence[str], pods: int, reason: str) -> list[Finding]:
 
 def _gpus_unused(launch: Launch) -> Finding:
     message = (
-        f"Each pod was given {launch.hardware.gpus} of {launch.settings.gpu_resource}, but torch saw no GPU. "
+        f"Each pod was given {launch.hardware.gpus} of {launch.settings.gpu_resource}, but the ranks saw no GPU. "
         "The sweep ran on CPUs through gloo, and says nothing about the GPUs or NCCL."
     )
-    fix = "Use an image with a CUDA build of torch, and check the container runtime. For CPUs, set sweep.backend: gloo."
+    fix = "Use an image with NCCL, and check the container runtime. For CPUs, set sweep.backend: gloo."
     return new_finding("gpu-unused", message, fix=fix)

@@ -84,14 +84,15 @@ class Recorder:
             started = time.monotonic()
             write_record(settle(self.record), self._path_for(self.record))
             self._unsaved = False
-            # A small record is saved after every cell; a large one must not take over a tenth of the time.
+            # Saving must not take over a tenth of the time.
             cost_s = time.monotonic() - started
-            self._next_save = started + 10 * cost_s if cost_s > 0.05 else 0.0
+            self._next_save = started + 10 * cost_s
 
 
 def _add(record: Record, update: Update) -> None:
     if participants := update.participants:
         record.backend, record.nodes, record.ranks = participants.backend, participants.nodes, participants.ranks
+        record.engine = participants.engine
         record.planned_cells, record.site.shared_gpu = participants.planned_cells, participants.shared_gpu
         record.selected_nodes = list(dict.fromkeys(record.selected_nodes + participants.nodes))
     if update.software:

@@ -2,7 +2,6 @@
 
 import argparse
 import asyncio
-import gc
 import gzip
 import json
 import os
@@ -29,12 +28,9 @@ from .coordinator.members import Members
 def main() -> None:
     arguments = _parser().parse_args()
     if arguments.role == "rank":
-        gc.disable()  # importing torch makes many objects and little garbage, and collecting takes a sixth of its time
         from .ranks.server import serve_calls
 
-        gc.freeze()
-        gc.enable()
-        serve_calls(arguments.channel)
+        serve_calls(arguments.channel, arguments.engine)
     job_spec = decode(JobSpec, resolved(json.loads(gzip.decompress(arguments.job_spec.read_bytes())), os.environ))
     if arguments.role == "probe":
         _probe(job_spec, arguments.root, arguments.in_sweep)
@@ -45,8 +41,9 @@ def main() -> None:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="nccl-sweep node")
     roles = parser.add_subparsers(dest="role", required=True)
-    roles.add_parser("rank").add_argument("--channel", type=int, required=True)
-    probe, agent = roles.add_parser("probe"), roles.add_parser("agent")
+    rank, probe, agent = map(roles.add_parser, ("rank", "probe", "agent"))
+    rank.add_argument("--channel", type=int, required=True)
+    rank.add_argument("--engine", required=True)
     for role in (probe, agent):
         role.add_argument("--job-spec", type=Path, required=True)
     probe.add_argument("--root", type=Path, default=Path("/"))
@@ -104,7 +101,7 @@ async def _lead(host: Host, keys: Keys, node_count: int, port: int, interrupted:
         print(*to_frames(0, [Update(findings=[finding], complete=False)]), sep="\n", flush=True)
         return 3
     serving = asyncio.create_task(serve(host, keys, node_count, "127.0.0.1", port))
-    await asyncio.sleep(0.01)  # so that the ranks import torch while the phases are being imported
+    await asyncio.sleep(0.01)  # so that the ranks load their libraries while the phases are being imported
     from .program import coordinate
 
     await coordinate(host.job_spec, members, interrupted)

@@ -21,31 +21,15 @@ from .phases import fixed_tests, health_check, locate, logs, nccl_tests, recheck
 
 Phase = Callable[[Workers], Awaitable[None]]
 
-_PHASES: dict[str, tuple[Phase, ...]] = {
-    "torch": (
-        setup.set_up,
-        health_check.check_nodes,
-        sweep.sweep,
-        fixed_tests.run_fixed_tests,
-        recheck.confirm_slowdowns,
-        locate.locate,
-        soak.soak,
-        tuning.tune,
-        workloads.train,
-        workloads.run_command,
-    ),
-    "nccl-tests": (
-        setup.set_up,
-        health_check.check_nodes,
-        nccl_tests.sweep,
-        fixed_tests.run_fixed_tests,
-        recheck.confirm_slowdowns,
-        locate.locate,
-        soak.soak,
-        tuning.tune,
-        workloads.run_command,
-    ),
-}
+_AFTER_THE_SWEEP: tuple[Phase, ...] = (
+    fixed_tests.run_fixed_tests,
+    recheck.confirm_slowdowns,
+    locate.locate,
+    soak.soak,
+    tuning.tune,
+    workloads.train,
+    workloads.run_command,
+)
 # These run however the rest ended, since that is when they matter most.
 _CLOSING: tuple[Phase, ...] = (health_check.judge_counters, logs.read_logs)
 _CLOSING_S = 120.0
@@ -102,7 +86,8 @@ async def _work(workers: Workers, members: Members) -> None:
     if not _enough_came(workers, members):
         return
     deadline = asyncio.get_running_loop().time() + job_spec.deadline_s
-    for phase in _PHASES[job_spec.grid.engine]:
+    main_sweep = nccl_tests.sweep if job_spec.grid.engine == "nccl-tests" else sweep.sweep
+    for phase in (setup.set_up, health_check.check_nodes, main_sweep, *_AFTER_THE_SWEEP):
         if not workers.nodes:
             workers.complete = False
             return

@@ -29,7 +29,7 @@ _EXPORT = re.compile(_PROMPT + r""" export (?:'([A-Z]\w{2,80})=([^']*)')?""")
 _UNSET = re.compile(_PROMPT + r" unset (.*)")
 _COMMAND = re.compile(r"\b(?:mpirun|mpiexec|srun)\b")
 _PART_OF_COMMAND = re.compile(r"(?:^|\s)-x [A-Z]|_perf\b|\\\s*$|^# Asked of NCCL:")
-_OUR_TABLE = re.compile(r"# nccl-sweep run (import-)?.* engine (torch|nccl-tests), backend (nccl|gloo)")
+_OUR_TABLE = re.compile(r"# nccl-sweep run (import-)?.* engine (torch|nccl-tests|nccl), backend (nccl|gloo)")
 _PROGRAM = re.compile(r"_perf\S*|^# Timed with:")
 _END_OF_COMMAND = re.compile(r"[|;&>]")
 

@@ -199,4 +199,5 @@ def make_reference(config: Config, earlier: EarlierRuns) -> Reference:
 def _may_run(series: Series, config: Config) -> bool:
     sweep = config.sweep
     chosen = (series.algorithm, series.protocol) in [("default", "default"), *sweep.grid().choices()]
-    return chosen and series.engine == sweep.engine and series.collective in sweep.collectives
+    engines = ("nccl", "torch") if sweep.engine == "auto" else (sweep.engine,)
+    return chosen and series.engine in engines and series.collective in sweep.collectives

@@ -280,6 +280,10 @@ def _known(value: object) -> str:
     return "unknown" if value is None else str(value)
 
 
+def _methods(runs: Sequence[RunSummary]) -> dict[str, None]:
+    return {f"by the {s.engine} engine ({s.timing})": None for run in runs for s in run.curves if s.engine and s.timing}
+
+
 def _no_baseline(assessment: Assessment, run: RunSummary, earlier: EarlierRuns) -> str:
     alike = [other for other in earlier.within(run.setting).runs if not other.curves.keys().isdisjoint(run.curves)]
     if faulty := [other for other in alike if earlier.current(other) and not earlier.counts(other)]:
@@ -292,6 +296,12 @@ def _no_baseline(assessment: Assessment, run: RunSummary, earlier: EarlierRuns) 
         return "No baseline: the pinned one is gone from the history."
     if not earlier.runs:
         return "No baseline: there is no earlier run to compare with."
+    ours, theirs = _methods([run]), _methods(earlier.within(run.setting).runs)
+    if ours and theirs and not ours.keys() & theirs.keys():
+        return (
+            f"The baseline starts afresh: earlier runs were timed {listed(theirs)}, and this one {listed(ours)}. "
+            "Times of different methods cannot be compared."
+        )
     return "No baseline for this sweep: no healthy earlier run has its machine, topology and cells."
 
 

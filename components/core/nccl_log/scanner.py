@@ -213,12 +213,12 @@ def _sight(line: _Line, number: int, signature: Signature) -> None:
     add_names(seen.devices, ["".join(device)[:100] for device in _DEVICE.findall(line.text)[:1]])
 
 
-_NETWORK = r"((?:AWS )?[A-Za-z][\w-]{0,40})"
+_NETWORK = r"(NCCL RDMA Plugin v\d+|(?:AWS )?[A-Za-z][\w-]{0,40})"
 # A text to search for, the expression that reads a line that holds it, and what to do with the match.
 _FACTS: list[tuple[str, re.Pattern[str], _Note]] = [
     (mark, re.compile(pattern), note)
     for mark, pattern, note in (
-        (" via NET/", rf" via NET/{_NETWORK}/(\d+)(?:\(\d+\))?(/GDRDMA)?", Scanner._channel),
+        (" via NET/", r" via NET/([A-Za-z][\w .-]{0,60})/(\d+)(?:\(\d+\))?(/GDRDMA)?", Scanner._channel),
         ("Using network ", rf"Using network {_NETWORK}", Scanner._network),
         (": Using", r"NET/(g?IB|Socket) ?: Using (.*?)(?:; OOB|$)", Scanner._devices),
         (": Using", r"Bootstrap ?: Using (?:\[0\])?[\w.-]+:([\w.:%-]{2,100})<", Scanner._address),

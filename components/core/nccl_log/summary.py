@@ -12,7 +12,7 @@ MAX_NAMES = 64
 # By the start of the name on NCCL's `Using network` line, in lower case.
 _TRANSPORTS = {
     "socket": "socket", "ib": "ib", "gib": "ib", "aws libfabric": "libfabric", "libfabric": "libfabric",
-    "ofi": "libfabric", "fastrak": "tcpxo", "gpudirecttcpx": "tcpx",
+    "nccl rdma plugin": "ib", "ofi": "libfabric", "fastrak": "tcpxo", "gpudirecttcpx": "tcpx",
 }  # fmt: skip
 _SOCKET_PROVIDERS = ("tcp", "sockets", "udp")
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from ..hardware.facts import NodeFacts
-from ..types.cells import Backend, Measurement, Section
+from ..types.cells import Backend, Engine, Measurement, Section
 from ..types.findings import Evidence, Finding
 from ..types.software import Software
 from ..types.workloads import CommandResult, TrainingResult
@@ -14,6 +14,7 @@ class Participants:
     """Who takes part in the main sweep."""
 
     backend: Backend
+    engine: Engine
     nodes: list[str]
     ranks: int
     planned_cells: int

@@ -17,7 +17,7 @@ DEFAULT_MAX_BYTES = {"nccl": 8 << 30, "gloo": 4 << 20}
 class Grid:
     """The `sweep` section of the configuration, where each field is described."""
 
-    engine: Engine
+    engine: Engine | Literal["auto"]
     backend: Backend | Literal["auto"]
     collectives: list[str]
     algorithms: list[str]
@@ -34,6 +34,10 @@ class Grid:
     depth: DepthName
     timing: Literal["graph", "eager"]
     cell_timeout_s: float
+
+    @property
+    def wanted_engine(self) -> str:
+        return "torch" if self.backend == "gloo" else self.engine
 
     def choices(self) -> list[tuple[str, str]]:
         """Each algorithm and protocol to ask for."""
@@ -60,14 +64,14 @@ def grid_cells(grid: Grid, backend: Backend, ranks: int) -> list[Cell]:
         Cell(collective=name, size_bytes=size, dtype=dtype, in_place=in_place, algorithm=algorithm, protocol=protocol)
         for (algorithm, protocol), name, dtype in product(choices, grid.collectives, grid.dtypes)
         if nccl_has(name, algorithm, protocol)
-        for in_place in _placements(grid, name)
+        for in_place in _placements(grid, backend, name)
         for asked in grid_sizes(grid, backend)
         if (size := round_size(name, asked, dtype, ranks))
     ]
     return list(dict.fromkeys(cells))  # two sizes may round to one
 
 
-def _placements(grid: Grid, collective: str) -> list[bool]:
-    offered = COLLECTIVES[collective].in_place if grid.engine == "torch" else (False, True)
+def _placements(grid: Grid, backend: Backend, collective: str) -> list[bool]:
+    offered = COLLECTIVES[collective].in_place if grid.engine == "torch" or backend == "gloo" else (False, True)
     wanted = [in_place for in_place in offered if ("in_place" if in_place else "out_of_place") in grid.placements]
     return wanted or list(offered)

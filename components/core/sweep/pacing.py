@@ -27,12 +27,25 @@ DEPTHS = {
 
 # A mark on the device costs a few microseconds, which a batch of this length hides.
 _BATCH_US = 700.0
+NCCL_TESTS_ITERATIONS = 20
+_LOOP_US, _LONG_BATCH_US = 300.0, 2000.0
 _MAX_BATCH = 64  # enough for messages of a mebibyte to outrun a GPU's cache
 _MIN_WARM_UP_BYTES = 1 << 20  # enough to use up the burst that a rate-limited link allows after a pause
 
 
 def batch_size(time_us: float) -> int:
     return max(1, min(_MAX_BATCH, math.ceil(_BATCH_US / max(time_us, 0.1))))
+
+
+def direct_batch(time_us: float, waits_for_all: bool) -> tuple[str, int]:
+    """The timer and the operations in a sample, where NCCL is called itself.
+
+    A short operation's time depends on how many are launched in a row, so it gets nccl-tests' own loop. That lasts
+    to longer times where a sender can run ahead of its receivers.
+    """
+    if time_us <= (_LOOP_US if waits_for_all else 3 * _LOOP_US):
+        return "loop", NCCL_TESTS_ITERATIONS
+    return "marks", min(NCCL_TESTS_ITERATIONS // 4, math.ceil((1 if waits_for_all else 3) * _LONG_BATCH_US / time_us))
 
 
 def warm_up_bytes(size_bytes: int, earlier_us: Mapping[int, float]) -> int | None:

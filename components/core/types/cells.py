@@ -6,7 +6,7 @@ from typing import Annotated, Literal, NamedTuple
 from .codec import NullAs
 
 Backend = Literal["nccl", "gloo"]
-Engine = Literal["torch", "nccl-tests"]
+Engine = Literal["nccl", "torch", "nccl-tests"]  # nccl: the ranks call libnccl themselves
 CellStatus = Literal["ok", "unsupported", "skipped", "timeout", "error"]
 # graph: operations replayed from a CUDA graph. eager: launched one by one. host: by the host's clock, for gloo.
 Timing = Literal["graph", "eager", "host"]

@@ -35,6 +35,11 @@ class Traits:
     split: bool  # the size is the sum of one part for each rank
     in_place: tuple[bool, ...]  # the placements that torch offers
 
+    @property
+    def waits_for_all(self) -> bool:
+        """Whether no rank leaves it before every rank has entered, however small the message."""
+        return self.split or self.nccl_function == "AllReduce"
+
 
 _GATHERING = ("ring", "nvls", "collnetdirect", "pat")
 _REDUCING = ("ring", "tree", "nvls", "nvlstree", "collnetdirect", "collnetchain")
@@ -58,6 +63,11 @@ def nccl_has(collective: str, algorithm: str, protocol: str) -> bool:
     if protocol in ("ll", "ll128"):
         return bool(traits.algorithms) and algorithm in ("default", "ring", "tree")
     return protocol == "default" or bool(traits.algorithms)
+
+
+def has_defined_result(cell: Cell) -> bool:
+    """In place, sends and receives overwrite what has not been sent yet. nccl-tests times them too, unchecked."""
+    return not cell.in_place or COLLECTIVES[cell.collective].nccl_function is not None
 
 
 def round_size(collective: str, size_bytes: int, dtype: str, ranks: int) -> int:

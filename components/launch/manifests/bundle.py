@@ -36,7 +36,7 @@ def node_zip() -> bytes:
     }
     for folder in _TRAVELLING:
         for path in (_COMPONENTS / folder).rglob("*"):
-            if path.suffix in (".py", ".txt", ".ini"):
+            if path.suffix in (".py", ".txt", ".ini", ".ptx"):
                 contents[f"nccl_sweep/components/{path.relative_to(_COMPONENTS).as_posix()}"] = path.read_bytes()
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:

@@ -122,7 +122,9 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _engine_suffices(self) -> Self:
-        asked = {"sweep.backend: gloo": self.sweep.backend == "gloo", "training": self.training is not None}
-        if self.sweep.engine != "torch" and (needs := [key for key, value in asked.items() if value]):
-            raise ValueError(f"{needs[0]} needs sweep.engine: torch, and this is {self.sweep.engine}; remove one")
+        engine = self.sweep.engine
+        if self.sweep.backend == "gloo" and engine not in ("auto", "torch"):
+            raise ValueError(f"sweep.backend: gloo needs sweep.engine: torch, and this is {engine}; remove one")
+        if self.training and engine == "nccl-tests":
+            raise ValueError(f"training needs sweep.engine: torch, and this is {engine}; remove one")
         return self

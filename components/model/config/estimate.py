@@ -20,7 +20,7 @@ def describe_plan(config: Config, node_count: int | None = None) -> str:
     sweep = config.sweep
     if sweep.backend != "auto":
         return _describe(config, sweep.backend, node_count)
-    if config.launcher == "local" and sweep.engine == "torch":
+    if config.launcher == "local" and sweep.engine in ("auto", "torch"):
         return f"{_describe(config, 'nccl', node_count)}\n{_describe(config, 'gloo', node_count)}"
     return _describe(config, "nccl", node_count)
 

@@ -139,7 +139,7 @@ class Kubernetes(Section):
     context: str | None = None
     """By default the kubeconfig's current one."""
     image: Image | None = None
-    """The image under test, with Python 3.10 and torch 2.2 or later. By default a vendor's image for the fabric."""
+    """The image under test, with Python 3.10 or later and NCCL. By default a vendor's image for the fabric."""
     image_pull_policy: Literal["Always", "IfNotPresent", "Never"] | None = None
     """By default Kubernetes chooses, by the tag."""
     image_pull_secrets: list[Name] = []

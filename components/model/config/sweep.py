@@ -21,8 +21,9 @@ def _combination(text: str) -> str:
 
 
 class Sweep(Section):
-    engine: Engine = "torch"
-    """What measures: torch.distributed, or the image's nccl-tests binaries."""
+    engine: Engine | Literal["auto"] = "auto"
+    """What measures: calls to libnccl, torch.distributed, or the image's nccl-tests binaries. `auto` calls libnccl,
+    and uses torch on CPUs and where NCCL is linked into it."""
     backend: Backend | Literal["auto"] = "auto"
     """`auto` is NCCL where there are GPUs, and gloo on CPUs where there are none."""
     collectives: Annotated[list[Collective], Words, Field(min_length=1)] = ["all_reduce"]
@@ -54,8 +55,8 @@ class Sweep(Section):
     """Let several ranks share a GPU, joined by sockets. It exercises NCCL, and says nothing about a fabric."""
     depth: DepthName = "standard"
     """How stable each cell's estimate must be before the sweep moves on."""
-    timing: Literal["graph", "eager"] = "graph"
-    """`graph` replays a CUDA graph. `eager` launches each call from Python."""
+    timing: Literal["eager", "graph"] = "eager"
+    """`eager` launches each call, as nccl-tests does by default. `graph` replays a CUDA graph."""
     cell_timeout_s: Annotated[float, Field(gt=0, le=86400)] = 120
     """How long ranks may be silent in one cell before it counts as a hang."""
 
@@ -74,6 +75,11 @@ class Sweep(Section):
         if not any(round_size(name, largest, dtype, 1) for name in self.collectives for dtype in self.dtypes):
             raise ValueError(f"every size up to {largest} bytes rounds down to nothing; raise max_bytes")
         return self
+
+    @property
+    def likely_engine(self) -> Engine:
+        """For the record, until the nodes have said which they use."""
+        return self.engine if self.engine != "auto" else "torch" if self.backend == "gloo" else "nccl"
 
     def grid(self) -> Grid:
         return Grid(**self.model_dump())

@@ -30,9 +30,18 @@ print(count.value)
 """
 # What an operator or torchrun says about its own processes, which are the agents.
 _LAUNCHER = re.compile(r"RANK|WORLD_SIZE|NODE_RANK|(MASTER|PET|TORCHELASTIC)_\w+")
-_RANK_DEFAULTS = {"OMP_NUM_THREADS": "1", "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}  # numbered as NVML numbers them
+_RANK_DEFAULTS = {
+    "OMP_NUM_THREADS": "1",
+    "CUDA_DEVICE_ORDER": "PCI_BUS_ID",  # numbered as NVML numbers them
+    # NCCL registers each buffer of a graph. From 2.24 to 2.28.3 that uses up NVSwitch's 128 multicast slots, and it
+    # fails on torch's expandable segments.
+    "NCCL_GRAPH_REGISTER": "0",
+}
 # Node 0 does the watching. torch's watchdog would end the ranks that are only waiting, and so hide the culprit.
-_NO_WATCHDOG = {"TORCH_NCCL_ASYNC_ERROR_HANDLING": "0", "TORCH_NCCL_ENABLE_MONITORING": "0"}
+# A blocking wait would put a pause between calls, and into their times.
+_NO_WATCHDOG = dict.fromkeys(
+    ("TORCH_NCCL_ASYNC_ERROR_HANDLING", "TORCH_NCCL_ENABLE_MONITORING", "TORCH_NCCL_BLOCKING_WAIT"), "0"
+)
 
 
 def count_memory_kills() -> int:
@@ -94,7 +103,7 @@ class Host:
             environment = {**self.rank_environment(local_rank), **variables, **_NO_WATCHDOG, **DEBUG_ENVIRONMENT}
             environment |= {"NCCL_DEBUG_FILE": str(log.nccl), "LOCAL_RANK": str(local_rank)}
             self._variants[local_rank], self._environments[local_rank] = variant, environment
-            self.ranks[local_rank] = await RankProcess.start(environment, log.output)
+            self.ranks[local_rank] = await RankProcess.start(self.job_spec.grid.wanted_engine, environment, log.output)
 
     def masked(self, local_ranks: list[int], answers: list[Answer]) -> list[Answer]:
         """A rank's last words go into findings, and may quote its environment."""

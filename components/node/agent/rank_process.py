@@ -36,11 +36,11 @@ class RankProcess:
         self._listening = asyncio.create_task(self._listen())
 
     @classmethod
-    async def start(cls, environment: dict[str, str], output: Path) -> "RankProcess":
+    async def start(cls, engine: str, environment: dict[str, str], output: Path) -> "RankProcess":
         ours, theirs = socket.socketpair()
         with theirs, output.open("wb") as file:
             process = await asyncio.create_subprocess_exec(
-                *(sys.executable, sys.argv[0], "rank", "--channel", str(theirs.fileno())),
+                *(sys.executable, sys.argv[0], "rank", "--engine", engine, "--channel", str(theirs.fileno())),
                 env=environment,
                 stdin=asyncio.subprocess.DEVNULL,
                 stdout=file,

@@ -38,14 +38,14 @@ async def serve(host: Host, keys: Keys, node_count: int, master_addr: str, maste
 
 
 async def _start_early(host: Host, node_count: int) -> None:
-    """Importing torch takes seconds, which can pass while the job gathers."""
+    """Loading CUDA or torch takes seconds, which can pass while the job gathers."""
     grid = host.job_spec.grid
     counting = asyncio.create_task(count_gpus())
-    if grid.engine == "torch":
+    if grid.engine != "nccl-tests":
         for local_rank in range(grid.ranks_per_node or 1):
             await host.start_rank(local_rank, None, {})
     host.gpus = await counting
-    if grid.engine == "torch":
+    if grid.engine != "nccl-tests":
         for local_rank in range(grid.ranks_on_node(0 if grid.backend == "gloo" else host.gpus, node_count)):
             await host.start_rank(local_rank, None, {})
 

@@ -1,4 +1,4 @@
-"""The interface of a benchmark, and the one that measures through torch in the ranks."""
+"""The interface of a benchmark, and the one that measures in the ranks."""
 
 import dataclasses
 import statistics
@@ -9,18 +9,17 @@ from typing import Any
 
 from ...core.nccl_log.signatures import signature_code
 from ...core.nccl_log.tuning_log import Choice, choice_environment, too_old_for, with_choice
-from ...core.sweep.pacing import DEPTHS, ROUND_SAMPLES, batch_size, rounds_wanted, warm_up_bytes
-from ...core.types.cells import Backend, Cell, CellStatus, Measurement, Timing
+from ...core.sweep.pacing import DEPTHS, ROUND_SAMPLES, batch_size, direct_batch, rounds_wanted, warm_up_bytes
+from ...core.types.cells import Backend, Cell, CellStatus, Engine, Measurement, Timing
 from ...core.types.codec import decode, encode
-from ...core.types.collectives import bandwidths_gb_per_s, footprint_bytes
+from ...core.types.collectives import COLLECTIVES, bandwidths_gb_per_s, footprint_bytes, has_defined_result
 from ...core.types.formatting import format_size
 from .process_group import GroupFailure, Member, ProcessGroup
 
 MAX_FAILURES_IN_A_ROW = 3
+_BEYOND_CACHE_BYTES = 512 << 20  # operations move through at least this much, several times any GPU's L2 cache
 # NCCL connects all of an algorithm's channels at its first use. NVLS may leave that to a later size.
 _CONNECTED_AT_ONCE = ("ring", "tree")
-# No rank leaves these before every rank has entered, however small the message.
-_BARRIERS = ("all_reduce", "all_gather", "reduce_scatter", "alltoall")
 _REFUSALS = {
     "unsupported-algorithm": "NCCL has no such algorithm and protocol for this collective on this hardware",
     "setting-forbidden": "the site's configuration checker forbids this setting",
@@ -30,6 +29,7 @@ _REFUSALS = {
 @dataclass(frozen=True, kw_only=True)
 class Method:
     backend: Backend
+    engine: Engine
     timing: Timing
     depth: str
     timeout_s: float
@@ -67,7 +67,7 @@ class Benchmark(ABC):
         return Measurement(**encode(cell), status=status, reason=reason)
 
 
-class TorchBenchmark(Benchmark):
+class RankBenchmark(Benchmark):
     def __init__(self, group: ProcessGroup, method: Method) -> None:
         super().__init__(group, method)
         self._room_bytes: int | None = None  # None while there are no ranks
@@ -99,8 +99,9 @@ class TorchBenchmark(Benchmark):
             return Outcome(unmeasured)
         if self._room_bytes is None:
             self._room_bytes = min(await group.start(method.variant, method.variables))
+            least = _BEYOND_CACHE_BYTES if method.backend == "nccl" else 0
             fitting = [c.size_bytes for c in cells if footprint_bytes(c, ranks) <= self._room_bytes]
-            self._arena_bytes = min(2 * max(fitting, default=0), self._room_bytes)
+            self._arena_bytes = min(max(2 * max(fitting, default=0), least), self._room_bytes)
         if (needed := footprint_bytes(cell, ranks)) > self._room_bytes:
             reason = f"it needs {format_size(needed)} of memory, more than a rank has free"
             return Outcome(self._without_figures(cell, "skipped", reason))
@@ -115,33 +116,42 @@ class TorchBenchmark(Benchmark):
         depth, earlier_us = DEPTHS[self._method.depth], self._run_here.setdefault(_series(cell), {})
         layout = {"cell": cell, "arena_bytes": self._arena_bytes}
         time_us = await self._upper_bound(cell, layout)
-        warm_up = warm_up_bytes(cell.size_bytes, earlier_us) if cell.collective in _BARRIERS else None
-        how = {**layout, "timing": self._method.timing, "warm_up_bytes": warm_up}
-        wrong, batch = [0] * self._ranks, 0
-        while batch_size(time_us) > 2 * batch:  # again if the bound was far out, and the batches too short
-            batch = batch_size(time_us)
-            round_us = time_us * batch * (1 + ROUND_SAMPLES)
-            replies = await self._call("cell:check_and_sample", round_us, **how, batch=batch)
+        waits = COLLECTIVES[cell.collective].waits_for_all
+        wrong, batch, timer, connected = [0] * self._ranks, 0, "", 0
+        # Again if the bound was far out and the batches too short, or if NCCL had to connect in the middle.
+        while (pace := self._pace(time_us, waits))[1] > 2 * batch or connected == 1:
+            timer, batch = pace
+            warm_up = warm_up_bytes(cell.size_bytes, earlier_us) if waits and timer != "loop" else None
+            how = {**layout, "timer": timer, "batch": batch, "warm_up_bytes": warm_up}
+            replies = await self._call("cell:check_and_sample", time_us * batch * (1 + ROUND_SAMPLES), **how)
             wrong = [max(count, reply["wrong"]) for count, reply in zip(wrong, replies, strict=True)]
             times_us = [reply["times_us"] for reply in replies]
             time_us = statistics.median(_over_ranks(times_us))
+            connected += bool(connected) or any(reply["connected"] for reply in replies)
         while rounds := rounds_wanted(depth, _over_ranks(times_us), batch):
             round_us = time_us * batch * (1 + ROUND_SAMPLES)
             added = await self._call("cell:sample", round_us * rounds, batch=batch, rounds=rounds)
             times_us = [old + new for old, new in zip(times_us, added, strict=True)]
         earlier_us[cell.size_bytes] = statistics.median(_over_ranks(times_us))
         self._last[_series(cell)] = cell.size_bytes, earlier_us[cell.size_bytes]
-        measurement = self._with_figures(cell, times_us, batch, sum(wrong))
+        measurement = self._with_figures(cell, times_us, batch, sum(wrong), timer)
         return Outcome(
             with_choice(measurement, decode(list[Choice], replies[0]["choices"])),
             wrong=[(member, count) for member, count in zip(self._group.members, wrong, strict=True) if count],
         )
 
+    def _pace(self, time_us: float, waits_for_all: bool) -> tuple[str, int]:
+        """The timer of ranks/timers.py for an operation of this length, and the operations in a sample."""
+        if self._method.timing != "eager":
+            return self._method.timing, batch_size(time_us)
+        return direct_batch(time_us, waits_for_all) if self._method.engine == "nccl" else ("held", batch_size(time_us))
+
     async def _upper_bound(self, cell: Cell, layout: dict[str, Any]) -> float:
         """NCCL connects, or refuses, in a first operation, and neither should happen in a capture or a sample."""
         guess_us = self._extrapolate(cell)
         connected = cell.algorithm in _CONNECTED_AT_ONCE and self._run_here[_series(cell)]
-        if guess_us and (connected or self._method.backend == "gloo"):
+        repeatable = self._method.engine == "nccl" and self._method.timing == "eager"  # a round in which it connects
+        if guess_us and (connected or repeatable or self._method.backend == "gloo"):
             return guess_us
         tried_us = await self._call("cell:try_once", guess_us or 0, **layout)
         return guess_us or statistics.fmean(tried_us)
@@ -173,9 +183,11 @@ class TorchBenchmark(Benchmark):
             self._joined = None
             await self._group.leave(self._method.timeout_s)
 
-    def _with_figures(self, cell: Cell, times_us: list[list[float]], batch: int, wrong: int) -> Measurement:
+    def _with_figures(self, cell: Cell, times_us: list[list[float]], batch: int, wrong: int, timer: str) -> Measurement:
         samples, by_rank = _over_ranks(times_us), [statistics.fmean(of_rank) for of_rank in times_us]
-        time_us, slowest = statistics.fmean(samples), by_rank.index(max(by_rank))
+        # A sample of the loop is one run of nccl-tests, and the median is the typical one.
+        time_us = statistics.median(samples) if timer == "loop" else statistics.fmean(samples)
+        slowest = by_rank.index(max(by_rank))
         algbw, busbw = bandwidths_gb_per_s(cell.collective, cell.size_bytes, time_us, len(by_rank))
         figures = {
             "time_us": time_us,
@@ -191,7 +203,7 @@ class TorchBenchmark(Benchmark):
             self._without_figures(cell, "ok", None),
             **rounded,
             timing=self._method.timing,
-            wrong=wrong,
+            wrong=wrong if has_defined_result(cell) else None,
             samples=len(samples),
             iterations=len(samples) * batch,
             slowest_rank=slowest,

@@ -2,13 +2,12 @@
 
 import asyncio
 import contextlib
-import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from ...core.protocol.channel import Message
-from ...core.types.cells import Backend
+from ...core.types.cells import Backend, Engine
 from ..agent.host import SECONDARY_ERRORS_S, call_ranks, kill_ranks, rank_states, start_ranks
 from ..agent.rank_process import Answer
 from .members import Node, NodeLost
@@ -57,10 +56,10 @@ class GroupFailure(Exception):
 
 
 class ProcessGroup:
-    def __init__(self, nodes: list[Node], rail: int | None, backend: Backend, share_gpu: bool) -> None:
+    def __init__(self, nodes: list[Node], rail: int | None, backend: Backend, engine: Engine, share_gpu: bool) -> None:
         self.local_ranks = {node: list(range(node.ranks)) if rail is None else [rail] for node in nodes}
         self.members = [Member(node, rank) for node, ranks in self.local_ranks.items() for rank in ranks]
-        self._backend, self._share_gpu = backend, share_gpu
+        self._backend, self._engine, self._share_gpu = backend, engine, share_gpu
 
     async def start(self, variant: str | None = None, variables: dict[str, str] | None = None) -> list[Any]:
         """Have a process ready for each member. Gives the bytes that each has room for."""
@@ -79,16 +78,20 @@ class ProcessGroup:
         shares_memory = self._backend == "gloo" or self._share_gpu
         sharers = max(node.ranks for node in self.local_ranks) if shares_memory else 1
         return await self.call(
-            "device:prepare", START_TIMEOUT_S, backend=self._backend, share_gpu=self._share_gpu, local_ranks=sharers
+            "device:prepare",
+            START_TIMEOUT_S,
+            backend=self._backend,
+            engine=self._engine,
+            share_gpu=self._share_gpu,
+            local_ranks=sharers,
         )
 
     async def join(self, variables: dict[str, str], timeout_s: float) -> None:
         """Form a fresh communicator, with `variables` set while it lives."""
         first = self.members[0]
-        keeper = {first.node: [first.local_rank]}
-        (port,) = await self._call("communicator:host_store", timeout_s, keeper, lambda n: {"address": n.address})
-        store = {"store_address": first.node.address, "store_port": port, "name": secrets.token_hex(8)}
-        shared = {**store, "size": len(self.members), "variables": variables}
+        leader = {first.node: [first.local_rank]}
+        (place,) = await self._call("communicator:rendezvous", timeout_s, leader, lambda n: {"address": n.address})
+        shared = {"rendezvous": place, "size": len(self.members), "variables": variables}
         offsets = {m.node: rank - m.local_rank for rank, m in enumerate(self.members)}
         await self._call(
             "communicator:join",

@@ -9,12 +9,13 @@ from typing import Any, TypeVar, overload
 
 from ...core.protocol.job_spec import JobSpec
 from ...core.protocol.updates import Progress, Update
-from ...core.types.cells import Backend, Cell, Measurement, Section
+from ...core.sweep.grid import Grid
+from ...core.types.cells import Backend, Cell, Engine, Measurement, Section
 from ...core.types.findings import Finding
 from ...core.types.software import Software
 from ..agent.rank_process import Answer
 from .cell_findings import cell_findings
-from .measuring import Benchmark, Method, TorchBenchmark
+from .measuring import Benchmark, Method, RankBenchmark
 from .members import Node, NodeLost
 from .memory import check_memory
 from .process_group import GroupFailure, ProcessGroup
@@ -28,7 +29,8 @@ class Workers:
         self.everyone = nodes  # all that joined, the excluded and the lost too
         self.nodes = list(nodes)  # those that are swept
         self.backend: Backend = "nccl"
-        self.benchmark: Callable[[ProcessGroup, Method], Benchmark] = TorchBenchmark
+        self.engine: Engine = "nccl-tests"  # until the ranks have said which they use
+        self.benchmark: Callable[[ProcessGroup, Method], Benchmark] = RankBenchmark
         self.software = Software()  # as the first rank describes itself
         self.search_reason: str | None = None  # why the sweep calls for a search: it was slow, or it hung
         self.complete = True  # a phase clears it when planned work was not reached
@@ -51,10 +53,21 @@ class Workers:
         """Sweep without it. Publish the finding that says why."""
         self.nodes = [other for other in self.nodes if other is not node]
 
-    def group(self, nodes: Sequence[Node] | None = None, rail: int | None = None) -> ProcessGroup:
+    @property
+    def grid(self) -> Grid:
+        """With the engine that the ranks use."""
+        return dataclasses.replace(self.job_spec.grid, engine=self.engine)
+
+    def group(
+        self, nodes: Sequence[Node] | None = None, rail: int | None = None, engine: Engine | None = None
+    ) -> ProcessGroup:
         """Every rank of these nodes, or only the local rank `rail` of each."""
         return ProcessGroup(
-            list(self.nodes if nodes is None else nodes), rail, self.backend, self.job_spec.grid.share_gpu
+            list(self.nodes if nodes is None else nodes),
+            rail,
+            self.backend,
+            engine or self.engine,
+            self.job_spec.grid.share_gpu,
         )
 
     async def measure(
@@ -81,6 +94,7 @@ class Workers:
         grid = self.job_spec.grid
         method = Method(
             backend=self.backend,
+            engine=self.engine,
             timing=grid.timing if self.backend == "nccl" else "host",
             depth=depth or grid.depth,
             timeout_s=timeout_s or grid.cell_timeout_s,

@@ -1,10 +1,11 @@
-"""The short active tests that admission runs. A slow result is measured again before it is blamed."""
+"""The short active tests of the health check. A slow result is measured again before it is blamed."""
 
 import asyncio
 from dataclasses import replace
 from typing import Any
 
 from ...core.hardware.facts import Gpu, NodeFacts, PciDevice
+from ...core.thresholds.slowdowns import HEALTH_CHECK
 from ...core.types.cells import Cell, Measurement
 from ...core.types.findings import Finding
 from ...core.types.registry import found
@@ -19,6 +20,8 @@ Result = dict[str, Any]  # of ranks/active.py
 Results = dict[Node, dict[int, Result]]  # by local rank
 
 _FIGURES = {"gpu-matmul": "matmul_tflop_per_s", "gpu-copy": "copy_gb_per_s"}
+_NO_CUBLAS = "The image has no cuBLAS for the matrix product.", "Use an image with libcublas."
+_NO_MEMORY = "It has too little free memory for the active tests.", "Free 2 GiB on the GPU."
 _ROUNDS, _ROUNDS_AGAIN = 20, 100
 _ALL_REDUCE = Cell(collective="all_reduce", size_bytes=256 << 20)
 
@@ -133,7 +136,7 @@ def _failures(workers: Workers, failures: dict[Node, str]) -> list[Finding]:
     """What fails on every node is the image's fault, and blames none of them."""
     shared = len(failures) == len(workers.nodes)
     message = "The matrix product and the copy could not be run, twice; expected them to finish."
-    fix = "Check that this build of torch supports these GPUs." if shared else None
+    fix = "Check that the image's CUDA libraries support these GPUs." if shared else None
     return [
         replace(found("gpu-matmul", "warn" if shared else "fail", message, fix=fix, evidence=[why]), node=node.name)
         for node, why in failures.items()
@@ -151,8 +154,8 @@ def _wrong_products(first: Results, again: Results) -> list[Finding]:
                     "gpu-matmul", "fail", "Its matrix product was wrong; expected it exact.", label, fix=fix
                 )
             elif "wrong_rows" not in result:
-                message = "It has too little free memory for the active tests."
-                finding = found("gpu-matmul", "unknown", message, label, fix="Free 2 GiB on the GPU.")
+                message, fix = _NO_CUBLAS if "copy_gb_per_s" in result else _NO_MEMORY
+                finding = found("gpu-matmul", "unknown", message, label, fix=fix)
             else:
                 continue
             findings.append(replace(finding, node=node.name))
@@ -186,7 +189,7 @@ async def reduce_inside_nodes(workers: Workers) -> list[Finding]:
 async def _reduce(workers: Workers, nodes: list[Node]) -> list[tuple[Node, Measurement]]:
     measured = await asyncio.gather(
         *(
-            workers.measure([_ALL_REDUCE], [node], section="node_measurements", purpose="admission", depth="quick")
+            workers.measure([_ALL_REDUCE], [node], section="node_measurements", purpose=HEALTH_CHECK, depth="quick")
             for node in nodes
         )
     )

@@ -63,6 +63,6 @@ async def _sweep_node_counts(workers: Workers) -> None:
     for done, count in enumerate(counts):
         workers.announce("other node counts", done, len(counts))
         nodes = workers.nodes[:count]
-        cells = grid_cells(workers.job_spec.grid, workers.backend, sum(node.ranks for node in nodes))
+        cells = grid_cells(workers.grid, workers.backend, sum(node.ranks for node in nodes))
         if len(await workers.measure(cells, nodes, section="scaling_measurements", purpose=SCALING)) < len(cells):
             workers.complete = False

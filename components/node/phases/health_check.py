@@ -9,8 +9,7 @@ from ...core.hardware.facts import KernelEvent, NodeFacts
 from ...core.protocol.updates import Update
 from ...core.types.codec import decode, encode
 from ...core.types.findings import Finding
-from ...core.types.formatting import listed
-from ...core.types.registry import found
+from ...core.types.registry import new_finding
 from ...core.types.software import Software
 from ...preflight.counters import check_growth
 from ...preflight.judge import judge_nodes, settle
@@ -53,7 +52,7 @@ async def check_nodes(workers: Workers) -> None:
         findings = [f for f in findings if f.status != "unknown" or f.code not in _PREFLIGHT_SEES_BETTER]
     _exclude(workers, findings)
     try:
-        if workers.backend == "nccl" and workers.job_spec.grid.engine == "torch":
+        if workers.backend == "nccl" and workers.engine != "nccl-tests":
             for test in (exercise_gpus, reduce_inside_nodes):
                 results = settle(await test(workers), len(workers.nodes), workers.job_spec.policy)
                 _exclude(workers, results)
@@ -116,9 +115,9 @@ def _unused_gpus(workers: Workers) -> list[Finding]:
         for node in workers.nodes
         if node.gpus or (node.facts and (node.facts.gpus or (node.facts.nvml_error and node.facts.gpu_count)))
     ]
-    # torch could use a GPU on no node at all, so the image is the likely cause, and no node is blamed.
-    message = f"torch cannot use the GPUs of {listed(idle, 3)}, so the sweep ran gloo on CPUs; expected NCCL."
-    return workers.job_spec.policy.apply([found("gpu-unused", "fail", message)] if idle else [])
+    # The ranks could use a GPU on no node at all, so the image is the likely cause, and no node is blamed.
+    message = "The ranks cannot use the nodes' GPUs, so the sweep ran gloo on CPUs; expected NCCL."
+    return workers.job_spec.policy.apply([new_finding("gpu-unused", message, nodes=idle)] if idle else [])
 
 
 def _answered(workers: Workers, findings: list[Finding]) -> list[Finding]:

@@ -145,7 +145,7 @@ async def _measure_without_blamed(workers: Workers) -> None:
 
 def _telling_cells(workers: Workers, ranks: int) -> list[Cell]:
     """The top of the sweep's first curve, and the whole of each curve that has a floor."""
-    cells = grid_cells(workers.job_spec.grid, workers.backend, ranks)
+    cells = grid_cells(workers.grid, workers.backend, ranks)
     first = [c for c in cells if dataclasses.replace(c, size_bytes=cells[0].size_bytes) == cells[0]]
     floored = {(limit.collective, limit.algorithm, "default") for limit in workers.job_spec.reference.floors}
     return [c for c in cells if c in first[-3:] or (c.collective, c.algorithm, c.protocol) in floored]

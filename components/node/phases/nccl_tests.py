@@ -49,5 +49,5 @@ async def _check_programs(workers: Workers) -> None:
         if missing := [node for node, path in found.items() if path is None]:
             nodes = "" if len(missing) == len(found) else f" on {', '.join(missing[:5])}"
             where = f"in {folder}" if folder else f"on PATH or in {', '.join(PROGRAM_FOLDERS)}"
-            fix = "Set nccl_tests.folder to where the image has it, or use sweep.engine: torch."
+            fix = "Set nccl_tests.folder to where the image has it, or remove sweep.engine."
             raise CannotStart(f"There is no program {name} {where}{nodes}.", fix)

@@ -53,7 +53,7 @@ class _Suspect:
 
 async def confirm_slowdowns(workers: Workers) -> None:
     setting = _setting(workers)
-    main = by_series(workers.backend, workers.job_spec.grid.engine, workers.measurements["measurements"])
+    main = by_series(workers.backend, workers.engine, workers.measurements["measurements"])
     standing: list[_Suspect] = []
     cleared: list[_Suspect] = []
     for suspect in islice(_losses(workers, setting, main), _MOST_SUSPECTS):
@@ -115,7 +115,7 @@ def _suspect(workers: Workers, slowdown: Slowdown, nodes: list[Node] | None) -> 
 
 def _missed_floors(workers: Workers, main: Mapping[Series, Points]) -> Iterator[_Suspect]:
     scaling = [m for m in workers.measurements["scaling_measurements"] if m.purpose == SCALING]
-    curves = {**by_series(workers.backend, workers.job_spec.grid.engine, scaling), **main}
+    curves = {**by_series(workers.backend, workers.engine, scaling), **main}
     machine = find_machine(workers.job_spec.policy.machines, _machine_type(workers))
     for limit in workers.job_spec.reference.floors:
         for series, points in curves.items():

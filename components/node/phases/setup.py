@@ -14,7 +14,7 @@ from ..coordinator.memory import check_memory
 from ..coordinator.process_group import START_TIMEOUT_S
 from ..coordinator.workers import Workers
 
-_NO_TORCH = "Use an image whose python3 has torch 2.2 or later, or set sweep.engine: nccl-tests."
+_NO_LIBRARY = "Use an image with NCCL or with torch 2.2 or later, and check the pod's GPUs."
 
 
 async def set_up(workers: Workers) -> None:
@@ -23,7 +23,8 @@ async def set_up(workers: Workers) -> None:
     problems: dict[str, tuple[str, str]] = {}
     usable_gpus = {node.name: node.gpus for node in workers.nodes}
     described: dict[str, Any] = {}
-    if grid.engine == "torch":
+    engines = set()
+    if grid.engine != "nccl-tests":
         answers = await workers.on_nodes(call_ranks, "device:describe", [0], {}, timeout_s=START_TIMEOUT_S)
         await check_memory((node, answer) for node in workers.nodes for answer in answers.get(node.name, []))
         for node in workers.nodes:
@@ -32,12 +33,14 @@ async def set_up(workers: Workers) -> None:
             answer = answers.get(node.name, [None])[0]
             if answer and answer.state == "done":
                 usable_gpus[node.name], described[node.name] = answer.value["gpus"], answer.value["software"]
+                engines.add(answer.value["engine"])
             else:
-                problems[node.name] = f"Its first rank {answer.error if answer else 'did not start'}.", _NO_TORCH
-        has_gpus = any(usable_gpus[name] for name in described)
+                problems[node.name] = f"Its first rank {answer.error if answer else 'did not start'}.", _NO_LIBRARY
+        has_gpus = grid.engine == "nccl" or any(usable_gpus[name] for name in described)
+        workers.engine = "nccl" if "nccl" in engines else "torch"
         workers.backend = ("nccl" if has_gpus else "gloo") if grid.backend == "auto" else grid.backend
     # Where the agents find no GPU at all, nccl-tests may bring a driver library of its own, and has the last word.
-    counted = grid.engine == "torch" or any(usable_gpus.values())
+    counted = grid.engine != "nccl-tests" or any(usable_gpus.values())
     for node in workers.nodes:
         gpus = usable_gpus[node.name] if workers.backend == "nccl" else 0
         node.ranks = grid.ranks_on_node(gpus, len(workers.everyone))
@@ -55,10 +58,10 @@ async def set_up(workers: Workers) -> None:
 
 
 def _too_few_gpus(node: Node, gpus: int, grid: Grid) -> tuple[str, str] | None:
-    if not gpus and grid.engine != "torch":
+    if not gpus and grid.engine == "nccl-tests":
         return "CUDA finds no GPU here, and does on other nodes.", "Check the driver and the pod's GPUs."
     if not gpus:
-        return "torch finds no GPU that NCCL can use.", "Check the driver, the pod's GPUs, and that torch has CUDA."
+        return "It has no GPU that NCCL can use.", "Check the driver, the pod's GPUs, and that the image has NCCL."
     if node.ranks > gpus and not grid.share_gpu:
         return f"It has {gpus} GPUs for {node.ranks} ranks.", "Lower sweep.ranks_per_node, or find the missing GPUs."
     return None

@@ -1,4 +1,4 @@
-"""The main sweep, through torch."""
+"""The main sweep."""
 
 import time
 from collections.abc import Sequence
@@ -17,11 +17,16 @@ _ONE_RANK = "Use more GPUs or nodes, or try NCCL on one GPU with sweep.ranks_per
 def plan_sweep(workers: Workers) -> list[Cell]:
     """The main sweep's cells, now that it is known who takes part. Publishes who does."""
     grid, ranks = workers.job_spec.grid, sum(node.ranks for node in workers.nodes)
-    cells = grid_cells(grid, workers.backend, ranks)
+    cells = grid_cells(workers.grid, workers.backend, ranks)
     shared_gpu = workers.backend == "nccl" and grid.share_gpu and ranks > 1
     names = [node.name for node in workers.nodes]
     participants = Participants(
-        backend=workers.backend, nodes=names, ranks=ranks, planned_cells=len(cells), shared_gpu=shared_gpu
+        backend=workers.backend,
+        engine=workers.engine,
+        nodes=names,
+        ranks=ranks,
+        planned_cells=len(cells),
+        shared_gpu=shared_gpu,
     )
     workers.publish(Update(participants=participants))
     return cells

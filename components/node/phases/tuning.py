@@ -60,7 +60,7 @@ async def _sweep_variants(workers: Workers, variants: dict[str, dict[str, str]],
     """A variant that looks faster is swept again. The control comes last, which leaves unchanged ranks behind."""
     if not variants:
         return
-    grid = dataclasses.replace(workers.job_spec.grid, combinations=["default"])
+    grid = dataclasses.replace(workers.grid, combinations=["default"])
     cells = grid_cells(grid, workers.backend, sum(node.ranks for node in workers.nodes))
     first = {name: await _sweep(workers, cells, name, variables) for name, variables in variants.items()}
     control = await _sweep(workers, cells, None, {})

@@ -52,7 +52,7 @@ async def train(workers: Workers) -> None:
 
 
 async def _samples_per_s(workers: Workers, nodes: list[Node], settings: Training) -> float:
-    group, timeout_s = workers.group(nodes), workers.job_spec.grid.cell_timeout_s
+    group, timeout_s = workers.group(nodes, engine="torch"), workers.job_spec.grid.cell_timeout_s
     try:
         await group.start()
         await group.join({}, timeout_s)

@@ -113,11 +113,11 @@ def read_gpus(nvml: ModuleType = pynvml) -> Reading:
         return Reading(error=None if error.value == pynvml.NVML_ERROR_LIBRARY_NOT_FOUND else str(error))
 
 
-def link_under_load(uuid: str | None, index: int, nvml: ModuleType = pynvml) -> dict[str, Any]:
-    """A busy GPU's PCIe speed, and the most that it and its host allow. An old torch knows no UUID, only the index."""
+def link_under_load(uuid: str, nvml: ModuleType = pynvml) -> dict[str, Any]:
+    """A busy GPU's PCIe speed, and the most that it and its host allow."""
     with suppress(pynvml.NVMLError), devices(nvml) as found:
         for device in found:
-            if device.ask("UUID") == uuid if uuid else device.index == index:
+            if device.ask("UUID") == uuid:
                 now, best = (_GT_PER_S.get(device.ask(f"{which}PcieLinkGeneration")) for which in ("Curr", "Max"))
                 return {"speed_gt_per_s": now, "max_speed_gt_per_s": best}
     return {}

@@ -1,6 +1,7 @@
-"""A rank's device and memory, and what it says about its software."""
+"""A rank's state: its engine, its device and memory, and what it says about its software."""
 
 import ctypes
+import functools
 import os
 import platform
 import re
@@ -8,12 +9,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import torch
-import torch.distributed as dist
+from . import cuda, direct, libraries
+from .engine import Engine
+from .patterns import HostMemory, Span
+from .timers import Round
 
 # Left free for NCCL's own buffers, which grow with the channels and peers of a communicator.
 _GPU_RESERVE_BYTES = 2 << 30
 _MIN_ARENA_BYTES = 1 << 20
+_NETWORK = re.compile(r"NCCL INFO Using network (.+)")
 
 
 @dataclass(kw_only=True)
@@ -21,33 +25,45 @@ class Rank:
     """The state of this process. Every function that node 0 calls gets it as its first argument."""
 
     local_rank: int
-    backend: str = "gloo"
-    device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+    wanted_engine: str = "torch"  # as the configuration says
+    gpu: cuda.Gpu | None = None
+    engine: Engine = field(init=False)
+    engines: dict[str, Engine] = field(default_factory=dict)  # the training check needs a second one
+    plugins_loaded: bool = False
     arrived: bool = False  # in the current call, it has reached the point where it waits for its peers
-    held: dict[str, Any] = field(default_factory=dict)  # what lives as long as the communicator
-    _arena: torch.Tensor | None = None
+    networks: dict[str, None] = field(default_factory=dict)  # that its communicators have used
+    # Of the current communicator:
+    place: tuple[int, int] = (0, 1)  # its rank, and the number of ranks
+    replaced: dict[str, bytes | None] = field(default_factory=dict)  # the earlier values of its variables
+    round: Round | None = None
+    _arena: Span = field(default=Span(0, 0))
     _log_offset: int = 0
 
-    def arena(self, size_bytes: int) -> torch.Tensor:
-        """Bytes on the device, allocated once and shared by every cell."""
-        size_bytes = max(size_bytes, _MIN_ARENA_BYTES)
-        if self.arena_bytes < size_bytes:
-            self.free_arena()
-            self._arena = torch.zeros(size_bytes, dtype=torch.uint8, device=self.device)
-        assert self._arena is not None
-        return self._arena[:size_bytes]
-
     @property
-    def arena_bytes(self) -> int:
-        return 0 if self._arena is None else self._arena.numel()
+    def memory(self) -> cuda.Gpu | HostMemory:
+        return self.gpu or HostMemory()
+
+    def arena(self, size_bytes: int) -> Span:
+        """Memory for messages, allocated once and shared by every cell."""
+        size_bytes = max(size_bytes, _MIN_ARENA_BYTES)
+        if self._arena.size_bytes < size_bytes:
+            self._arena = Span(0, 0)  # in case the next line fails
+            self._arena = self.engine.allocate(size_bytes)
+        return Span(self._arena.address, size_bytes)
+
+    def use(self, name: str) -> int:
+        """Change to this engine. Gives the bytes that its arena holds."""
+        if name not in self.engines:
+            self.engines[name] = (
+                direct.DirectEngine(self.gpu) if self.gpu and name == "nccl" else _torch().TorchEngine(self.gpu)
+            )
+        if self._arena.size_bytes and self.engine is not self.engines[name]:
+            self.free_arena()
+        self.engine = self.engines[name]
+        return self._arena.size_bytes
 
     def free_arena(self) -> None:
-        self._arena = None
-        torch.cuda.empty_cache()
-
-    def synchronize(self) -> None:
-        if self.device.type == "cuda":
-            torch.cuda.synchronize()
+        self._arena = self.engine.allocate(0)
 
     def new_log_lines(self) -> list[str]:
         """What NCCL has logged since the last look."""
@@ -58,39 +74,50 @@ class Rank:
             log.seek(self._log_offset)
             data = log.read()
         self._log_offset += len(data)
-        return data.decode(errors="replace").splitlines()
+        text = data.decode(errors="replace")
+        self.networks |= dict.fromkeys(_NETWORK.findall(text))
+        return text.splitlines()
+
+
+def _torch() -> Any:
+    from . import through_torch
+
+    return through_torch
 
 
 def describe(rank: Rank) -> dict[str, Any]:
-    gpus = torch.cuda.device_count() if dist.is_nccl_available() and torch.cuda.is_available() else 0
-    software = {"python": platform.python_version(), "torch": str(torch.__version__), "cuda": torch.version.cuda}
-    return {"gpus": gpus, "software": software | (_loaded_nccl() if gpus else {})}
+    return choose_engine(rank.wanted_engine)
 
 
-def _loaded_nccl() -> dict[str, str | None]:
-    """torch reports the version that it was built against; a preloaded or newer library may be the one in use."""
-    mapped = re.search(r"/\S*/libnccl\.so[.\d]*$", Path("/proc/self/maps").read_text(), re.MULTILINE)
-    if not mapped:  # linked into torch
-        return {"nccl": ".".join(map(str, torch.cuda.nccl.version()[:3]))}
-    code = ctypes.c_int()
-    ctypes.CDLL(mapped[0]).ncclGetVersion(ctypes.byref(code))
-    return {"nccl": f"{code.value // 10000}.{code.value // 100 % 100}.{code.value % 100}", "nccl_library": mapped[0]}
+@functools.cache
+def choose_engine(wanted: str) -> dict[str, Any]:
+    """Loads the libraries. Gives the engine, the GPUs that it can use, and the versions."""
+    gpus, nccl = 0, None
+    if wanted != "torch" and ((gpus := cuda.count_gpus()) or wanted == "nccl"):
+        nccl = direct.library()
+    if wanted == "nccl" and not nccl:
+        raise OSError("libnccl.so.2 cannot be loaded, or torch has NCCL linked in")
+    software = {"python": platform.python_version(), **libraries.torch_versions()}
+    gpus = gpus if nccl else _torch().usable_gpus()
+    if gpus:
+        # torch reports the version that it was built against; a preloaded or newer library may be the one in use.
+        path = libraries.mapped("nccl")
+        software |= {
+            "nccl": direct.version(ctypes.CDLL(path)) if path else _torch().nccl_version(),
+            "nccl_library": path,
+        }
+    return {"engine": "nccl" if nccl else "torch", "gpus": gpus, "software": software}
 
 
-def prepare(rank: Rank, backend: str, share_gpu: bool, local_ranks: int) -> int:
+def prepare(rank: Rank, backend: str, engine: str, share_gpu: bool, local_ranks: int) -> int:
     """Take a device. Gives the bytes that this rank may use for messages."""
-    rank.backend = backend
     if backend == "gloo":
         # gloo makes working copies of a message, up to twice its size.
-        return _free_host_bytes() // local_ranks // 3 + rank.arena_bytes // 3
-    gpus = torch.cuda.device_count()
-    if rank.device.type != "cuda":
-        rank.device = torch.device("cuda", rank.local_rank % gpus if share_gpu else rank.local_rank)
-        torch.cuda.set_device(rank.device)
-        torch.cuda.set_stream(torch.cuda.Stream())  # a graph cannot be captured on the default stream
-    sharers = -(-local_ranks // gpus)
-    room_bytes = torch.cuda.mem_get_info()[0] // sharers + rank.arena_bytes - _GPU_RESERVE_BYTES
-    return max(0, int(room_bytes * 0.95))  # the rest is for checking results
+        return rank.use(engine) // 3 + _free_host_bytes() // local_ranks // 3
+    gpus = cuda.count_gpus() or 1
+    rank.gpu = rank.gpu or cuda.Gpu(rank.local_rank % gpus if share_gpu else rank.local_rank)
+    held_bytes = rank.use(engine)
+    return max(0, int(0.95 * (rank.gpu.free_bytes() // -(-local_ranks // gpus) + held_bytes - _GPU_RESERVE_BYTES)))
 
 
 def _free_host_bytes() -> int:

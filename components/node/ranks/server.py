@@ -1,5 +1,6 @@
 """A rank's process: it runs the functions of this package that its agent names, one at a time."""
 
+import gc
 import importlib
 import json
 import os
@@ -7,18 +8,19 @@ import queue
 import socket
 import threading
 import traceback
+from contextlib import suppress
 from typing import NoReturn
 
 from ...core.protocol.channel import Message, to_line
-from .device import Rank
+from .device import Rank, choose_engine
 
 _MAX_ERROR_CHARACTERS = 600
 
 
-def serve_calls(descriptor: int) -> NoReturn:
+def serve_calls(descriptor: int, engine: str) -> NoReturn:
     connection, sending = socket.socket(fileno=descriptor), threading.Lock()
     calls: queue.SimpleQueue[Message] = queue.SimpleQueue()
-    rank = Rank(local_rank=int(os.environ["LOCAL_RANK"]))
+    rank = Rank(local_rank=int(os.environ["LOCAL_RANK"]), wanted_engine=engine)
 
     def send(message: Message) -> None:
         with sending:
@@ -37,6 +39,11 @@ def serve_calls(descriptor: int) -> NoReturn:
             os._exit(0)
 
     threading.Thread(target=listen, daemon=True).start()
+    gc.disable()  # importing torch makes many objects and little garbage, and collecting takes a sixth of its time
+    with suppress(Exception):  # while the job gathers; node 0's first call meets the same error, and reports it
+        choose_engine(engine)
+    gc.freeze()
+    gc.enable()
     while True:
         send(_answer(rank, calls.get()))
 
@@ -49,7 +56,7 @@ def _answer(rank: Rank, call: Message) -> Message:
         return {"state": "done", "value": function(rank, **call["arguments"])}
     except Exception as error:
         traceback.print_exc()
-        # torch's own message can leave out NCCL's reason, which is then only in the log.
+        # The library's message can leave out NCCL's reason, which is then only in the log.
         warnings = [line.partition("NCCL WARN ")[2] for line in rank.new_log_lines() if "NCCL WARN " in line]
         # The first is usually the cause, unless it is a harmless one from when the communicator was formed.
         telling = [warning[: _MAX_ERROR_CHARACTERS // 3] for warning in dict.fromkeys(warnings[:1] + warnings[-1:])]

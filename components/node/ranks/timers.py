@@ -1,58 +1,57 @@
-"""Three ways to time a round: batches of operations back to back, with a mark after each.
+"""The ways to time a round: a warm-up batch of operations, which lines the ranks up, and then one batch a sample."""
 
-The first, the warm-up, is not timed. It warms up, and lines the ranks up, so that none is timed waiting for another.
-"""
-
-import ctypes
-import functools
 import itertools
 import time
 from collections.abc import Callable, Sequence
 
-import torch
+from .cuda import RECORD_IN_GRAPH, Gpu
+from .engine import Engine, Operation
 
-Batch = Sequence[Callable[[], object]]
+Batch = Sequence[Operation]
 Round = Callable[[], list[float]]  # runs the batches, and gives the time of each but the first, in microseconds
 
-_EVENT_RECORD_EXTERNAL = 1
-# More than a call through torch takes with NCCL's logging, at a clock that no GPU much exceeds.
-_LAUNCH_CYCLES = int(150e-6 * 2e9)
+_TORCH_LAUNCH_US = 150.0  # more than a call through torch takes, with NCCL's logging
 
 
-def graph_round(batches: Sequence[Batch]) -> Round:
-    """One CUDA graph: neither Python nor NCCL's logging runs while the device is timed.
+def loop_round(engine: Engine, batches: Sequence[Batch], barrier: Batch) -> Round:
+    """As nccl-tests times: from an idle stream, by the host's clock, until the stream is idle again."""
 
-    The marks are inside the graph. Between two replays NCCL's network thread starts afresh, which takes a few hundred
-    microseconds that are no part of an operation.
-    """
-    graph, marks = torch.cuda.CUDAGraph(), _marks(batches)
-    # Not torch.cuda.graph(), which collects garbage and empties the cache each time. NCCL's threads make CUDA calls
-    # of their own meanwhile, which the default, global mode would take for errors.
-    graph.capture_begin(capture_error_mode="thread_local")
-    try:
-        for batch, mark in zip(batches, marks, strict=True):
-            _launch(batch)
-            _record_in_graph(mark)
-    finally:
-        graph.capture_end()
+    def time_us(batch: Batch) -> float:
+        _launch(barrier)
+        engine.synchronize()
+        started = time.perf_counter()
+        _launch(batch)
+        engine.synchronize()
+        return (time.perf_counter() - started) * 1e6
 
     def run() -> list[float]:
-        graph.replay()
-        return _between(marks)
+        _launch(batches[0])
+        return [time_us(batch) for batch in batches[1:]]
 
     return run
 
 
-def eager_round(batches: Sequence[Batch]) -> Round:
-    """Each call is launched by itself, while the device is held back so that it finds them all in its queue."""
-    marks = _marks(batches)
+def stream_round(engine: Engine, gpu: Gpu, batches: Sequence[Batch], timer: str) -> Round:
+    """The batches run back to back, with a mark on the stream after each.
+
+    marks: for operations that take far longer than their launch.
+    held: the stream waits until all calls are in its queue, since torch launches slowly.
+    graph: one CUDA graph, with the marks inside, because NCCL's network thread starts afresh at each replay.
+    """
+
+    def launch(flags: int = 0) -> None:
+        if timer == "held":
+            gpu.hold(_TORCH_LAUNCH_US * sum(map(len, batches)))
+        for number, batch in enumerate(batches):
+            _launch(batch)
+            gpu.mark(number, flags)
+
+    start = engine.capture(lambda: launch(RECORD_IN_GRAPH)) if timer == "graph" else launch
 
     def run() -> list[float]:
-        torch.cuda._sleep(_LAUNCH_CYCLES * sum(map(len, batches)))
-        for batch, mark in zip(batches, marks, strict=True):
-            _launch(batch)
-            mark.record()
-        return _between(marks)
+        start()
+        engine.synchronize()
+        return gpu.between_marks_us(len(batches))
 
     return run
 
@@ -73,30 +72,3 @@ def host_round(batches: Sequence[Batch]) -> Round:
 def _launch(batch: Batch) -> None:
     for operation in batch:
         operation()
-
-
-def _marks(batches: Sequence[Batch]) -> list[torch.cuda.Event]:
-    marks = [torch.cuda.Event(enable_timing=True) for _ in batches]
-    for mark in marks:
-        mark.record()  # torch makes the event at its first use
-    return marks
-
-
-def _record_in_graph(mark: torch.cuda.Event) -> None:
-    """As Event(external=True), which older releases of torch lack."""
-    event, stream = ctypes.c_void_p(mark.cuda_event), ctypes.c_void_p(torch.cuda.current_stream().cuda_stream)
-    if status := _driver().cuEventRecordWithFlags(event, stream, _EVENT_RECORD_EXTERNAL):
-        raise RuntimeError(f"cuEventRecordWithFlags gave CUDA error {status}")
-
-
-@functools.cache
-def _driver() -> ctypes.CDLL:
-    return ctypes.CDLL("libcuda.so.1")
-
-
-def _between(marks: list[torch.cuda.Event]) -> list[float]:
-    torch.cuda.synchronize()
-    return [start.elapsed_time(end) * 1e3 for start, end in itertools.pairwise(marks)]
-
-
-ROUNDS: dict[str, Callable[[Sequence[Batch]], Round]] = {"graph": graph_round, "eager": eager_round, "host": host_round}

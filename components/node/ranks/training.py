@@ -15,20 +15,21 @@ _CLASSES = 10
 def train(rank: Rank, steps: int, batch_size: int) -> float:
     """Gives the seconds that the timed steps took."""
     rank.free_arena()
-    images = torch.randn(batch_size, 3, 32, 32, device=rank.device)
-    labels = torch.randint(_CLASSES, (batch_size,), device=rank.device)
+    device = torch.device("cuda", rank.gpu.index) if rank.gpu else torch.device("cpu")
+    images = torch.randn(batch_size, 3, 32, 32, device=device)
+    labels = torch.randint(_CLASSES, (batch_size,), device=device)
     rank.arrived = True
-    model = DistributedDataParallel(_network().to(rank.device))
+    model = DistributedDataParallel(_network().to(device))
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9)
     for step in range(_WARM_UP_STEPS + steps):
         if step == _WARM_UP_STEPS:
-            rank.synchronize()
+            rank.engine.synchronize()
             started = time.perf_counter()
         optimizer.zero_grad()
         loss = nn.functional.cross_entropy(model(images), labels)
         loss.backward()
         optimizer.step()
-    rank.synchronize()
+    rank.engine.synchronize()
     elapsed_s = time.perf_counter() - started
     if not loss.isfinite():
         raise ArithmeticError(f"the loss is {loss.item()}")

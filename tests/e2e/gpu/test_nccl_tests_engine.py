@@ -48,7 +48,7 @@ def assert_matches_text(record):
 
 
 def test_every_collective_on_two_ranks(engine):
-    record = engine("collectives", collectives=COLLECTIVES, algorithms=["default"], ranks_per_node=2)
+    record = engine("collectives", collectives=COLLECTIVES, algorithms=["default"], ranks_per_node=2, timing="graph")
     assert_matches_text(record)
     assert {(m["status"], m["timing"], m["ranks"]) for m in record["measurements"]} == {("ok", "graph", 2)}
     for m in record["measurements"]:

@@ -62,7 +62,7 @@ def test_another_process_is_seen(cli, monkeypatch):
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_the_active_tests_run_and_raise_no_alarm(sweep, ranks):
     grid = {**SHORT, "collectives": ["all_gather"], "ranks_per_node": ranks, "share_gpu": ranks > 1}
-    record = sweep(f"admission-{ranks}", {"sweep": grid})
+    record = sweep(f"health-check-{ranks}", {"sweep": grid})
     (facts,) = record["facts"]
     gpu = facts["gpus"][0]
     assert alarms(record) == []
@@ -73,6 +73,6 @@ def test_the_active_tests_run_and_raise_no_alarm(sweep, ranks):
     assert record["software"]["nccl"].startswith(facts["nccl"])
 
 
-def test_gpus_that_torch_cannot_use_are_a_finding(sweep):
+def test_gpus_that_the_ranks_cannot_use_are_a_finding(sweep):
     record = sweep("gpus-unused", {"sweep": SHORT, "env": {"CUDA_VISIBLE_DEVICES": ""}}, status=1)
     assert (record["backend"], statuses(record)["gpu-unused"]) == ("gloo", "fail")

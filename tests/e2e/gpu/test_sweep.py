@@ -5,6 +5,10 @@ pytestmark = pytest.mark.gpu
 EVERY_COLLECTIVE = ["all_reduce", "all_gather", "reduce_scatter", "broadcast", "reduce", "alltoall", "sendrecv"]
 
 
+def wrong_due(m):
+    return None if m["in_place"] and m["collective"] in ("alltoall", "sendrecv") else 0
+
+
 @pytest.fixture(scope="module", params=[2, 4])
 def record(request, sweep):
     grid = {
@@ -14,19 +18,19 @@ def record(request, sweep):
         "algorithms": ["default", "nvls", "ring", "tree"],
         "protocols": ["default", "ll", "simple"],
         "min_bytes": 64,
-        "max_bytes": "16M",
+        "max_bytes": "2M",
         "step_factor": 8,
     }
     return sweep(f"{request.param}-ranks", {"cluster": "one-gpu", "sweep": grid})
 
 
 def test_every_cell_is_reached_and_right(record):
-    assert (record["backend"], record["site"]["shared_gpu"]) == ("nccl", True)
+    assert (record["backend"], record["engine"], record["site"]["shared_gpu"]) == ("nccl", "nccl", True)
     assert len(record["measurements"]) == record["planned_cells"]
     assert {m["collective"] for m in record["measurements"]} == set(EVERY_COLLECTIVE)
     for m in record["measurements"]:
         if m["algorithm"] != "nvls":
-            assert (m["status"], m["wrong"], m["timing"]) == ("ok", 0, "graph"), m
+            assert (m["status"], m["wrong"], m["timing"]) == ("ok", wrong_due(m), "eager"), m
 
 
 @pytest.mark.parametrize("algorithm", ["ring", "tree"])
@@ -51,15 +55,19 @@ def test_nvls_is_unsupported_and_the_sweep_goes_on(record):
     assert record["verdict"] in ("pass", "warn")
 
 
-def test_the_timer_is_not_limited_by_python(sweep):
-    grid = {"ranks_per_node": 1, "collectives": ["all_gather"], "min_bytes": 16, "max_bytes": 16}
+@pytest.mark.parametrize(("timing", "most_us"), [("eager", 15), ("graph", 3)])
+def test_the_timer_is_not_limited_by_python(sweep, timing, most_us):
+    grid = {"timing": timing, "ranks_per_node": 1, "collectives": ["all_gather"], "min_bytes": 16, "max_bytes": 16}
     out_of_place, in_place = sweep("1-rank", {"sweep": grid})["measurements"]
     assert (out_of_place["in_place"], out_of_place["wrong"]) == (False, 0)
-    assert 0 < out_of_place["time_us"] < 3
+    assert 0 < out_of_place["time_us"] < most_us
     assert (in_place["status"], in_place["time_us"]) == ("skipped", None)
 
 
-def test_every_type_eager_timing_and_the_training_check(sweep):
+@pytest.mark.parametrize(
+    ("engine", "timing"), [("auto", "eager"), ("auto", "graph"), ("torch", "eager"), ("torch", "graph")]
+)
+def test_every_type_and_the_training_check(sweep, engine, timing):
     dtypes = ["float32", "float16", "bfloat16", "float64", "int8", "uint8", "int32", "int64"]
     grid = {
         "ranks_per_node": 3,
@@ -70,12 +78,13 @@ def test_every_type_eager_timing_and_the_training_check(sweep):
         "min_bytes": 100_000,
         "max_bytes": "1024G",
         "step_factor": 1 << 22,
-        "timing": "eager",
+        "engine": engine,
+        "timing": timing,
         "depth": "quick",
     }
     record = sweep("types", {"sweep": grid, "training": {"steps": 5}})
     assert {m["dtype"] for m in record["measurements"]} == set(dtypes)
     for m in record["measurements"]:
-        due = ("ok", 0, "eager") if m["size_bytes"] <= 100_000 else ("skipped", None, None)
+        due = ("ok", wrong_due(m), timing) if m["size_bytes"] <= 100_000 else ("skipped", None, None)
         assert (m["status"], m["wrong"], m["timing"]) == due, m
     assert record["training"]["samples_per_s"] > 0

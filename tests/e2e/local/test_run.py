@@ -173,7 +173,7 @@ def test_bad_usage_is_refused_before_any_work(invoke, arguments, words):
 
 def test_plan_counts_cells_and_estimates_time(invoke):
     done = invoke("plan", "--set", "sweep={backend: nccl, ranks_per_node: 4, min_bytes: 1K, max_bytes: 1M}")
-    assert done.stdout.startswith("nccl on 4 ranks: 33 cells at depth standard, about ")
+    assert done.stdout.startswith("nccl on 4 ranks: 66 cells at depth standard, about ")
 
 
 def test_plan_says_when_the_number_of_ranks_is_a_guess(invoke):

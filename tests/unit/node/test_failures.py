@@ -54,7 +54,10 @@ def test_a_host_that_never_comes_and_one_that_goes_as_its_ranks_start_are_told_o
         await join(
             channel, keys, {"name": f"n{index}", "index": index, "gpus": 0, "address": "127.0.0.1", "node_count": 3}
         )
-        values = {"call_ranks": [{"state": "done", "value": {"gpus": 0, "software": {}}}], "scan_logs": {}}
+        values = {
+            "call_ranks": [{"state": "done", "value": {"engine": "torch", "gpus": 0, "software": {}}}],
+            "scan_logs": {},
+        }
         async for request in channel.messages():
             if index == 1 or "end" in request:
                 break
@@ -133,10 +136,10 @@ def test_a_failure_is_explained_by_the_warnings_of_its_own_call_alone(tmp_path):
     log = tmp_path / "nccl.log"
     log.write_text("a:1:1 [0] enqueue.cc:1 NCCL WARN Error : no algorithm/protocol available\n")
     ours, theirs = socket.socketpair()
-    command = [sys.executable, tmp_path / "node.zip", "rank", "--channel", str(theirs.fileno())]
+    command = [sys.executable, tmp_path / "node.zip", "rank", "--engine", "nccl", "--channel", str(theirs.fileno())]
     environment = {**os.environ, "LOCAL_RANK": "0", "NCCL_DEBUG_FILE": str(log)}
     with subprocess.Popen(command, env=environment, pass_fds=[theirs.fileno()], stderr=subprocess.DEVNULL), ours:
         theirs.close()
         ours.sendall(b'{"function": "cell:sample", "arguments": {"batch": 1, "rounds": 1}}\n')
         with ours.makefile() as answers:
-            assert json.loads(answers.readline()) == {"state": "raised", "error": "KeyError: 'round'"}
+            assert json.loads(answers.readline()) == {"state": "raised", "error": "AssertionError: "}

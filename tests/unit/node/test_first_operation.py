@@ -5,14 +5,15 @@ import asyncio
 import pytest
 
 from nccl_sweep.components.core.types.cells import Cell
-from nccl_sweep.components.node.coordinator.measuring import Method, TorchBenchmark
+from nccl_sweep.components.node.coordinator.measuring import Method, RankBenchmark
 from nccl_sweep.components.node.coordinator.process_group import Member
 
 MIB = 1 << 20
 
 
 class SlowRanks:
-    def __init__(self):
+    def __init__(self, rounds_us=()):
+        self.rounds_us = list(rounds_us)
         node = type("Node", (), {"name": "a"})()
         self.members, self.tried = [Member(node, 0), Member(node, 1)], []
 
@@ -28,20 +29,31 @@ class SlowRanks:
         if function == "cell:try_once":
             self.tried.append(given["cell"].size_bytes // MIB)
             return [5000.0] * 2
-        return [{"wrong": 0, "times_us": [5000.0] * 3, "choices": []}] * 2
+        time_us = self.rounds_us.pop(0) if self.rounds_us else 5000.0
+        return [{"wrong": 0, "times_us": [time_us] * 3, "choices": [], "connected": time_us > 5000}] * 2
 
 
-def tried_mib(timing, *cells):
-    group = SlowRanks()
+def tried_mib(timing, *cells, engine="torch", group=None):
+    group = group or SlowRanks()
     method = Method(
-        backend="nccl", timing=timing, depth="quick", timeout_s=1, nccl_version=None, variant=None, variables={}
+        backend="nccl",
+        engine=engine,
+        timing=timing,
+        depth="quick",
+        timeout_s=1,
+        nccl_version=None,
+        variant=None,
+        variables={},
     )
     asked = [Cell(collective="all_reduce", algorithm=algorithm, size_bytes=mib * MIB) for algorithm, mib in cells]
 
     async def measure():
-        return [outcome.measurement.status async for outcome in TorchBenchmark(group, method).run(asked)]
+        return [
+            (outcome.measurement.status, outcome.measurement.time_us)
+            async for outcome in RankBenchmark(group, method).run(asked)
+        ]
 
-    assert asyncio.run(measure()) == ["ok"] * len(cells)
+    assert asyncio.run(measure()) == [("ok", 5000)] * len(cells)
     return group.tried
 
 
@@ -53,3 +65,9 @@ def test_connecting_is_never_left_to_a_sample(timing, algorithm, tried):
 
 def test_a_fresh_communicator_connects_again():
     assert tried_mib("graph", ("ring", 1), ("tree", 2), ("ring", 8)) == [1, 2, 8]
+
+
+def test_a_direct_round_in_which_nccl_connects_is_run_again():
+    group = SlowRanks([5000.0, 90_000.0])
+    assert tried_mib("eager", ("default", 1), ("default", 8), engine="nccl", group=group) == [1]
+    assert not group.rounds_us

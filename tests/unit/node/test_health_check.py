@@ -42,6 +42,7 @@ class Workers:
         self.everyone, self.findings = list(self.nodes), []
         self.answers = {node.name: facts for node in self.nodes}
         self.backend, self.updates, self.tests = backend, [], Counter()
+        self.engine = "nccl"
         self._faults, self._busbw = iter(faults), iter(busbw)
         grid = SimpleNamespace(engine="torch", backend="auto", share_gpu=share_gpu, cell_timeout_s=1)
         self.job_spec = SimpleNamespace(

@@ -30,7 +30,7 @@ class MadeUpWorkers(Workers):
             for i, name in enumerate(names)
         ]
         super().__init__(job_spec, nodes, lambda update: None)
-        self._speed, self._busy = speed, set()
+        self.engine, self._speed, self._busy = "torch", speed, set()
 
     async def measure(self, cells, nodes=None, *, section, purpose=None):
         group = [node.name for node in nodes or self.nodes]

@@ -3,9 +3,9 @@
 import pytest
 import torch.distributed as dist
 
-from nccl_sweep.components.node.ranks import operations
+from nccl_sweep.components.node.ranks import through_torch
 from nccl_sweep.components.node.ranks.cell import check_and_sample
-from nccl_sweep.components.node.ranks.device import Rank
+from nccl_sweep.components.node.ranks.device import Rank, prepare
 
 SIZE, EIGHTH = 1 << 20, 1 << 17
 
@@ -15,7 +15,8 @@ def rank(tmp_path, monkeypatch):
     monkeypatch.setenv("NCCL_DEBUG_FILE", str(tmp_path / "absent"))
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
-    yield Rank(local_rank=0)
+    prepare(rank := Rank(local_rank=0), "gloo", "torch", False, 1)
+    yield rank
     dist.destroy_process_group()
 
 
@@ -37,7 +38,7 @@ def test_the_checked_operation_has_the_cells_size(
         seen.append(tensor.nbytes)
         tensor[7] += tensor.nbytes == faulty_bytes
 
-    monkeypatch.setattr(operations.dist, "all_reduce", faulty)
+    monkeypatch.setattr(dist, "all_reduce", faulty)
     result = one_round(rank, "all_reduce", True, arena_bytes, warm_up_bytes)
     assert (seen, len(result["times_us"]), result["wrong"]) == (sizes, 3, wrong)
 
@@ -52,6 +53,8 @@ def test_a_smaller_warm_up_changes_no_values(rank, collective, in_place, arena_b
 
 
 def test_a_warm_up_cannot_stand_in_for_the_checked_operation(rank, monkeypatch):
-    healthy = operations._all_gather
-    monkeypatch.setattr(operations, "_all_gather", lambda out, source: out.nbytes == SIZE or healthy(out, source))
+    healthy = through_torch.CALLS["all_gather"]
+    monkeypatch.setitem(
+        through_torch.CALLS, "all_gather", lambda out, source: out.nbytes == SIZE or healthy(out, source)
+    )
     assert one_round(rank, "all_gather", False, 2 * SIZE, EIGHTH)["wrong"] == SIZE // 4

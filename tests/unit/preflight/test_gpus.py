@@ -205,5 +205,5 @@ def test_a_snapshot_sums_the_links_by_either_call():
 
 def test_a_link_is_found_by_uuid_before_index():
     driver = Driver(WELL | {"UUID": "GPU-0", "CurrPcieLinkGeneration": 1}, WELL)
-    assert link_under_load("GPU-1", 0, driver) == {"speed_gt_per_s": 16, "max_speed_gt_per_s": 32}
-    assert link_under_load(None, 0, driver)["speed_gt_per_s"] == 2.5
+    assert link_under_load("GPU-1", driver) == {"speed_gt_per_s": 16, "max_speed_gt_per_s": 32}
+    assert link_under_load("GPU-0", driver)["speed_gt_per_s"] == 2.5

@@ -1,0 +1,120 @@
+"""Collectives by calling libnccl itself, with the same calls as nccl-tests."""
+
+import ctypes
+import functools
+from collections.abc import Callable
+from ctypes import byref, c_int, c_size_t, c_void_p
+from typing import Any
+
+from ...core.types.collectives import ELEMENT_BYTES
+from .cuda import Gpu
+from .engine import Operation
+from .libraries import load
+from .patterns import ROOT, Span
+
+# As nccl.h numbers them.
+_TYPES = {"int8": 0, "uint8": 1, "int32": 2, "int64": 4, "float16": 6, "float32": 7, "float64": 8, "bfloat16": 9}
+_SUM, _IN_PROGRESS = 0, 7
+# Each function, and its arguments between the type and the communicator.
+_FUNCTIONS = {
+    "all_reduce": ("ncclAllReduce", _SUM),
+    "all_gather": ("ncclAllGather",),
+    "reduce_scatter": ("ncclReduceScatter", _SUM),
+    "broadcast": ("ncclBroadcast", ROOT),
+    "reduce": ("ncclReduce", _SUM, ROOT),
+    "alltoall": ("ncclAlltoAll",),  # from NCCL 2.28
+}
+
+
+class _UniqueId(ctypes.Structure):
+    _fields_ = [("data", ctypes.c_ubyte * 128)]
+
+
+@functools.cache
+def library() -> ctypes.CDLL | None:
+    return load("nccl", 2)
+
+
+def version(nccl: ctypes.CDLL) -> str:
+    nccl.ncclGetVersion(byref(code := c_int()))
+    return f"{code.value // 10000}.{code.value // 100 % 100}.{code.value % 100}"
+
+
+class DirectEngine:
+    def __init__(self, gpu: Gpu) -> None:
+        nccl = library()
+        assert nccl, "this engine is only chosen where the library loads"
+        nccl.ncclGetErrorString.restype = ctypes.c_char_p
+        self._gpu, self._nccl = gpu, nccl
+        self._arena = Span(0, 0)
+        self._communicator, self._rank, self._ranks = c_void_p(), 0, 1
+        self._state = c_int()
+
+    def _check(self, status: int) -> None:
+        if status:
+            raise RuntimeError(f"NCCL error: {self._nccl.ncclGetErrorString(status).decode()}")
+
+    def allocate(self, size_bytes: int) -> Span:
+        self._gpu.free(self._arena)
+        self._arena = Span(0, 0)  # in case the next line fails
+        self._arena = self._gpu.allocate(size_bytes) if size_bytes else self._arena
+        return self._arena
+
+    def rendezvous(self, address: str) -> str:
+        self._check(self._nccl.ncclGetUniqueId(byref(unique := _UniqueId())))
+        return bytes(unique).hex()
+
+    def _form(self, rendezvous: str, rank: int, ranks: int) -> c_void_p:
+        unique, communicator = _UniqueId.from_buffer_copy(bytes.fromhex(rendezvous)), c_void_p()
+        self._check(self._nccl.ncclCommInitRank(byref(communicator), ranks, unique, rank))
+        return communicator
+
+    def keep_plugins_loaded(self) -> None:
+        self._form(self.rendezvous(""), 0, 1)
+
+    def join(self, rendezvous: str, rank: int, ranks: int, address: str) -> None:
+        self._communicator, self._rank, self._ranks = self._form(rendezvous, rank, ranks), rank, ranks
+
+    def leave(self) -> None:
+        self.synchronize()
+        self._gpu.drop_graph()  # NCCL waits for a communicator's graphs to be destroyed before it destroys that
+        communicator, self._communicator = self._communicator, c_void_p()
+        if communicator:
+            self._check(self._nccl.ncclCommDestroy(communicator))
+
+    def operation(self, collective: str, dtype: str, output: Span, source: Span) -> Operation:
+        part_bytes = min(output.size_bytes, source.size_bytes) // (self._ranks if collective == "alltoall" else 1)
+        elements, where = (c_size_t(part_bytes // ELEMENT_BYTES[dtype]), _TYPES[dtype]), self._where()
+        name, *options = _FUNCTIONS.get(collective, ("",))
+        if function := getattr(self._nccl, str(name), None):
+            call = functools.partial(
+                function, c_void_p(source.address), c_void_p(output.address), *elements, *options, *where
+            )
+            return lambda: self._check(call())
+        if collective == "sendrecv":  # to the next rank and from the one before
+            exchanges = [(0, (self._rank + 1) % self._ranks, (self._rank - 1) % self._ranks)]
+        else:
+            exchanges = [(peer * part_bytes, peer, peer) for peer in range(self._ranks)]
+        calls = [
+            functools.partial(function, c_void_p(span.address + offset), *elements, peer, *where)
+            for offset, receiver, sender in exchanges
+            for function, span, peer in ((self._nccl.ncclSend, source, receiver), (self._nccl.ncclRecv, output, sender))
+        ]
+        group: list[Callable[[], int]] = [self._nccl.ncclGroupStart, *calls, self._nccl.ncclGroupEnd]
+        return lambda: self._check(max([call() for call in group]))
+
+    def _where(self) -> tuple[Any, ...]:
+        return self._communicator, self._gpu.stream
+
+    def synchronize(self) -> None:
+        self._gpu.synchronize(self._check_communicator)
+
+    def _check_communicator(self) -> None:
+        """A network error does not end the kernel that waits for it. The agent then replaces this process."""
+        if self._communicator:
+            self._nccl.ncclCommGetAsyncError(self._communicator, byref(self._state))
+            if self._state.value != _IN_PROGRESS:
+                self._check(self._state.value)
+
+    def capture(self, launch: Callable[[], None]) -> Operation:
+        return self._gpu.capture(launch)

@@ -1,0 +1,68 @@
+"""The engine that calls libnccl, against stand-ins for CUDA and NCCL. tests/e2e/gpu has it on the real ones."""
+
+import json
+import os
+
+import pytest
+
+from nccl_sweep.components.core.types.collectives import COLLECTIVES
+from tests.support.native import build
+
+SWEEP = {"min_bytes": "1K", "max_bytes": "64K", "step_factor": 8, "depth": "quick", "algorithms": ["default"]}
+
+
+@pytest.fixture(scope="module")
+def sweep(cli, tmp_path_factory):
+    libraries = tmp_path_factory.mktemp("libraries")
+    preload = [build("cuda.c", libraries / "libcuda.so.1"), build("nccl.c", libraries / "libnccl.so.2")]
+    (libraries / "torch.py").write_text("raise ImportError('this image has no torch')")
+
+    def run(status=0, env=(), **settings):
+        folder = tmp_path_factory.mktemp("run")
+        variables = {"LD_PRELOAD": " ".join(preload), "PYTHONPATH": str(libraries), "STAND_IN_FOLDER": str(folder)}
+        config = {
+            "sweep": SWEEP | settings,
+            "env": variables | dict(env),
+            "locate": "never",
+            "tuning": {"confirm_s": 0},
+        }
+        config["checks"] = {"gpu-matmul": "off", "gpu-copy": "off"}
+        (folder / "config.yaml").write_text(json.dumps(config))
+        done = cli("run", folder / "config.yaml", "--out", folder, env=os.environ | {"LD_LIBRARY_PATH": str(libraries)})
+        assert done.returncode == status, done.stdout + done.stderr
+        return json.loads((folder / "run.json").read_text())
+
+    return run
+
+
+def test_every_collective_is_measured_in_both_placements_without_torch(sweep):
+    record = sweep(collectives=list(COLLECTIVES))
+    assert (record["backend"], record["engine"], record["software"]["nccl"]) == ("nccl", "nccl", "2.27.7")
+    assert len(record["measurements"]) == record["planned_cells"] == 7 * 2 * 3
+    for m in record["measurements"]:
+        unchecked = m["in_place"] and m["collective"] in ("alltoall", "sendrecv")
+        assert (m["status"], m["timing"], m["wrong"]) == ("ok", "eager", None if unchecked else 0), m
+
+
+def test_later_communicators_keep_the_plugin_and_the_variables_that_it_set(sweep):
+    record = sweep(combinations=["tree/ll", "nvls", "ring", "default"], placements=["in_place"])
+    ran = {
+        (m["algorithm"], m["status"], m["observed_algorithm"], m["observed_protocol"]) for m in record["measurements"]
+    }
+    assert ran == {
+        ("tree", "ok", "tree", "ll"),
+        ("nvls", "unsupported", None, None),
+        ("ring", "ok", "ring", "simple"),
+        ("default", "ok", "ring", "simple"),
+    }
+
+
+def test_one_wrong_element_fails_the_run(sweep):
+    record = sweep(1, {"STAND_IN_CORRUPT": "8192"}, collectives=["all_reduce", "broadcast"])
+    assert {(m["size_bytes"], m["wrong"]) for m in record["measurements"]} == {(1024, 0), (8192, 1), (65536, 0)}
+
+
+def test_an_asynchronous_error_costs_one_cell(sweep):
+    record = sweep(1, {"STAND_IN_BREAK": "8192"}, placements=["in_place"])
+    assert [m["status"] for m in record["measurements"]] == ["ok", "error", "ok"]
+    assert "rank 1" in record["measurements"][1]["reason"] and "NCCL error" in record["measurements"][1]["reason"]

@@ -1,0 +1,10 @@
+"""Libraries in C that the tests build."""
+
+import subprocess
+from pathlib import Path
+
+
+def build(source, library):
+    command = ["cc", "-shared", "-fPIC", "-O2", "-w", f"-Wl,-soname,{library.name}", "-o", library]
+    subprocess.run([*command, Path(__file__).with_name(source)], check=True)
+    return str(library)
