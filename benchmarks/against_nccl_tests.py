@@ -94,8 +94,9 @@ def print_rows(own: Times, other: Times) -> None:
                 ratios = [median(own[key]) / median(other[key]) - 1 for key in keys]
                 mine, reference = [own[key] for key in keys], [other[key] for key in keys]
                 print(
-                    f"{name:18}{'from' if large else 'below':>6} 1 MiB {median(map(abs, ratios)):10.1%} "
-                    f"{from_itself(reference):12.1%} {median(ratios):+7.1%} {spread(mine):8.1%} {spread(reference):14.1%}"
+                    f"{name:18}{'from' if large else 'below':>6} 1 MiB {median(map(abs, ratios)):10.1%}",
+                    f"{from_itself(reference):12.1%} {median(ratios):+7.1%}",
+                    f"{spread(mine):8.1%} {spread(reference):14.1%}",
                 )
 
 
@@ -104,7 +105,7 @@ def main() -> None:
     parser.add_argument("binaries", type=Path, metavar="FOLDER")
     parser.add_argument("--ranks", type=int, default=2)
     parser.add_argument("--repeats", type=int, default=5, choices=range(2, 13))
-    parser.add_argument("--max-bytes", default="128M")
+    parser.add_argument("--max-bytes", default="256M")
     parser.add_argument("--collectives", nargs="+", default=list(COLLECTIVES))
     parser.add_argument("--keep", type=Path, help="a file for every time that was measured")
     given = parser.parse_args()

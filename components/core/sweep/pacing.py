@@ -15,7 +15,7 @@ class Depth:
     error: float  # stop when the standard error of the mean is this share of it,
     budget_s: float  # or when the timed operations have taken this long;
     min_samples: int  # never before this many samples,
-    slow_samples: int  # and an unstable cell gets this many, however long they take
+    slow_samples: int  # and a cell far from that error gets this many, however long they take
 
 
 ROUND_SAMPLES = 3
@@ -58,7 +58,8 @@ def rounds_wanted(depth: Depth, times_us: Sequence[float], batch: int) -> int:
     """How many more rounds to run; 0 when the estimate is stable or the budget is spent."""
     taken, mean = len(times_us), statistics.fmean(times_us)
     needed = math.ceil((statistics.stdev(times_us) / mean / depth.error) ** 2)
-    affordable = max(depth.slow_samples, int(depth.budget_s * 1e6 / (mean * batch)))
+    least = depth.slow_samples if needed > 2 * taken else 0
+    affordable = max(least, int(depth.budget_s * 1e6 / (mean * batch)))
     # At most trebling: one early outlier makes `needed` far larger than it turns out to be.
     wanted = max(depth.min_samples, min(needed, affordable, 3 * taken))
     return max(0, math.ceil((wanted - taken) / ROUND_SAMPLES))

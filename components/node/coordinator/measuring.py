@@ -18,6 +18,8 @@ from .process_group import GroupFailure, Member, ProcessGroup
 
 MAX_FAILURES_IN_A_ROW = 3
 _BEYOND_CACHE_BYTES = 512 << 20  # operations move through at least this much, several times any GPU's L2 cache
+# A sender gets ahead of its receivers by what the buffers hold, which is little beside an operation this long.
+_OUTLASTS_BUFFERS_US = 20_000
 # NCCL connects all of an algorithm's channels at its first use. NVLS may leave that to a later size.
 _CONNECTED_AT_ONCE = ("ring", "tree")
 _REFUSALS = {
@@ -121,7 +123,8 @@ class RankBenchmark(Benchmark):
         # Again if the bound was far out and the batches too short, or if NCCL had to connect in the middle.
         while (pace := self._pace(time_us, waits))[1] > 2 * batch or connected == 1:
             timer, batch = pace
-            warm_up = warm_up_bytes(cell.size_bytes, earlier_us) if waits and timer != "loop" else None
+            lines_up = (waits and timer != "loop") or (timer == "marks" and time_us >= _OUTLASTS_BUFFERS_US)
+            warm_up = warm_up_bytes(cell.size_bytes, earlier_us) if lines_up else None
             how = {**layout, "timer": timer, "batch": batch, "warm_up_bytes": warm_up}
             replies = await self._call("cell:check_and_sample", time_us * batch * (1 + ROUND_SAMPLES), **how)
             wrong = [max(count, reply["wrong"]) for count, reply in zip(wrong, replies, strict=True)]

@@ -54,7 +54,7 @@ class Slots:
         calls = {slot: self.operation(slot) for slot in set(slots)}
         every = [calls[slot] for slot in slots]
         first = count - batch * ROUND_SAMPLES
-        warm_up = [self.operation(self._count - 1, warm_up_bytes)] if warm_up_bytes else every[:first]
+        warm_up = [self.operation(self._count - 1, warm_up_bytes), *self.barrier()] if warm_up_bytes else every[:first]
         return [warm_up, *(every[at : at + batch] for at in range(first, count, batch))]
 
     def barrier(self) -> Batch:
@@ -95,7 +95,7 @@ def check_and_sample(
 ) -> dict[str, Any]:
     """One round. The result that is checked comes from the very round that is timed, where memory allows."""
     slots = Slots(rank, Cell(**cell), arena_bytes)
-    batches = slots.batches(batch, 1 if timer == "loop" else batch, warm_up_bytes)
+    batches = slots.batches(batch, 2 if timer == "loop" else batch, warm_up_bytes)
     slots.write_inputs()
     rank.arrived = True
     if timer == "loop":

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import os
 from collections.abc import Callable
 from ctypes import byref, c_int, c_size_t, c_void_p
 from typing import Any
@@ -32,7 +33,14 @@ class _UniqueId(ctypes.Structure):
 
 @functools.cache
 def library() -> ctypes.CDLL | None:
-    return load("nccl", 2)
+    nccl = load("nccl", 2)
+    if hasattr(nccl, "ncclResetDebugInit"):
+        # A reset would empty NCCL's own file, so it logs to standard output, which is appended to that file instead.
+        os.dup2(os.open(os.environ["NCCL_DEBUG_FILE"], os.O_WRONLY | os.O_APPEND | os.O_CREAT), 1)
+        libc = ctypes.CDLL(None)
+        libc.setlinebuf(c_void_p.in_dll(libc, "stdout"))
+        os.putenv("NCCL_DEBUG_FILE", "")
+    return nccl
 
 
 def version(nccl: ctypes.CDLL) -> str:
@@ -115,6 +123,12 @@ class DirectEngine:
             self._nccl.ncclCommGetAsyncError(self._communicator, byref(self._state))
             if self._state.value != _IN_PROGRESS:
                 self._check(self._state.value)
+
+    def log_choices(self, wanted: bool) -> None:
+        if reset := getattr(self._nccl, "ncclResetDebugInit", None):  # from NCCL 2.24
+            subsystems = os.environ["NCCL_DEBUG_SUBSYS"]
+            os.putenv("NCCL_DEBUG_SUBSYS", subsystems if wanted else subsystems.replace(",TUNING", ""))
+            reset()
 
     def capture(self, launch: Callable[[], None]) -> Operation:
         return self._gpu.capture(launch)

@@ -32,5 +32,8 @@ class Engine(Protocol):
     def synchronize(self) -> None:
         """Wait for all that was launched. Raises if the communicator has failed."""
 
+    def log_choices(self, wanted: bool) -> None:
+        """Turn NCCL's line about each call's algorithm on or off, where possible. It takes microseconds to write."""
+
     def capture(self, launch: Callable[[], None]) -> Operation:
         """Record what `launch` does as a CUDA graph, in place of the last one. Gives the function that replays it."""

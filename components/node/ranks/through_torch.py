@@ -113,6 +113,9 @@ class TorchEngine:
         if self._gpu:
             torch.cuda.synchronize()
 
+    def log_choices(self, wanted: bool) -> None:
+        """It stays on, since no launch is timed."""
+
     def capture(self, launch: Callable[[], None]) -> Operation:
         graph = self._graph = torch.cuda.CUDAGraph()
         # Not torch.cuda.graph(), which collects garbage and empties the cache each time.

@@ -25,8 +25,13 @@ def loop_round(engine: Engine, batches: Sequence[Batch], barrier: Batch) -> Roun
         return (time.perf_counter() - started) * 1e6
 
     def run() -> list[float]:
-        _launch(batches[0])
-        return [time_us(batch) for batch in batches[1:]]
+        _launch(batches[0][:1])
+        engine.log_choices(False)
+        try:
+            _launch(batches[0][1:])  # in which NCCL reads its logging settings again
+            return [time_us(batch) for batch in batches[1:]]
+        finally:
+            engine.log_choices(True)
 
     return run
 

@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #define MOST (1 << 18)
-#define LOG(format, ...) { FILE *f = fopen(getenv("NCCL_DEBUG_FILE"), "a"); fprintf(f, "h:1:1 [0] NCCL " format "\n", ##__VA_ARGS__); fclose(f); }
+#define LOG(format, ...) printf("h:1:1 [0] NCCL " format "\n", ##__VA_ARGS__)
 #define EACH(index, count) for (size_t index = 0; index < (count); index++)
 typedef struct { char name[128]; } Id;
 typedef struct { atomic_long arrivals; float sent[4][MOST]; } Shared;
@@ -19,6 +19,7 @@ typedef struct { Shared *shared; int rank, ranks; long barriers; char algorithm[
 extern int stuck;
 static int alive, unloaded, made;
 
+void ncclResetDebugInit() {}
 int ncclGetVersion(int *code) { *code = 22707; return 0; }
 const char *ncclGetErrorString(int status) { return status == 5 ? "invalid usage" : "remote process exited"; }
 int ncclGetUniqueId(Id *id) { snprintf(id->name, 128, "%d-%d", getpid(), made++); return 0; }
@@ -58,7 +59,7 @@ static void take(Comm *comm, float *output, size_t count, int first, int last, s
 #define COLLECTIVE(name, sent_count, body, ...) \
     int nccl##name(float *source, float *output, size_t count, int type, ##__VA_ARGS__, Comm *comm) { \
         if (!strcmp(comm->algorithm, "NVLS")) { LOG("WARN Error : no algorithm/protocol available"); return 5; } \
-        if (!comm->rank) LOG("INFO " #name ": %zu Bytes -> Algo %s proto %s", 4 * count, comm->algorithm, comm->protocol); \
+        if (!comm->rank && strstr(getenv("NCCL_DEBUG_SUBSYS"), "TUNING")) LOG("INFO " #name ": %zu Bytes -> Algo %s proto %s", 4 * count, comm->algorithm, comm->protocol); \
         if (stuck |= is("STAND_IN_BREAK", count)) return 0; \
         int last = comm->ranks - 1; \
         memcpy(comm->shared->sent[comm->rank], source, 4 * (sent_count)); \
