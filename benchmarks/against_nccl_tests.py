@@ -105,7 +105,7 @@ def main() -> None:
     parser.add_argument("binaries", type=Path, metavar="FOLDER")
     parser.add_argument("--ranks", type=int, default=2)
     parser.add_argument("--repeats", type=int, default=5, choices=range(2, 13))
-    parser.add_argument("--max-bytes", default="256M")
+    parser.add_argument("--max-bytes", default="128M")
     parser.add_argument("--collectives", nargs="+", default=list(COLLECTIVES))
     parser.add_argument("--keep", type=Path, help="a file for every time that was measured")
     given = parser.parse_args()

@@ -66,7 +66,7 @@ class Benchmark(ABC):
         return None
 
     def _without_figures(self, cell: Cell, status: CellStatus, reason: str | None) -> Measurement:
-        return Measurement(**encode(cell), status=status, reason=reason)
+        return Measurement(**encode(cell), status=status, reason=reason, ranks=self._ranks)
 
 
 class RankBenchmark(Benchmark):

@@ -15,6 +15,7 @@ from .members import Node, NodeLost
 # Importing torch from a cold image or a network file system can take minutes.
 START_TIMEOUT_S = 600.0
 # Under MPS or in exclusive mode, a GPU turns newcomers away until it has cleared up after ranks that were killed.
+_BUSY = ("busy or unavailable", "cuDevicePrimaryCtxRetain")
 _BUSY_PAUSES_S = (1, 3, 10)
 
 
@@ -67,7 +68,7 @@ class ProcessGroup:
             try:
                 return await self._start(variant, variables or {})
             except GroupFailure as failure:
-                if "busy or unavailable" not in str(failure):
+                if not any(words in str(failure) for words in _BUSY):
                     raise
             await self.kill()
             await asyncio.sleep(pause_s)

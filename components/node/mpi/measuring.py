@@ -107,7 +107,7 @@ class NcclTestsBenchmark(Benchmark):
             left.remove(cell)
             self._failures = 0
             self._pending.remove(cell)
-            measured = dataclasses.replace(printed, algorithm=cell.algorithm, protocol=cell.protocol)
+            measured = dataclasses.replace(printed, algorithm=cell.algorithm, protocol=cell.protocol, ranks=self._ranks)
             outcomes.append(self._outcome(self._cannot_measure(cell, run.library) or with_choice(measured, choices)))
         return outcomes
 

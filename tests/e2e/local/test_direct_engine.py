@@ -42,6 +42,7 @@ def test_every_collective_is_measured_in_both_placements_without_torch(sweep):
     for m in record["measurements"]:
         unchecked = m["in_place"] and m["collective"] in ("alltoall", "sendrecv")
         assert (m["status"], m["timing"], m["wrong"]) == ("ok", "eager", None if unchecked else 0), m
+        assert m["observed_algorithm"] == (None if m["collective"] in ("alltoall", "sendrecv") else "ring"), m
 
 
 def test_later_communicators_keep_the_plugin_and_the_variables_that_it_set(sweep):

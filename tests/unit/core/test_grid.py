@@ -8,7 +8,9 @@ ALGORITHMS = "default,ring,tree,nvls,nvlstree,collnetdirect,collnetchain,pat"
 
 
 def cells(backend="nccl", ranks=8, **sweep):
-    return grid_cells(Sweep(**{"min_bytes": "1M", "max_bytes": "1M", **sweep}).grid(), backend, ranks)
+    return grid_cells(
+        Sweep(**{"min_bytes": "1M", "max_bytes": "1M", "placements": "in_place", **sweep}).grid(), backend, ranks
+    )
 
 
 @pytest.mark.parametrize(
