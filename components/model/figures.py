@@ -13,6 +13,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     "time_stdev_us": (0, 1e18),
     "algbw_gb_per_s": _RATE_GB_PER_S,
     "busbw_gb_per_s": _RATE_GB_PER_S,
+    "cpu_wait": (0, 1),
     "wrong": (1, 1 << 64),
     "ranks": _RANKS,
     "node_count": _RANKS,

@@ -12,6 +12,7 @@ from ...model.comparison import Line, Ratio
 from ..labels import scale, unknown_choices
 
 _WORTH_SAYING = 1.1  # for sizes other than the largest
+_LEAST_SIZES = 3  # among some thirty sizes, two neighbours lead by chance too often
 _SMALL_BYTES = 4 << 10
 
 
@@ -90,7 +91,7 @@ def _reversal(lines: Sequence[Line], size: int) -> str | None:
             stretches[-1][1].append(ratio)
         last = leader
     winner = lines[1] if at_largest.low > 1 else lines[0] if at_largest.high < 1 else None
-    others = [(line, ratios) for line, ratios in stretches if line is not winner and len(ratios) >= 2]
+    others = [(line, ratios) for line, ratios in stretches if line is not winner and len(ratios) >= _LEAST_SIZES]
     if not others:
         return None
     line, ratios = max(others, key=lambda stretch: len(stretch[1]))

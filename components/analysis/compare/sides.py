@@ -11,7 +11,7 @@ from statistics import median
 
 from ...core.sweep.curves import bandwidths, latency_floor_us
 from ...core.sweep.series import Points, Series
-from ...core.thresholds.noise import CellBaseline, cell_baselines, roughness
+from ...core.thresholds.noise import CellBaseline, cell_baselines, cpu_slowdown, roughness
 from ...core.types.cells import Measurement
 from ...core.types.collectives import COLLECTIVES
 from ...core.types.formatting import listed
@@ -127,8 +127,16 @@ def _panel(sides: Sequence[_Side], collective: str | None) -> Panel | None:
     return _make_panel(f"{collective or 'the unnamed collective'}{on}", collective, chosen)
 
 
+def _usual(runs: Sequence[Points]) -> list[CellBaseline]:
+    """The margin of a ratio then covers all that a busy CPU can explain."""
+    return [
+        usual.at_least(median(cpu_slowdown(run[usual.size_bytes]) for run in runs if usual.size_bytes in run))
+        for usual in cell_baselines(runs)
+    ]
+
+
 def _make_panel(title: str, collective: str | None, chosen: Sequence[tuple[_Side, Series]]) -> Panel:
-    by_size = [cell_baselines(side.curves[series]) for side, series in chosen]
+    by_size = [_usual(side.curves[series]) for side, series in chosen]
     lines = []
     for index, (side, series) in enumerate(chosen):
         points = _median_points(side.curves[series])

@@ -42,7 +42,7 @@ def sensitivity(tests: Sequence[CurveTest], in_fixed_tests: Sequence[float], min
 def noise_findings(seen: Sensitivity | None, unclear: Sequence[str], min_slowdown: float) -> Iterator[Finding]:
     """A warning, which by default wakes nobody: the cluster may well be healthy."""
     if unclear:
-        reason = f"{listed(unclear, 3)}, but the measurements scatter enough to explain that"
+        reason = f"{listed(unclear, 3)}, but scatter or a busy CPU can explain that"
     elif seen and seen.usual > max(LARGE_SLOWDOWN, min_slowdown):
         reason = f"noise would hide a slowdown of {min(seen.usual, 0.99):.0%} {seen.where}"
     else:

@@ -58,6 +58,11 @@ def scatter(m: Measurement) -> float:
     return min(m.time_stdev_us / m.time_us, _MOST_SCATTER) if m.samples and m.time_stdev_us and m.time_us else 0.0
 
 
+def cpu_slowdown(m: Measurement) -> float:
+    """How much of a cell's time a busy CPU can explain. It can last a whole run, so no scatter shows it."""
+    return -math.log(1 - min(m.cpu_wait or 0, 0.99))
+
+
 def smoothed(values: Sequence[float]) -> list[float]:
     """A size that looks steadier than its neighbours was lucky, and takes their noise."""
     return [max(own, median(values[max(0, i - 2) : i + 3])) for i, own in enumerate(values)]

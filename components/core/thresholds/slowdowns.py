@@ -8,7 +8,7 @@ from statistics import NormalDist, fmean, median
 
 from ..sweep.series import Points, Series, judgeable, series_of
 from ..types.cells import Measurement
-from .noise import ENOUGH_RUNS, CellBaseline, roughness, scatter, smoothed
+from .noise import ENOUGH_RUNS, CellBaseline, cpu_slowdown, roughness, scatter, smoothed
 from .reference import Baseline, NodeBaseline
 
 # The chance that an unchanged run is suspected, shared out among all its sizes, and again among all its nodes.
@@ -36,10 +36,10 @@ class SizeResult:
         return self.cell.time_us or 0
 
     def stands_out(self, cells: Sequence[Measurement]) -> bool:
-        """Whether the best of these is slower by more than their own samples can explain."""
-        best_us = min(m.time_us or 0 for m in cells)
+        """Whether the best of these is slower by more than their own samples, or a busy CPU, can explain."""
+        least = min(self.usual.slowdown(m.time_us or 0) - cpu_slowdown(m) for m in cells)
         pooled = math.sqrt(fmean(scatter(m) ** 2 for m in cells))
-        if self.usual.slowdown(best_us) >= _BEYOND_SCATTER * max(self.scatter, pooled):
+        if least >= _BEYOND_SCATTER * max(self.scatter, pooled):
             return True
         # A link that drops packets is both slow and unsteady, but none of its samples is fast. By the host's clock,
         # the same is true of a busy CPU.

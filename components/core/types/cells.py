@@ -70,6 +70,7 @@ class Measurement:
     variant: str | None = None
     purpose: str | None = None  # outside the main sweep: the part of the launch that asked for it
     timing_options: str | None = None  # of nccl-tests, those that change what a time means, such as `-a 3 -z 1`
+    cpu_wait: float | None = None  # under gloo: the share of the time in which a rank waited for a CPU; the largest
 
     @property
     def usable(self) -> bool:

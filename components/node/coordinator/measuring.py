@@ -138,6 +138,8 @@ class RankBenchmark(Benchmark):
         earlier_us[cell.size_bytes] = statistics.median(_over_ranks(times_us))
         self._last[_series(cell)] = cell.size_bytes, earlier_us[cell.size_bytes]
         measurement = self._with_figures(cell, times_us, batch, sum(wrong), timer)
+        if timer == "host":
+            measurement = dataclasses.replace(measurement, cpu_wait=max(await self._call("cell:cpu_wait", 0)))
         return Outcome(
             with_choice(measurement, decode(list[Choice], replies[0]["choices"])),
             wrong=[(member, count) for member, count in zip(self._group.members, wrong, strict=True) if count],

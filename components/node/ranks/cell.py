@@ -1,6 +1,8 @@
 """One cell on one rank: a plain operation, and rounds that are checked and timed."""
 
 import time
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from ...core.nccl_log.tuning_log import parse_choices
@@ -97,7 +99,7 @@ def check_and_sample(
     slots = Slots(rank, Cell(**cell), arena_bytes)
     batches = slots.batches(batch, 2 if timer == "loop" else batch, warm_up_bytes)
     slots.write_inputs()
-    rank.arrived = True
+    rank.arrived, rank.sampled_s, rank.waited_s = True, 0.0, 0.0
     if timer == "loop":
         rank.round = loop_round(rank.engine, batches, slots.barrier())
     else:
@@ -118,4 +120,22 @@ def sample(rank: Rank, batch: int, rounds: int) -> list[float]:
     """The time of one operation in each sample."""
     assert rank.round
     rank.arrived = True
-    return [time_us / batch for _ in range(rounds) for time_us in rank.round()]
+    before_s, started = 0.0 if rank.gpu else _waited_s(), time.perf_counter()
+    times_us = [time_us / batch for _ in range(rounds) for time_us in rank.round()]
+    rank.sampled_s += time.perf_counter() - started
+    rank.waited_s += 0.0 if rank.gpu else max(0.0, _waited_s() - before_s)
+    return times_us
+
+
+def _waited_s() -> float:
+    """How long this process's threads have been ready to run, and had no CPU."""
+    waited_ns = 0
+    for path in Path("/proc/self/task").glob("*/schedstat"):
+        with suppress(OSError):  # the thread has ended
+            waited_ns += int(path.read_text().split()[1])
+    return waited_ns / 1e9
+
+
+def cpu_wait(rank: Rank) -> float:
+    """The share of the last cell's time in which this rank waited for a CPU."""
+    return round(min(1.0, rank.waited_s / rank.sampled_s), 3)

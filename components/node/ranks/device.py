@@ -36,6 +36,8 @@ class Rank:
     place: tuple[int, int] = (0, 1)  # its rank, and the number of ranks
     replaced: dict[str, bytes | None] = field(default_factory=dict)  # the earlier values of its variables
     round: Round | None = None
+    sampled_s: float = 0.0  # of the current cell: how long its rounds took,
+    waited_s: float = 0.0  # and how long the rank's threads waited for a CPU meanwhile
     _arena: Span = field(default=Span(0, 0))
     _log_offset: int = 0
 

@@ -65,6 +65,20 @@ def test_a_slowdown_must_stand_out_from_the_runs_own_samples(tonight, code):
     assert analyze(run(10, earlier[0].measurements), [*earlier, record]).assessment.baseline_runs == 8 + (not code)
 
 
+@pytest.mark.parametrize(("cpu_wait", "code", "winner"), [(0.8, "too-noisy", False), (0.05, "regression", True)])
+def test_a_steady_slowdown_that_a_busy_cpu_explains_is_no_regression(cpu_wait, code, winner):
+    earlier = [run(night, unsteady(380, 0.01, timing="host")) for night in range(8)]
+    record = analyze(run(9, [replace(m, cpu_wait=cpu_wait) for m in unsteady(100, 0.01, timing="host")]), earlier)
+    assert [finding.code for finding in record.findings if finding.status != "pass"] == [code]
+    assert ("times as fast" in compare({"a": earlier[:1], "b": [record]}).conclusion) == winner
+
+
+@pytest.mark.parametrize(("sizes", "said"), [(2, False), (3, True)])
+def test_a_lead_at_smaller_sizes_needs_three_neighbours(sizes, said):
+    dip = run(1, sweep(loss=dict.fromkeys(SIZES[20 : 20 + sizes], 0.3)))
+    assert ("is ahead" in compare({"a": [run()], "b": [dip]}).conclusion) == said
+
+
 @pytest.mark.parametrize("healthy_runs", [2, 3])
 def test_one_slow_run_among_few_does_not_blind_the_baseline(healthy_runs):
     earlier = [run(0, sweep(60)), *(run(night) for night in range(1, 1 + healthy_runs))]
@@ -103,6 +117,14 @@ def test_noisy_small_sizes_do_not_hide_a_slowdown_at_the_steady_large_ones():
 def test_an_absurd_scatter_decides_nothing():
     sides = {"a": [run(0, unsteady(380, 1e9))], "b": [run(1, unsteady(100, 0.01))]}
     assert "cannot be told apart" in compare(sides).conclusion
+
+
+def test_a_new_way_of_timing_starts_the_baseline_afresh_and_says_why():
+    record = analyze(run(9, [replace(m, timing="eager") for m in sweep(100)], engine="nccl"), [run(0), run(1)])
+    assert not found(record, "regression")
+    assert record.assessment.baseline_summary.startswith(
+        "The baseline starts afresh: earlier runs were timed by the torch engine (graph), and this one by the nccl "
+    )
 
 
 def test_without_a_baseline_the_verdict_says_that_nothing_could_be_seen():

@@ -1,10 +1,15 @@
 """A round on one real gloo rank: what it runs, and that its check still sees a fault."""
 
+import os
+import subprocess
+import sys
+import time
+
 import pytest
 import torch.distributed as dist
 
 from nccl_sweep.components.node.ranks import through_torch
-from nccl_sweep.components.node.ranks.cell import check_and_sample
+from nccl_sweep.components.node.ranks.cell import check_and_sample, cpu_wait
 from nccl_sweep.components.node.ranks.device import Rank, prepare
 
 SIZE, EIGHTH = 1 << 20, 1 << 17
@@ -58,3 +63,23 @@ def test_a_warm_up_cannot_stand_in_for_the_checked_operation(rank, monkeypatch):
         through_torch.CALLS, "all_gather", lambda out, source: out.nbytes == SIZE or healthy(out, source)
     )
     assert one_round(rank, "all_gather", False, 2 * SIZE, EIGHTH)["wrong"] == SIZE // 4
+
+
+def test_a_rank_that_shares_its_cpu_with_busy_loops_says_that_it_waited(rank, monkeypatch):
+    def spin(_):
+        started = time.thread_time()
+        while time.thread_time() < started + 0.02:
+            pass
+
+    monkeypatch.setattr(dist, "all_reduce", spin)
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(allowed)})
+    loops = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(2)]
+    try:
+        one_round(rank, "all_reduce", True, 8 * SIZE, None)
+    finally:
+        os.sched_setaffinity(0, allowed)
+        for loop in loops:
+            loop.kill()
+            loop.wait()
+    assert cpu_wait(rank) > 0.4

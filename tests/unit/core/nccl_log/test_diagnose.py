@@ -82,6 +82,7 @@ def test_sockets_count_only_between_nodes():
         (["NET/IB : Using [0]mlx5_0:1/IB/SHARP [1]mlx5_1:1/RoCE", "Using network IBext_v8"], "ib"),
         (["NET/OFI Selected provider is efa, fabric is efa-direct (found 32 nics)", "Using network Libfabric"], "efa"),
         (["NET/OFI Selected Provider is tcp (found 1 nics)", "Using network AWS Libfabric"], "socket"),
+        (["Channel 00/0 : 0[0] -> 8[0] [send] via NET/NCCL RDMA Plugin v9/0/GDRDMA"], "ib"),
         (["Using network FasTrak"], "tcpxo"),
         (["Using network GPUDirectTCPX_v7"], "tcpx"),
         (["Using network UCX"], "ucx"),
