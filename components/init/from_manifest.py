@@ -6,7 +6,7 @@ import re
 from pathlib import PurePosixPath
 
 from ..core.hardware.fabrics import AUTO, EFA_RESOURCE, FABRICS
-from ..lint.jobs import Job, find_jobs
+from ..lint.jobs import OTHER, Job, find_jobs
 from ..lint.lint import problems_of
 from ..lint.problem import Problem
 from ..lint.roles import SEARCH_PATHS, Role, is_public
@@ -17,7 +17,7 @@ from ..readers.manifest import Field
 from .draft import Draft
 
 # Kinds that are linted and not launched.
-_NEAREST_LAUNCHER = {"mpijob-v1": "mpijob", "volcano": "job", "owned-pods": "job"}
+_NEAREST_LAUNCHER = {"mpijob-v1": "mpijob", "volcano": "job", "owned-pods": "job", OTHER: "job"}
 # The sweep or the fabric sets these.
 _OURS = re.compile(r"NCCL_(DEBUG\w*|COMM_ID|HOSTID|LIB_DIR)|OMPI_MCA_\w+|TORCH_NCCL_\w+|MASTER_(ADDR|PORT)")
 _GKE_LIBRARIES = "/usr/local/nvidia"
@@ -38,7 +38,7 @@ def draft_from_manifest(objects: list[Field]) -> Draft:
     _resources(draft, job, role)
     _FABRICS.get(job.fabric, _rdma)(draft, role)
     _volumes(draft, job, role, variables)
-    if faults := sorted({problem.code for problem in problems if problem.status == "fail"} - {"retired-api"}):
+    if faults := sorted({problem.code for problem in problems if problem.status == "fail"}):
         draft.notes.append(f"Failures that are not carried over: {', '.join(faults)}. `nccl-sweep lint` says more.")
     return draft
 
@@ -82,6 +82,13 @@ def _settings(draft: Draft, job: Job, role: Role, problems: list[Problem]) -> li
             continue
         if _OURS.fullmatch(name) or (FABRICS[job.fabric].libraries and name == "LD_LIBRARY_PATH"):
             continue
+        if name in SEARCH_PATHS and value and _why_dropped(role.image.text):
+            mounted = (
+                folder for folder in value.split(":") if any(map(PurePosixPath(folder).is_relative_to, role.mounts))
+            )
+            draft.notes.append(f"Dropped the folders of {name} that belong to the image.")
+            if name == "PATH" or not (value := ":".join(mounted)):
+                continue
         if not is_public(name):
             left.append(name)
         elif value is None:
@@ -92,7 +99,7 @@ def _settings(draft: Draft, job: Job, role: Role, problems: list[Problem]) -> li
     if left:
         draft.notes.append(f"Not copied, since the sweep needs none and some may be secret: {', '.join(left)}.")
     sources = role.container.get("envFrom").each()
-    outside = [s for s in sources if (name := s.get("configMapRef", "name").text) and name not in role.config_maps]
+    outside = [s for s in sources if (name := s.get("configMapRef", "name").text) and name not in role.referenced]
     draft.set("kubernetes", "env_from", to=[source.value for source in outside])
     return kept
 
@@ -114,16 +121,21 @@ def _benchmark(draft: Draft, job: Job) -> None:
         draft.set("nccl_tests", "mpirun", to=mpirun.command.words[0])
 
 
+def _why_dropped(image: str) -> str | None:
+    if PLACEHOLDER.search(image):
+        return f"Dropped the image {image}, which is not written out. Set kubernetes.image."
+    if "nccl-plugin-gpudirecttcpx" in image:
+        return "Dropped the image, which is the plugin's installer. The default one has Python and torch."
+    return None
+
+
 def _image(draft: Draft, job: Job, role: Role) -> None:
     image = role.image.text
-    if PLACEHOLDER.search(image):
-        draft.notes.append(f"Dropped the image {image}, which is not written out. Set kubernetes.image.")
-    elif "nccl-plugin-gpudirecttcpx" in image:
-        draft.notes.append("Dropped the image, which is the plugin's installer. The default one has Python and torch.")
+    if reason := _why_dropped(image):
+        draft.notes.append(reason)
     elif image:
         draft.set("kubernetes", "image", to=image)
-        needs = "Python 3.10" if "sweep" in draft.data else "Python 3.10 and torch 2.2"
-        draft.notes.append(f"The image must have {needs} or later.")
+        draft.notes.append("The image must have Python 3.10 or later, and NCCL.")
     secrets = [secret.get("name").text for secret in role.spec.get("imagePullSecrets").each()]
     draft.set("kubernetes", "image_pull_secrets", to=secrets)
 

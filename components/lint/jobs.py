@@ -11,6 +11,7 @@ from ..readers.manifest import Field
 from .roles import Role, Setting, expand_setting
 
 KUBEFLOW = ("pytorchjob", "mpijob", "mpijob-v1", "mpijob-v1alpha2")
+OTHER = "other"  # a kind of which only the pod templates are understood
 RUNTIMES = ("TrainingRuntime", "ClusterTrainingRuntime")
 
 
@@ -45,7 +46,8 @@ class Job:
         """The roles in which ranks run."""
         others = [role for role in self.roles if role is not self.mpi_launcher]
         trainers = [role for role in self.roles if self.launcher == "trainjob" and role.name == "node"]
-        return trainers or [role for role in self.roles if role.gpus] or others or self.roles
+        with_gpus = [role for role in self.roles if role.has_gpus]
+        return trainers or with_gpus or others or self.roles
 
     @cached_property
     def pods(self) -> int | None:
@@ -100,9 +102,17 @@ class Job:
             if by_variable or fabric.resource in role.resources or (fabric.profile and role.tcpxo_daemon):
                 return name
         devices = any(path.startswith("/dev/infiniband") for path in role.mounts)
-        if role.rdma_resources or devices or "NCCL_IB_HCA" in settings or "NCCL_IB_GID_INDEX" in settings:
+        set_up = settings.keys() & {"NCCL_IB_HCA", "NCCL_IB_GID_INDEX"} and not _asks_for_tcp(settings)
+        if role.rdma_resources or devices or set_up:
             return "roce" if re.search(r"(?i)(?<!p)roce|NCCL_IB_(GID_INDEX|TC)\b", names) else "infiniband"
         return "tcp"
+
+
+def _asks_for_tcp(settings: dict[str, Setting]) -> bool:
+    values = " ".join(f"{name}={setting.value}" for name, setting in settings.items())
+    return bool(
+        re.search(r"NCCL_IB_DISABLE=1|NCCL_NET_PLUGIN=none|NCCL_NET=(?i:socket)|NCCL_IB_HCA=(eth|en[ops]|none)", values)
+    )
 
 
 def name_of(source: Field) -> str:
@@ -111,6 +121,7 @@ def name_of(source: Field) -> str:
 
 def find_jobs(objects: list[Field]) -> list[Job]:
     maps = {name_of(one): one for one in objects if one.get("kind").text == "ConfigMap"}
+    maps |= {f"claim/{name_of(one)}": one for one in objects if one.get("kind").text.startswith("ResourceClaim")}
     # `kubectl get all` lists a job and its pods, and a TrainJob stands for its runtime.
     present = {(one.get("kind").text, name_of(one)) for one in objects}
     used = {one.get("spec", "runtimeRef", "name").text for one in objects}
@@ -118,14 +129,15 @@ def find_jobs(objects: list[Field]) -> list[Job]:
     for one in objects:
         kind, owners = one.get("kind").text, one.get("metadata", "ownerReferences").each()
         owned = any((owner.get("kind").text, owner.get("name").text) in present for owner in owners)
-        if kind in _KINDS and not owned and not (kind in RUNTIMES and name_of(one) in used):
-            job = _KINDS[kind](one, objects, maps)
-            if job.roles and (kind not in _ORDINARY or any(map(_uses_nccl, job.roles))):
+        if not owned and not (kind in RUNTIMES and name_of(one) in used):
+            job = _KINDS.get(kind, _other)(one, objects, maps)
+            ordinary = kind in _ORDINARY or job.launcher == OTHER
+            if job.roles and (not ordinary or any(map(_uses_nccl, job.roles))):
                 jobs.append(job)
     if not jobs:
         raise InputError(
-            f"{objects[0].origin.file}: holds no NCCL job, that is, no object with pods that asks for GPUs, sets "
-            f"NCCL_ variables or runs mpirun or torchrun; give one of these kinds: {', '.join(_KINDS)}"
+            f"{objects[0].origin.file}: holds no NCCL job, that is, no pod template that asks for GPUs, sets "
+            f"NCCL_ variables or runs mpirun or torchrun; give the object that has the job's pods"
         )
     return list(_with_pods_joined(jobs))
 
@@ -219,6 +231,24 @@ def _statefulset(source: Field, objects: list[Field], maps: Maps) -> Job:
 def _pod(source: Field, objects: list[Field], maps: Maps) -> Job:
     launcher = "owned-pods" if source.get("metadata", "ownerReferences") else "pods"
     return Job(launcher, source, [Role(name_of(source), 1, source, source.get("spec"), maps)], objects)
+
+
+def _other(source: Field, objects: list[Field], maps: Maps) -> Job:
+    # Each replica of these is a job by itself.
+    alone = source.get("kind").text in ("Deployment", "ReplicaSet", "DaemonSet", "ReplicationController")
+    roles = []
+    for holder, template in _pod_templates(source.get("spec"), source):
+        name = (holder.get("groupName") or holder.get("name")).text or str(template.path[-1])
+        roles.append(Role(name, 1 if alone else None, template, holder, maps))
+    return Job(OTHER, source, roles, objects)
+
+
+def _pod_templates(field: Field, holder: Field) -> Iterator[tuple[Field, Field]]:
+    if field.get("spec", "containers").each():
+        yield holder, field
+    else:
+        for inner in (*field.entries().values(), *field.each()):
+            yield from _pod_templates(inner, field)
 
 
 _KINDS: dict[str, Callable[[Field, list[Field], Maps], Job]] = {

@@ -1,6 +1,7 @@
 """From a manifest's objects to findings, each with its place."""
 
 from dataclasses import dataclass
+from typing import get_args
 
 from ..core.nccl_log.scanner import quote
 from ..core.types.findings import Finding
@@ -8,7 +9,7 @@ from ..core.types.registry import table
 from ..readers.manifest import Field
 from . import devices, lifetime, ranks, settings, validity
 from .jobs import Job, find_jobs
-from .problem import Problem
+from .problem import Problem, Severity
 
 _CHECKS = (*validity.CHECKS, *settings.CHECKS, *ranks.CHECKS, *lifetime.CHECKS, *devices.CHECKS)
 
@@ -33,7 +34,7 @@ def lint(objects: list[Field]) -> list[LintFinding]:
         for problem in problems_of(job):
             alike.setdefault((problem.code, problem.status, problem.message), []).append(problem)
         findings += [_finding(job, problems) for problems in alike.values()]
-    return sorted(findings, key=lambda finding: (finding.status != "fail", finding.line))
+    return sorted(findings, key=lambda finding: (get_args(Severity).index(finding.status), finding.line))
 
 
 def _finding(job: Job, problems: list[Problem]) -> LintFinding:

@@ -5,12 +5,12 @@ from typing import Literal
 
 from ..readers.manifest import Field
 
-Severity = Literal["fail", "warn"]
+Severity = Literal["fail", "warn", "note"]
 
 
 @dataclass(frozen=True)
 class Problem:
-    """`fail` where the manifest shows that the run or its measurement breaks; `warn` where the site decides."""
+    """`fail`: the job breaks. `warn`: it will be slow, or fail as it stands. `note`: it depends on the site."""
 
     code: str
     status: Severity

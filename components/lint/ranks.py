@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ..core.types.formatting import parse_size
 from ..readers.manifest import Field
-from .jobs import Job
+from .jobs import OTHER, Job
 from .problem import Problem, Severity
 from .roles import Role, expand
 from .starters import Starter, nccl_tests_options
@@ -43,7 +43,7 @@ def plain_python(job: Job) -> Iterator[Problem]:
         idle = f"{(role.gpus - 1) * job.pods} of {role.gpus * job.pods} GPUs" if job.pods else "the other GPUs"
         message = f"Each pod has {role.gpus} GPUs and runs plain python, which is one rank, so {idle} are idle"
         unless = "." if source else ", unless the script starts the other ranks itself."
-        yield Problem("gpus-idle", "fail" if source else "warn", role.commands[0].field, message + unless)
+        yield Problem("gpus-idle", "fail" if source else "note", role.commands[0].field, message + unless)
 
 
 def torchrun(job: Job) -> Iterator[Problem]:
@@ -62,7 +62,7 @@ def _given(role: Role, starter: Starter, option: str) -> str | None:
 def _processes(job: Job, role: Role, starter: Starter) -> Iterator[Problem]:
     by_operator = job.spec.get("nprocPerNode") or job.spec.get("trainer", "numProcPerNode")
     # Left to themselves these operators say `auto`, and torchrun alone starts one.
-    default = by_operator.text if job.launcher in ("pytorchjob", "trainjob", "owned-pods") else "1"
+    default = by_operator.text if job.launcher in ("pytorchjob", "trainjob", "owned-pods", OTHER) else "1"
     count = role.number(_given(role, starter, "nproc-per-node") or default)
     if count and role.gpus and count != role.gpus:
         code = "gpus-idle" if count < role.gpus else "too-many-ranks"
@@ -71,7 +71,7 @@ def _processes(job: Job, role: Role, starter: Starter) -> Iterator[Problem]:
 
 
 def _nodes(job: Job, role: Role, starter: Starter) -> Iterator[Problem]:
-    if not job.pods or job.launcher == "owned-pods" or (job.launcher == "pods" and job.pods == 1):
+    if not job.pods or job.launcher in ("owned-pods", OTHER) or (job.launcher == "pods" and job.pods == 1):
         return
     field = starter.command.field
     by_operator = job.launcher in ("pytorchjob", "trainjob", "volcano")
@@ -79,7 +79,7 @@ def _nodes(job: Job, role: Role, starter: Starter) -> Iterator[Problem]:
     count = 1 if starter.has("standalone") else role.number(given)
     if count and count != job.pods:
         # A job of one pod may be the master's half of a run whose other half is another object.
-        status: Severity = "fail" if job.pods > 1 and count > 1 else "warn"
+        status: Severity = "fail" if job.pods > 1 and count > 1 else "warn" if job.pods > 1 else "note"
         outcome = "waits for ever" if count > job.pods else "does not join them all"
         message = f"torchrun expects {count} node{'s' * (count > 1)} and the job has {job.pods}, so it {outcome}."
         yield Problem("node-count-mismatch", status, field, message, holding="nnodes")
@@ -101,7 +101,7 @@ def node_rank(job: Job) -> Iterator[Problem]:
             yield Problem("node-rank-missing", "fail", role.holder, message, fix="Set completionMode: Indexed.")
         elif not indexed and not _NODE_RANK.search(" ".join([role.text, *role.settings])):
             message = "The pods get MASTER_ADDR and no node rank, so the script must work it out from the host name."
-            yield Problem("node-rank-missing", "warn", role.container.get("env"), message)
+            yield Problem("node-rank-missing", "note", role.container.get("env"), message)
 
 
 def master_address(job: Job) -> Iterator[Problem]:
@@ -118,14 +118,14 @@ def master_address(job: Job) -> Iterator[Problem]:
                 message = (
                     f"MASTER_ADDR is {address}, not the master. It does no harm only because the operator hides it."
                 )
-                yield Problem("master-address", "warn", field, message, variable="MASTER_ADDR")
+                yield Problem("master-address", "note", field, message, variable="MASTER_ADDR")
         elif (address in _LOOPBACK and role.replicas != 1) or _is_later_pod(job, host):
             message = f"The master's address is {address}, which is not where the other pods find rank 0."
             yield Problem("master-address", "fail", field, message, holding=address, variable="MASTER_ADDR")
 
 
 def _is_later_pod(job: Job, host: str) -> bool:
-    if job.launcher in ("pods", "owned-pods") or not host.startswith(f"{job.name}-"):
+    if job.launcher in ("pods", "owned-pods", OTHER) or not host.startswith(f"{job.name}-"):
         return False
     leaders = any(role.name.lower() in ("master", "leader") for role in job.roles)
     return bool(re.search(r"-[1-9]\d*$", host) or (leaders and "worker" in host.removeprefix(job.name)))
@@ -138,11 +138,11 @@ def mpirun(job: Job) -> Iterator[Problem]:
     field = starter.command.field
     if starter.has("oversubscribe"):
         message = "--oversubscribe lets mpirun start more ranks than there are slots, which hides a wrong count."
-        yield Problem("oversubscribed", "warn", field, message, holding="oversubscribe")
+        yield Problem("oversubscribed", "note", field, message, holding="oversubscribe")
     hosts = starter.has("hostfile", "machinefile", "host", "H", "default-hostfile", "f")
     if job.launcher == "mpijob" and not hosts and not job.forwards_everything:
         message = "mpirun has no --hostfile, and Open MPI 5 ignores the variable by which the operator names it."
-        yield Problem("hostfile-not-given", "warn", field, message, holding="mpirun")
+        yield Problem("hostfile-not-given", "note", field, message, holding="mpirun")
     if job.pods and (job.launcher.startswith("mpijob") or job.pods > 1):
         yield from _mpi_ranks(job, launcher, starter, job.pods)
 
@@ -174,7 +174,7 @@ def _mpi_ranks(job: Job, launcher: Role, starter: Starter, pods: int) -> Iterato
         certain = bool(tests) or ranks != pods
         message = f"mpirun starts {ranks} ranks, which use {used} of the {gpus} GPUs that are requested"
         unless = "." if certain else ", unless each starts more itself."
-        yield Problem("gpus-idle", "fail" if certain else "warn", field, message + unless, holding)
+        yield Problem("gpus-idle", "fail" if certain else "note", field, message + unless, holding)
 
 
 def message_sizes(job: Job) -> Iterator[Problem]:
@@ -184,12 +184,12 @@ def message_sizes(job: Job) -> Iterator[Problem]:
             largest = tests and (tests[1].get("e") or tests[1].get("maxbytes"))
             if largest and (size_bytes := size_or_none(largest)) and size_bytes < _LEAST_BANDWIDTH_BYTES:
                 message = f"The largest size is {largest}, at which the time is latency and says little of bandwidth."
-                yield Problem("no-bandwidth-measured", "warn", command.field, message, holding="_perf")
+                yield Problem("no-bandwidth-measured", "note", command.field, message, holding="_perf")
         field, source = python_source(role) or (role.spec, None)
         tensors = re.findall(r"torch\.(?:ones|zeros|empty|full|rand\w*|tensor)\(([^,)]{0,80})[,)]", source or "")
         if tensors and set(tensors) == {"1"} and not re.search(r"\bnn\b|backward", source or ""):
             message = "The script sends a tensor of one element, which shows that ranks connect and no bandwidth."
-            yield Problem("no-bandwidth-measured", "warn", field, message, holding="(1")
+            yield Problem("no-bandwidth-measured", "note", field, message, holding="(1")
 
 
 def size_or_none(text: str) -> int | None:

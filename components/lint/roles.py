@@ -30,7 +30,7 @@ class Role:
     replicas: int | None
     template: Field  # has the pod's metadata and spec
     holder: Field  # the replica spec or the Job spec around the template
-    config_maps: dict[str, Field]  # those in the same file
+    referenced: dict[str, Field]  # the file's ConfigMaps by name, and its resource claims by claim/NAME
     trainer: Field | None = None  # a TrainJob's, which overrides the runtime's main container
 
     @property
@@ -60,7 +60,23 @@ class Role:
 
     @property
     def gpus(self) -> int:
-        return _gpus(self.resources)
+        return _gpus(self.resources) or sum(map(self._claimed_gpus, self.container.get("resources", "claims").each()))
+
+    @property
+    def has_gpus(self) -> bool:
+        """Also where their number is a placeholder."""
+        return bool(self.gpus) or any(count.number is None for name, count in self.resources.items() if "/gpu" in name)
+
+    def _claimed_gpus(self, used: Field) -> int:
+        claims = {claim.get("name").text: claim for claim in self.spec.get("resourceClaims").each()}
+        claim = claims.get(used.get("name").text, used)
+        name = (claim.get("resourceClaimTemplateName") or claim.get("resourceClaimName")).text
+        spec = self.referenced.get(f"claim/{name}", used).get("spec")
+        requests = [one.get("exactly") or one for one in (spec.get("spec") or spec).get("devices", "requests").each()]
+        gpus = [one for one in requests if one.get("deviceClassName").text.startswith("gpu.")]
+        if any(one.get("allocationMode").text == "All" for one in gpus):
+            return 0  # not known
+        return sum(one.get("count").number or 1 for one in gpus)
 
     @property
     def rdma_resources(self) -> dict[str, Field]:
@@ -151,7 +167,7 @@ class Role:
         """By its name alone, since init containers often copy a script away from where it is mounted."""
         mounted = [volume.get("configMap", "name").text for volume in self.spec.get("volumes").each()]
         found = (
-            self.config_maps[name].get("data", PurePosixPath(path).name) for name in mounted if name in self.config_maps
+            self.referenced[name].get("data", PurePosixPath(path).name) for name in mounted if name in self.referenced
         )
         return next(filter(None, found), None)
 
@@ -160,7 +176,7 @@ class Role:
         """As Kubernetes gives it to the main container."""
         found = {}
         for source in self.container.get("envFrom").each():
-            if config_map := self.config_maps.get(source.get("configMapRef", "name").text):
+            if config_map := self.referenced.get(source.get("configMapRef", "name").text):
                 for key, value in config_map.get("data").entries().items():
                     name = source.get("prefix").text + key
                     found[name] = Setting(name, value.text, value)
@@ -171,7 +187,7 @@ class Role:
 
     def _value(self, entry: Field, earlier: dict[str, Setting]) -> str | None:
         if source := entry.get("valueFrom"):
-            config_map = self.config_maps.get(source.get("configMapKeyRef", "name").text)
+            config_map = self.referenced.get(source.get("configMapKeyRef", "name").text)
             return config_map.get("data", source.get("configMapKeyRef", "key").text).text if config_map else None
         text = entry.get("value").text
         return expand_setting(entry.get("name").text, text, earlier) if "$(" in text else text

@@ -15,6 +15,7 @@ _SHELL_VARIABLE = re.compile(r"(?<!\$)\$\{?([A-Z_][A-Z0-9_]{2,})")
 _FOR_RANKS = ("NCCL_", "TORCH_NCCL_", "FI_", "OFI_NCCL_", "UCX_")
 # These may well differ from one pod to the next.
 _PER_POD = re.compile(r"NCCL_(DEBUG\w*|HOSTID|IB_HCA|IB_GID_INDEX|SOCKET_IFNAME|\w*_FILE)")
+_INSIDE_A_NODE = ("NCCL_SHM_DISABLE", "NCCL_P2P_DISABLE", "NCCL_P2P_LEVEL")
 _MUST_AGREE = ("NCCL_ALGO", "NCCL_PROTO", "NCCL_NET", "NCCL_IB_DISABLE", "NCCL_BUFFSIZE")
 
 
@@ -33,15 +34,20 @@ def values(job: Job) -> Iterator[Problem]:
         settings, known = job.rank_settings(role), _known(job, role)
         fabric = job.fabric if job.several_pods else "tcp"
         for finding in judge_variables(known, fabric):
-            status: Severity = "fail" if finding.status == "fail" else "warn"
+            inside = finding.code == "setting-harmful" and finding.device in _INSIDE_A_NODE
+            if inside and role.gpus == 1:
+                continue
+            unknown_name = "unless a plugin does" in finding.message and "Did you mean" not in (finding.fix or "")
+            unsure = unknown_name or (inside and (not role.gpus or finding.device == "NCCL_SHM_DISABLE"))
+            status: Severity = "fail" if finding.status == "fail" else "note" if unsure else "warn"
             yield _problem(finding.code, status, settings[finding.device or ""], finding.message, finding.fix)
         for name in ("NCCL_ALGO", "NCCL_PROTO"):
             if known.get(name) and name not in FABRICS[job.fabric].prescribed:
                 message = f"{name}={known[name]} overrides NCCL's choice at every size, which skews some of them."
-                yield _problem("algorithm-pinned", "warn", settings[name], message)
+                yield _problem("algorithm-pinned", "note", settings[name], message)
         if job.fabric == "efa" and "NCCL_MIN_NCHANNELS" in known:
             message = "NCCL_MIN_NCHANNELS is set, and on EFA the plugin's own choice of channels is better."
-            yield _problem("setting-harmful", "warn", settings["NCCL_MIN_NCHANNELS"], message, "Remove it.")
+            yield _problem("setting-harmful", "note", settings["NCCL_MIN_NCHANNELS"], message, "Remove it.")
 
 
 def env_entries(job: Job) -> Iterator[Problem]:
@@ -55,15 +61,24 @@ def env_entries(job: Job) -> Iterator[Problem]:
                 # Operators append their own entries to a live pod's.
                 if earlier.get(name, text) != text and not refers_back and job.launcher != "owned-pods":
                     message = f"{name} is given twice, and the later hides the earlier."
-                    yield Problem("env-repeated", "warn", entry, message)
+                    yield Problem("env-repeated", "note", entry, message)
                 defined = name in earlier or container.get("envFrom")
                 if name in _SHELL_VARIABLE.findall(text) or (refers_back and not defined):
                     message = f"${name} in the value of {name} stays literal text, and replaces any that the image has."
-                    yield _problem("env-not-expanded", "fail", setting, message)
+                    yield _problem(
+                        "env-not-expanded", "warn" if _breaks_path(role, setting) else "note", setting, message
+                    )
                 elif _SHELL_VARIABLE.search(text) and (name in SEARCH_PATHS or name.startswith(_FOR_RANKS)):
                     message = f"The value of {name} holds a shell variable, which stays literal text."
-                    yield _problem("env-not-expanded", "fail", setting, message)
+                    yield _problem("env-not-expanded", "note" if name in SEARCH_PATHS else "warn", setting, message)
                 earlier[name] = text
+
+
+def _breaks_path(role: Role, setting: Setting) -> bool:
+    """Whether the container's own command can no longer be found."""
+    program = next((command.words[0] for command in role.commands if command.words), "/")
+    folders = set((setting.value or "").split(":"))
+    return setting.name == "PATH" and "/" not in program and not folders & {"/bin", "/usr/bin"}
 
 
 def forwarding(job: Job) -> Iterator[Problem]:
@@ -82,7 +97,10 @@ def forwarding(job: Job) -> Iterator[Problem]:
             if lost:
                 names = ", ".join(setting.name for setting in lost)
                 message = f"{role.name} sets {names}, which {why}, so the ranks run without."
-                yield Problem("env-not-forwarded", "warn", lost[0].field, message, holding=lost[0].name)
+                tunes = any(one.name.startswith(_FOR_RANKS) and "DEBUG" not in one.name for one in lost)
+                yield Problem(
+                    "env-not-forwarded", "warn" if tunes else "note", lost[0].field, message, holding=lost[0].name
+                )
 
 
 def agreement(job: Job) -> Iterator[Problem]:
@@ -130,7 +148,7 @@ def interfaces(job: Job) -> Iterator[Problem]:
                 f"NCCL_SOCKET_IFNAME={value} matches none of the pod's interfaces ({', '.join(names)}), unless the "
                 "cluster adds more by itself."
             )
-            yield _problem("interface-not-in-pod", "warn", setting, message)
+            yield _problem("interface-not-in-pod", "note", setting, message)
 
 
 CHECKS = (values, env_entries, forwarding, agreement, interfaces)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 
 from ..readers.manifest import Field
-from .jobs import Job
+from .jobs import OTHER, Job
 from .problem import Problem
 from .roles import Role
 
@@ -20,12 +20,12 @@ def api_version(job: Job) -> Iterator[Problem]:
     if job.launcher == "mpijob-v1alpha2":
         version = job.source.get("apiVersion")
         message = f"MPIJob {version.text} was removed from the MPI operator in 2021, and no current CRD serves it."
-        yield Problem("retired-api", "fail", version, message)
+        yield Problem("retired-api", "warn", version, message)
 
 
 def repeated_keys(job: Job) -> Iterator[Problem]:
     for key, line in job.source.origin.document.repeated:
-        yield Problem("key-repeated", "warn", job.source, f"{key} is given twice, and only the last counts.", line=line)
+        yield Problem("key-repeated", "note", job.source, f"{key} is given twice, and only the last counts.", line=line)
 
 
 def name_length(job: Job) -> Iterator[Problem]:
@@ -85,17 +85,17 @@ def containers(job: Job) -> Iterator[Problem]:
                     yield _invalid(entry.get("value"), f"The value of {name} is not a string.", "Put it in quotes.")
             for mount in container.get("volumeMounts").each():
                 # Operators add volumes of their own, and a TrainJob's patches may.
-                if (name := mount.get("name").text) not in volumes and job.launcher != "trainjob":
+                if (name := mount.get("name").text) not in volumes and job.launcher not in ("trainjob", OTHER):
                     yield _invalid(mount, f"The volume {name} is mounted and not declared.", "Add it to `volumes`.")
 
 
 def _image(image: Field) -> Iterator[Problem]:
     if PLACEHOLDER.search(image.text):
         message = f"Kubernetes substitutes nothing in the image {image.text}, so it cannot be pulled."
-        yield Problem("image-placeholder", "fail", image, message)
+        yield Problem("image-placeholder", "warn", image, message)
     if image.text and with_tag(image.text).endswith(":latest"):
         message = f"The image {with_tag(image.text)} can change, so nodes and runs may differ."
-        yield Problem("image-unpinned", "warn", image, message)
+        yield Problem("image-unpinned", "note", image, message)
 
 
 def with_tag(image: str) -> str:

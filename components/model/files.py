@@ -1,18 +1,23 @@
 """Reading the user's files, and writing ours."""
 
-import gzip
 import io
+import re
 import sys
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, cast
 from uuid import uuid4
 
+from fsspec.compression import compr
+from fsspec.utils import infer_compression
+
 from .errors import InputError
 
 MAX_LINE_CHARACTERS = 1 << 20
+_FIRST_LINES = 8
+_NOT_TEXT = re.compile("[\0-\6\ufffd]")
 
 
 @contextmanager
@@ -21,14 +26,16 @@ def _opened(path: Path) -> Iterator[IO[bytes]]:
         if str(path) == "-":
             yield sys.stdin.buffer
         else:
-            with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+            with path.open("rb") as raw, compr[infer_compression(path.name)](raw, mode="rb") as file:
                 yield cast(IO[bytes], file)
-    except (OSError, EOFError, zlib.error) as error:
+    except InputError:
+        raise
+    except Exception as error:  # each compression has exceptions of its own
         raise InputError(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}") from error
 
 
 def read_bytes(path: Path, limit_bytes: int) -> bytes:
-    """A whole file. `-` is standard input, and a name that ends in .gz is unpacked."""
+    """A whole file. `-` is standard input, and a compressed file is unpacked by its suffix."""
     with _opened(path) as file:
         data = file.read(limit_bytes + 1)
     if len(data) > limit_bytes:
@@ -40,12 +47,16 @@ def read_lines(path: Path) -> Iterator[str]:
     """A log of any size, line by line, without line ends. A line beyond MAX_LINE_CHARACTERS comes in pieces."""
     with _opened(path) as file:
         text = io.TextIOWrapper(file, encoding="utf-8-sig", errors="replace")
-        line = text.readline(MAX_LINE_CHARACTERS)
-        if "\0" in line[:8]:
-            raise InputError(f"{path}: is not UTF-8 text; save UTF-16 as UTF-8, and give gzip a name that ends in .gz")
-        while line:
+        start = list(islice(lines := iter(lambda: text.readline(MAX_LINE_CHARACTERS), ""), _FIRST_LINES))
+        if _is_binary("".join(start)[:4096]):
+            raise InputError(f"{path}: is not UTF-8 text; save UTF-16 as UTF-8, and give a compressed file its suffix")
+        for line in chain(start, lines):
             yield line.rstrip("\n")
-            line = text.readline(MAX_LINE_CHARACTERS)
+
+
+def _is_binary(start: str) -> bool:
+    """A log can hold a few stray bytes, and the NULs that a crash leaves."""
+    return "\0" in start[:8] or 4 * len(_NOT_TEXT.findall(start)) > len(start)
 
 
 def write_text(path: Path, text: str) -> None:

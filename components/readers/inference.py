@@ -56,7 +56,7 @@ def _fits(marks: _Marks, row: Row, ranks: int | None) -> bool:
         return False
     if marks.rooted != (row.root not in (None, -1)):
         return False
-    checked = {in_place: figures.check is not None for in_place, figures in row.figures.items()}
+    checked = {in_place: figures.check is not None for in_place, figures in row.figures.items() if figures.check_shown}
     old_layout = row.root is None or row.redop is None  # which printed an error even where none was looked for
     if checked.get(False) and checked.get(True) is False and marks.checks_in_place:
         return False

@@ -12,7 +12,7 @@ from ..core.nccl_tests.output import Device, Run
 from ..core.nccl_tests.rows import Row
 from ..core.types.cells import Backend, Engine, Measurement
 from ..core.types.findings import Finding
-from ..core.types.formatting import format_size
+from ..core.types.formatting import counted, format_size
 from ..core.types.registry import new_finding
 from ..core.types.software import Software
 from ..model.record import Record
@@ -53,7 +53,7 @@ def to_record(run: Run, around: Circumstances, source: str, place: int, collecti
         run_id=f"import-{digest[:12]}",
         started_at=around.started_at,
         finished_at=around.finished_at,
-        complete=run.finished,
+        complete=run.complete,
         backend=around.backend,
         engine=around.engine,
         ranks=ranks,
@@ -123,12 +123,21 @@ def _faults(run: Run, measurements: list[Measurement]) -> list[Finding]:
         lines = [quote(line) for line in run.failures]
         message = f"nccl-tests stopped {where}: {lines[0]}"
         findings.append(new_finding("nccl-tests-failed", message, evidence=lines))
-    elif not run.finished:
+    elif not run.complete:
         message = f"The output ends after {len(run.rows)} rows, without the closing lines of nccl-tests."
         findings.append(new_finding("output-cut-short", message))
-    if run.footers > 1 and len(run.rows) >= 2 * len({row.size_bytes for row in run.rows}):
+    # Bus bandwidth is printed as 0.00 for one rank, and otherwise only where algbw is as small.
+    moved = [m for m in measurements if (m.algbw_gb_per_s or 0) > 0.1]
+    alone = (moved and not any(m.busbw_gb_per_s for m in moved)) or (moved and {m.ranks for m in moved} == {1})
+    cells = {(row.size_bytes, row.type, row.redop, row.root) for row in run.rows}
+    if (run.footers > 1 or (alone and not run.devices)) and len(run.rows) >= 2 * len(cells):
         message = "Several processes each ran alone, and their rows are mixed. They say nothing about the network."
         findings.append(new_finding(WITHOUT_MPI, message))
+    elif alone:
+        findings.append(new_finding("single-rank", "The run had one rank, so nothing was communicated."))
+    if clipped := sum(row.clipped for row in run.rows):
+        message = f"The in-place figures of {counted(clipped, 'row')} are cut off, and left out."
+        findings.append(new_finding("rows-unreadable", message, fix="Copy the table again, in its full width."))
     if run.unread_rows:
         message = f"{run.unread_rows} rows are left out: their figures are missing, or do not fit their size."
         findings.append(new_finding("rows-unreadable", message))

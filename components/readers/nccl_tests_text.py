@@ -25,8 +25,8 @@ _LINES_TO_TELL_NUMBERING = 200
 _LINE_NUMBER = re.compile(r"^([1-9]\d{0,11})[:-]")  # grep -n, which marks lines of context with a dash
 _PROMPT = r"(?:(?<![^\s:-])\++|\$)"  # a shell's trace, perhaps after a prefix, or its prompt
 _ASSIGNMENT = re.compile(r"""(?<![\w$-])([A-Z][A-Z0-9_]{2,80})=("[^"]*"|'[^']*'|[^\s"';]+)""")
-_EXPORT = re.compile(_PROMPT + r""" export (?:'([A-Z]\w{2,80})=([^']*)')?""")
-_UNSET = re.compile(_PROMPT + r" unset (.*)")
+_EXPORT = re.compile(rf"(?:^\s*|{_PROMPT} )" + r"""export (?:'([A-Z]\w{2,80})=([^']*)')?""")
+_UNSET = re.compile(rf"(?:^\s*|{_PROMPT} )unset (.*)")
 _COMMAND = re.compile(r"\b(?:mpirun|mpiexec|srun)\b")
 _PART_OF_COMMAND = re.compile(r"(?:^|\s)-x [A-Z]|_perf\b|\\\s*$|^# Asked of NCCL:")
 _OUR_TABLE = re.compile(r"# nccl-sweep run (import-)?.* engine (torch|nccl-tests|nccl), backend (nccl|gloo)")
@@ -47,7 +47,7 @@ class _Surroundings:
         summary = self.scanner.summary()
         software = summary.software()
         settings = communication_settings(self.settings | software.settings)
-        causes = [] if run.finished else [finding for finding in diagnose(summary) if finding.status == "fail"]
+        causes = [] if run.complete else [finding for finding in diagnose(summary) if finding.status == "fail"]
         software = dataclasses.replace(software, settings=settings)
         return dataclasses.replace(self.origin, software=software, findings=causes, timing_options=self.timing_options)
 

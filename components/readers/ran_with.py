@@ -57,7 +57,7 @@ def with_ran_with(record: Record, said: RanWith | None) -> Record:
     for group in record.groups():
         for name, shown in group.software.settings.items():
             if said.settings.get(name, shown).lower() != shown.lower():
-                raise InputError(f"{record.source}: shows {name}={shown}; correct --ran-with, or leave it out")
+                raise InputError(f"{record.source}: shows {name}={shown}; correct what you stated, or leave it out")
         group.software = dataclasses.replace(group.software, settings=said.settings | group.software.settings)
         algorithm, protocol = asked_by(group.software.settings)
         options = {shown: _options(record, shown, said) for shown in {m.timing_options for m in group.measurements}}

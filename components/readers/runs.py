@@ -16,6 +16,7 @@ from .nccl_tests_json import parse_document
 from .nccl_tests_record import to_record
 from .nccl_tests_text import parse_log
 from .ran_with import RanWith, parse_ran_with, with_ran_with
+from .stated import Stated, with_stated
 
 RECORD_NAME = "run.json"
 _JSON = re.compile(r'\s*(\[\s*)?\{\s*"')  # a log may begin with a bracket too: [1,0]<stdout>
@@ -44,14 +45,17 @@ def load_baselines(
 
 
 def stream_runs(
-    paths: Sequence[Path], collective: str | None = None, ran_with: Sequence[str] | None = None
+    paths: Sequence[Path],
+    collective: str | None = None,
+    ran_with: Sequence[str] | None = None,
+    stated: Sequence[Stated] = (),
 ) -> Iterator[Record]:
     """As load_runs, but with one run in memory at a time."""
     found: set[str | None] = set()
-    for path, said in zip(paths, parse_ran_with(ran_with, len(paths)), strict=True):
-        for record in _read(path, _known(collective)):
+    for index, (path, said) in enumerate(zip(paths, parse_ran_with(ran_with, len(paths)), strict=True)):
+        for place, record in enumerate(_read(path, _known(collective))):
             found.update(m.collective for m in record.measurements)
-            yield with_ran_with(record, said)
+            yield with_ran_with(with_stated(record, stated[index], place) if stated else record, said)
     if collective and found and collective not in found:
         seen = " and ".join(sorted(name or "another collective" for name in found))
         files = ", ".join(map(str, paths))

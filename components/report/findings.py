@@ -11,7 +11,7 @@ from ..core.types.formatting import counted, listed
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
 
-_WORST_FIRST = ("fail", "warn", "unknown", "pass")
+_WORST_FIRST = ("fail", "warn", "unknown", "note", "pass")
 _MAX_LINES_PER_CODE = 5
 
 # What findings must share to be merged, strictest first. Messages about one fault often differ only in their numbers.

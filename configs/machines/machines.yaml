@@ -3,6 +3,8 @@
 # Its figures come from `source`, except those that `sources` names.
 # `published` has bus bandwidths that others measured, with one rank on each GPU. An entry without `size` is a peak.
 # `nodes` is a count, or [fewest, most]. `algorithms` is [default] unless given.
+# With `gpu`, an entry holds for any machine whose GPUs' name matches. A figure from a log keeps the digits that it has
+# there, so that the log is recognised and not judged against itself.
 p4d:
   pattern: 'p4d\.24xlarge'
   fabrics: [efa]
@@ -28,9 +30,9 @@ p5:
   source: *profiles
   sources: *aws
   published:
-    - {collective: all_reduce, nodes: 2, size: 2G, busbw_gb_per_s: 444, conditions: "2 nodes over EFA", source: *aws_tests}
-    - {collective: all_reduce, nodes: 2, size: 8G, busbw_gb_per_s: 479, conditions: "2 nodes over EFA", source: *aws_tests}
-    - {collective: all_reduce, nodes: 2, size: 16G, busbw_gb_per_s: 487, conditions: "2 nodes over EFA", source: *aws_tests}
+    - {collective: all_reduce, nodes: 2, size: 2G, busbw_gb_per_s: 443.72, conditions: "2 nodes over EFA", source: *aws_tests}
+    - {collective: all_reduce, nodes: 2, size: 8G, busbw_gb_per_s: 479.28, conditions: "2 nodes over EFA", source: *aws_tests}
+    - {collective: all_reduce, nodes: 2, size: 16G, busbw_gb_per_s: 487.09, conditions: "2 nodes over EFA", source: *aws_tests}
 p5e:
   pattern: 'p5e\.48xlarge'
   fabrics: [efa]
@@ -55,7 +57,8 @@ p6-b200:
   source: *profiles
   sources: *aws
   published:
-    - {collective: all_reduce, nodes: 1, size: 16G, busbw_gb_per_s: 846, conditions: "1 node", source: *mle}
+    - {collective: all_reduce, nodes: 1, size: 16G, busbw_gb_per_s: 846, conditions: "1 node", source: *mle,
+       gpu: '\bB200$'}
     - {collective: all_reduce, nodes: 4, size: 16G, busbw_gb_per_s: 382, conditions: "4 nodes over EFA", source: *mle}
 p6-b300:
   pattern: 'p6-b300\.48xlarge'
@@ -69,9 +72,9 @@ a3-mega:
   source: GoogleCloudPlatform/container-engine-accelerators, gpudirect-tcpxo/README.md
   sources: {nvlinks: *nvlinks}
   published:
-    - {collective: all_gather, nodes: 2, size: 8G, busbw_gb_per_s: 189, conditions: "2 nodes over TCPXO, on GKE",
+    - {collective: all_gather, nodes: 2, size: 8G, busbw_gb_per_s: 188.73, conditions: "2 nodes over TCPXO, on GKE",
        source: "GoogleCloudPlatform/cluster-toolkit, examples/gke-a3-megagpu/README.md"}
-    - {collective: all_reduce, nodes: 2, size: 8G, busbw_gb_per_s: 339, conditions: "2 nodes under Slurm, a user's log",
+    - {collective: all_reduce, nodes: 2, size: 8G, busbw_gb_per_s: 338.82, conditions: "2 nodes under Slurm, a user's log",
        source: "lessizzmore/create-a3mega-ztan-fork, ztan-NCCL-test-result"}
 a3-ultra:
   pattern: 'a3-ultragpu-8g(-nolssd)?'
@@ -104,7 +107,7 @@ dgx-a100:
   sources: {nvlinks: *nvlinks}
   published:
     - {collective: all_reduce, nodes: 1, algorithms: [default, ring], busbw_gb_per_s: 232, conditions: "peak on 1 node",
-       source: *slide}
+       source: *slide, gpu: A100-SXM}
     - {collective: all_reduce, nodes: [3, 100000], algorithms: [default, ring], busbw_gb_per_s: 192,
        conditions: "peak on many nodes, 8 x 200 Gb/s", source: *slide}
 dgx-h100:
@@ -115,8 +118,22 @@ dgx-h100:
   sources: {nvlinks: *nvlinks}
   published:
     - {collective: all_reduce, nodes: 1, algorithms: [default, ring], busbw_gb_per_s: 370,
-       conditions: "peak on 1 node, without NVLink SHARP (480 with it)", source: *slide}
+       conditions: "peak on 1 node, without NVLink SHARP (480 with it)", source: *slide, gpu: &hopper 'H100 80GB HBM3|\bH200$'}
     - {collective: all_reduce, nodes: 1, algorithms: [nvls], busbw_gb_per_s: 480,
-       conditions: "peak on 1 node, with NVLink SHARP", source: *slide}
+       conditions: "peak on 1 node, with NVLink SHARP", source: *slide, gpu: *hopper}
     - {collective: all_reduce, nodes: [3, 100000], algorithms: [default, ring], busbw_gb_per_s: 380,
        conditions: "peak on many nodes, 8 x 400 Gb/s, without SHARP (480 with it)", source: *slide}
+gb200:
+  pattern: '(NVIDIA )?GB200 NVL.*'
+  fabrics: [infiniband, roce, efa]
+  expected: {gpus: 4, gpu_model: GB200}
+  source: &coreweave coreweave/nccl-tests, README.md
+  published:
+    - {collective: all_reduce, nodes: [8, 18], size: 8G, busbw_gb_per_s: 897, gpu: GB200,
+       conditions: "16 nodes of one rack, over NVLink",
+       source: "kubernetes-sigs/dranet, examples/oci_oke_examples/BM.GPU.GB200-v3.4/README.md",
+       fix: &imex "If the nodes are in one rack, NVLink between them may be unused. Check IMEX, the ComputeDomain and NCCL_MNNVL_ENABLE."}
+    - {collective: all_reduce, nodes: [2, 18], size: 2G, busbw_gb_per_s: 757.78, gpu: GB200,
+       conditions: "18 nodes of one rack, over NVLink", source: *coreweave, fix: *imex}
+    - {collective: all_reduce, nodes: [2, 18], size: 8G, busbw_gb_per_s: 834.59, gpu: GB200,
+       conditions: "18 nodes of one rack, over NVLink", source: *coreweave, fix: *imex}

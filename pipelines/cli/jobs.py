@@ -20,7 +20,7 @@ commands = typer.Typer()
 @commands.command()
 def diagnose(
     logs: Annotated[
-        list[Path], typer.Argument(metavar="LOG...", help="One job's logs. .gz is unpacked; - is standard input.")
+        list[Path], typer.Argument(metavar="LOG...", help="One job's logs, plain or compressed; - is standard input.")
     ],
     as_json: JsonOption = False,
 ) -> None:
@@ -30,14 +30,14 @@ def diagnose(
 
     summary = read_debug_logs(logs)
     findings = diagnosis.diagnose(summary)
-    software = summary.software()
+    decided, software = diagnosis.is_decided(findings, summary), summary.software()
     seen = {
         key: getattr(software, key) for key in ("nccl", "transport", "net_plugin", "tuner", "gpudirect", "settings")
     }
     if not as_json and findings[-1].status == "pass":
         print(findings.pop().message)
     facts = {**seen, "node_count": summary.node_count, "nics": summary.nics, "lines": summary.lines}
-    _finish(findings, as_json, facts)
+    _finish(findings, as_json, facts, decided)
 
 
 @commands.command()
@@ -108,7 +108,7 @@ def explain(code: Annotated[str, typer.Argument(metavar="CODE", help="Such as sl
                 print(textwrap.fill(text, 100, initial_indent=f"  {label + ':':10}", subsequent_indent=" " * 12))
 
 
-def _finish(findings: Sequence["Finding"], as_json: bool, facts: dict[str, Any]) -> None:
+def _finish(findings: Sequence["Finding"], as_json: bool, facts: dict[str, Any], decided: bool = True) -> None:
     if as_json:
         from nccl_sweep.components.core.types.codec import encode
 
@@ -119,4 +119,4 @@ def _finish(findings: Sequence["Finding"], as_json: bool, facts: dict[str, Any])
         print_findings(findings)
         for finding in filter(lambda finding: finding.evidence, findings):
             print(f"\n{finding.code}:", *finding.evidence, sep="\n  ")
-    raise typer.Exit(1 if any(finding.status == "fail" for finding in findings) else 0)
+    raise typer.Exit(1 if any(finding.status == "fail" for finding in findings) else 0 if decided else 3)

@@ -1,5 +1,6 @@
 """Commands that judge and compare runs."""
 
+import dataclasses
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,7 +10,7 @@ import typer
 from nccl_sweep.components.model.errors import InputError
 
 from .options import JsonOption, SetOption
-from .records import RanWithOption
+from .records import DateOption, RanWithOption
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -57,6 +58,7 @@ def analyze(
     overrides: SetOption = None,
     collective: _Collective = None,
     ran_with: RanWithOption = None,
+    dates: DateOption = None,
     out: _Out = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -68,13 +70,18 @@ def analyze(
     from nccl_sweep.components.model.verdict import EXIT_STATUS
     from nccl_sweep.components.readers.ran_with import parse_ran_with
     from nccl_sweep.components.readers.runs import RECORD_NAME, load_runs
+    from nccl_sweep.components.readers.stated import parse_stated, with_stated
 
     if pinned and not baselines:
         raise InputError("--pinned: there is no baseline to pin; add --baseline RUN")
     settings = load_config(config, overrides or []) if config else parse_config("", "--set", overrides or [])
     said, *said_of_baselines = parse_ran_with(ran_with, 1 + len(baselines or []))
-    parts = load_runs(run, collective, said)
+    (stated,) = parse_stated(overrides, dates, 1)
+    parts = [with_stated(part, stated, place) for place, part in enumerate(load_runs(run, collective, said))]
     earlier, unreadable = _baselines(baselines or [], collective, said_of_baselines)
+    # A pasted baseline is taken to have the run's nodes.
+    unsized = dataclasses.replace(stated, config=parse_config("", "--set", _of_nodes(overrides)), date=None)
+    earlier = [other if other.nodes else with_stated(other, unsized, 0) for other in earlier]
     imported = {part.run_id for part in parts if part.source}  # the folder of baselines may hold this very file
     earlier = [other for other in earlier if other.run_id not in imported]
     record = judge(as_one_run(parts), earlier, settings, pinned, unreadable)
@@ -90,6 +97,10 @@ def analyze(
 
         print_summary(record)
     raise typer.Exit(EXIT_STATUS[record.verdict])
+
+
+def _of_nodes(overrides: list[str] | None) -> list[str]:
+    return [text for text in overrides or [] if text.startswith(("nodes=", "machine=", "expect.gpus="))]
 
 
 def _baselines(

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from .options import JsonOption
+from .options import JsonOption, SetOption
 
 if TYPE_CHECKING:
     from nccl_sweep.components.model.record import Record
@@ -25,13 +25,23 @@ RanWithOption = Annotated[
         "Once for all files, or once for each, in order.",
     ),
 ]
+DateOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--date", metavar="DATE", help="When nccl-tests ran, such as 2026-03-31. Once for each file, in order."
+    ),
+]
 
 
 @commands.command("import")
 def import_(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Text or -J output, or .gz; - is stdin.")],
+    files: Annotated[
+        list[Path], typer.Argument(metavar="FILE...", help="Text or -J output, plain or compressed; - is stdin.")
+    ],
     collective: CollectiveOption = None,
     ran_with: RanWithOption = None,
+    overrides: SetOption = None,
+    dates: DateOption = None,
     as_json: JsonOption = False,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Also write each record to DIR/RUN_ID/run.json.")
@@ -45,12 +55,16 @@ def import_(
     import sys
     import tempfile
 
+    from nccl_sweep.components.analysis.rating.standards import adopt
     from nccl_sweep.components.model.record import write_record
     from nccl_sweep.components.readers.runs import RECORD_NAME, stream_runs
+    from nccl_sweep.components.readers.stated import parse_stated
 
+    stated = parse_stated(overrides, dates, len(files))
     # On disk until every file has been read: a log may hold any number of runs, and bad input prints no half list.
     with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as spool:
-        for index, record in enumerate(stream_runs(files, collective, ran_with)):
+        for index, record in enumerate(stream_runs(files, collective, ran_with, stated)):
+            adopt(record, stated[0].config)
             if out:
                 write_record(record, out / Path(record.run_id).name / RECORD_NAME)
             spool.write((",\n" if index else "[") + record.model_dump_json() if as_json else _describe(record))
@@ -80,8 +94,9 @@ def _describe(record: "Record") -> str:
     cells = record.measurements
     words = list(dict.fromkeys(m.collective or "unknown collective" for m in cells))
     words += dict.fromkeys(choice for m in cells for choice in (m.algorithm, m.protocol) if choice != "default")
+    nodes = len(record.nodes) or next((m.node_count for m in cells), None)
     if record.ranks:
-        words.append(f"ranks: {record.ranks}" + (f", nodes: {len(record.nodes)}" if record.nodes else ""))
+        words.append(f"ranks: {record.ranks}" + (f", nodes: {nodes}" if nodes else ""))
     if usable := [m for m in cells if m.usable and m.size_bytes]:
         best = max(usable, key=lambda m: (m.busbw_gb_per_s or 0, m.size_bytes))
         words.append(f"sizes: {len({m.size_bytes for m in usable})}")

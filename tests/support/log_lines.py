@@ -5,6 +5,9 @@ from nccl_sweep.components.core.nccl_log.scanner import scan_lines
 
 COMPLETION = "NET/IB : Got completion from peer 192.0.2.2<40111> with"
 EXAMPLES = {
+    "harmless-warning": ['NCCL WARN Missing "iommu=pt" from kernel command line'],
+    "too-many-open-files": ["Call to accept failed : Too many open files"],
+    "too-many-threads": ["Thread creation failed: Resource temporarily unavailable"],
     "rdma-device-inaccessible": ["Call to ibv_open_device failed", "NET/IB : Unable to open device mlx5_3"],
     "memlock-limit": [
         "Call to ibv_reg_mr failed",
@@ -26,6 +29,12 @@ EXAMPLES = {
     ],
     "rdma-flushed": [f"{COMPLETION} status=5 opcode=12 len=4 vendor err 249 (Recv)"],
     "rdma-completion-error": [f"{COMPLETION} error 10, opcode 0, len 12, vendor err 136"],
+    "gid-unreadable": ["NET/IB: read failed in ncclIbRoceGetVersionNum: Invalid argument"],
+    "rdma-link-types-mixed": ["NET/IB : Remote RoCE device is incompatible with the local [0]mlx5_0:1/IB."],
+    "rdma-ece-failed": ["Call to ibv_set_ece failed with error Invalid argument"],
+    "nic-count-differs": [
+        "Detected mixed local Net device counts across ranks (min 7, max 8). Set NCCL_IGNORE_NET_MISMATCH=1 to"
+    ],
     "rdma-connect-failed": [
         "Call to ibv_modify_qp failed with error Connection timed out errno 110",
         "Call to ibv_modify_qp failed with 19 No such device, on dev mlx5_2:1, curr state INIT, next state RTR",
@@ -42,6 +51,12 @@ EXAMPLES = {
     "tcpxo-daemon-failed": ["Failed to create dmabuf importer context"],
     "setting-forbidden": ["NCCL/NET (shim) mismatch enforced: NCCL_PROTO=LL (expected Simple,LL128)"],
     "setting-invalid": ['Unrecognized element token "rign" when parsing "rign"'],
+    "shm-not-writable": ["Call to shm_open failed : Permission denied"],
+    "cumem-host-failed": [
+        "Error while attaching to shared memory segment /dev/shm/nccl-x (size 0), error: No such file (2)",
+        "transport/shm.cc:590 NCCL WARN Cuda failure 217 'peer access is not supported between these two devices'",
+    ],
+    "shm-segment-missing": ["Error while attaching to shared memory segment /dev/shm/nccl-Ab12Cd (size 4096)"],
     "shm-too-small": [
         "Call to posix_fallocate failed : No space left on device",
         "Error while creating shared memory segment /dev/shm/nccl-Ab12Cd (size 9637888)",
@@ -56,6 +71,17 @@ EXAMPLES = {
         "Multiple Ranks are using the same GPU/Partition.",
     ],
     "driver-too-old": ["Cuda failure 'CUDA driver version is insufficient for CUDA runtime version'"],
+    "driver-library-mismatch": ["nvmlInit_v2() failed: Driver/library version mismatch"],
+    "gpu-not-found": ["RuntimeError: CUDA error: invalid device ordinal"],
+    "gpu-unavailable": ["CUDA error: CUDA-capable device(s) is/are busy or unavailable"],
+    "nvml-failed": ["nvmlDeviceGetHandleByIndex(3) failed: Unknown Error", "Failed to open libnvidia-ml.so.1"],
+    "wrong-gpu-architecture": ["Cuda failure 'named symbol not found'", "no kernel image is available for execution"],
+    "imex-not-working": ["MNNVL (cliqueSize 8) is available but not working on this system."],
+    "nvls-failed": ["transport/nvls.cc:158 NCCL WARN Cuda failure 1 'invalid argument'"],
+    "nvlink-p2p-disabled": ["P2P is disabled between NVLINK connected GPUs 1 and 0."],
+    "peer-access-failed": ["Cuda failure 217 'peer access is not supported between these two devices'"],
+    "gpu-ipc-failed": ["cudaIpcGetMemHandle failed : invalid argument"],
+    "topology-invalid": ["Could not find NET with id 0", "XML Topology has wrong version 2, 1 needed"],
     "fabric-manager": [
         "Cuda failure 802 'system not yet initialized'",
         "Failed to bind NVLink SHARP (NVLS) Multicast memory of size 2097152 : CUDA error 1 'invalid argument'.",
@@ -66,6 +92,7 @@ EXAMPLES = {
     ],
     "collective-mismatch": ["NET/IB : req 0/1 tag 3 peer 192.0.2.2<9> collective mismatch error, local size 8"],
     "nccl-version-mismatch": ["Mismatched NCCL version detected : rank 1 version 22705 rank 0 version 22809"],
+    "ranks-inconsistent": ["Bootstrap Root : rank 3 of 8 ranks has already checked in"],
     "gpu-hardware-error": ["Cuda failure 'uncorrectable ECC error encountered'"],
     "cuda-error": ["Cuda failure 'an illegal memory access was encountered'"],
     "out-of-memory": [
@@ -77,9 +104,35 @@ EXAMPLES = {
         "NET/OFI Request 0x7f completed with error. RC: 22. Error: 9 (Invalid receiver queue pair number (QPN))",
     ],
     "socket-connect-failed": ["socketStartConnect: Connect to 192.0.2.2<40111> failed : No route to host"],
+    "efa-request-failed": ["NET/OFI Request 0x7f completed with error. RC: 5. Error: 10"],
+    "proxy-failed": ["[Proxy Service 3] Failed to execute operation Connect from rank 3, retcode 2"],
     "watchdog-timeout": ["[Rank 3] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=7)"],
-    "nccl-error": ["a: Test NCCL failure common.cu:1102 'unhandled system error'"],
+    "library-not-loaded": ["all_reduce_perf: error while loading shared libraries: libnccl.so.2"],
+    "name-not-resolved": ["ssh: Could not resolve hostname job-worker-0: Name or service not known"],
+    "ssh-failed": ["ssh: connect to host b port 22: Connection refused", "root@b: Permission denied (publickey)."],
+    "mpirun-refused": ["There are not enough slots available in the system", "bash: orted: command not found"],
+    "ucx-error": ["mm_posix.c:195  UCX  ERROR open(file_name=/proc/7/fd/20) failed: Permission denied"],
+    "mpi-connect-failed": ["WARNING: Open MPI failed to TCP connect to a peer MPI process."],
+    "mpi-init-failed": ["*** An error occurred in MPI_Init"],
+    "store-port-in-use": ["DistNetworkError: The server socket has failed to listen on any local network address."],
+    "store-timeout": ["DistStoreError: Timed out after 601 seconds waiting for clients. 1/2 clients joined."],
+    "gloo-connect-failed": ["RuntimeError: Gloo connectFullMesh failed with Connection refused"],
+    "wrong-values": ["# Out of bounds values : 12 FAILED"],
+    "job-cancelled": ["*** JOB 7 ON a CANCELLED AT 2026-05-19T22:00:00 DUE TO TIME LIMIT ***"],
+    "rank-killed": ["rank 3 with PID 7 on node a exited on signal 9 (Killed).", "failed (exitcode: -9) local_rank: 0"],
+    "bus-error": ["Signal 7 (SIGBUS) received by PID 70"],
+    "rank-crashed": [
+        "Caught signal 11 (Segmentation fault: address not mapped to object)",
+        "exitcode  : -11 (pid: 70)",
+    ],
     "nccl-warning": ["NCCL WARN cuDriverGetVersion failed with 34"],
+    "nccl-error": ["a: Test NCCL failure common.cu:1102 'unhandled system error'"],
+    "rank-failed": [
+        "failed (exitcode: 1) local_rank: 0",
+        "rank 0 on node a exited on signal 6 (Aborted).",
+        "exitcode: -15",
+    ],
+    "program-exception": ["ValueError: the batch is empty"],
 }
 PREFIXES = [
     "",

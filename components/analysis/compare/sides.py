@@ -298,4 +298,4 @@ def _stem(path: Path) -> str:
     path = path.absolute()
     if path.name == "run.json":
         return path.parent.name
-    return path.name if path.is_dir() else Path(path.name.removesuffix(".gz")).stem
+    return path.name if path.is_dir() else Path(re.sub(r"\.(gz|bz2|xz|zst|zip)$", "", path.name)).stem

@@ -91,7 +91,8 @@ class Archive:
         stored = self._stored()
         last = f"{self.folder}/{_stamp(until)}." if until else None
         pinned = {name for name, run_id in stored.items() if run_id in self.choice.pinned}
-        runs = [run for record in self._records([*_copied_in(self._sizes), *pinned]) for run in summarize(record)]
+        whole = _by_age(list(self._records([*_copied_in(self._sizes), *pinned])))
+        runs = [run for record in whole for run in summarize(record)]
         unread = [name for name in stored if name not in pinned and name <= (last or name)]
         self._read_bytes = healthy = 0
         for batch in list(self._batches(unread)):
@@ -190,12 +191,8 @@ def _copied_in(sizes: dict[str, int]) -> list[str]:
 
 
 def _unpacked(name: str, data: bytes) -> bytes | Exception:
-    if name.endswith(".json"):
-        return data
-    if not (method := infer_compression(name)):
-        return ValueError("Python lacks the package for this compression; unpack it, or use gzip")
     try:
-        unpacked: bytes = compr[method](io.BytesIO(data), mode="rb").read(MAX_RECORD_BYTES + 1)
+        unpacked: bytes = compr[infer_compression(name)](io.BytesIO(data), mode="rb").read(MAX_RECORD_BYTES + 1)
     except Exception as error:  # each format has exceptions of its own
         return error
     return unpacked if len(unpacked) <= MAX_RECORD_BYTES else ValueError("it is too large to be a run record")
@@ -220,4 +217,9 @@ def _moment(record: Record) -> float:
 
 
 def _by_age(records: list[Record]) -> list[Record]:
-    return sorted(records, key=_moment, reverse=True)
+    """Imported runs without a date go by their files' names, with numbers in their order."""
+
+    def age(record: Record) -> tuple[float, str]:
+        return _moment(record), re.sub(r"\d+", lambda number: number[0].zfill(20), record.source or "")
+
+    return sorted(records, key=age, reverse=True)

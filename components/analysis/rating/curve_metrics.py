@@ -1,9 +1,5 @@
 """Describing each curve of a run: its curve metrics, its ceiling, and a published figure beside it."""
 
-import functools
-
-from pydantic import BaseModel, TypeAdapter
-
 from ...core.hardware.ceiling import (
     BEYOND_SHARE,
     Wire,
@@ -13,18 +9,15 @@ from ...core.hardware.ceiling import (
     wire_rate_gb_per_s,
 )
 from ...core.sweep import curves
-from ...core.sweep.curves import bandwidths, plateau_gb_per_s
 from ...core.sweep.series import Points, Series, by_series
 from ...core.thresholds.slowdowns import SCALING
 from ...core.types.cells import UNKNOWN
 from ...core.types.collectives import NCCL_NAMES
 from ...core.types.formatting import bandwidth
-from ...core.types.policy import Machine
-from ...model.assessment import Ceiling, Curve, Dip, Published
-from ...model.config.expect import machine_rows
-from ...model.config.section import Size
+from ...model.assessment import Ceiling, Curve, Dip
 from ...model.record import Record
 from ..labels import label, prominence
+from .published import find_published
 from .standards import Standards
 
 
@@ -76,52 +69,3 @@ def _ceiling(wire: Wire, series: Series, points: Points, busbw: float) -> Ceilin
     elif series.collective == "sendrecv":
         note = "NCCL gives one pair of ranks few channels, so sendrecv often stays far below the wire rate."
     return Ceiling(busbw_gb_per_s=ceiling, source=describe_limit(wire, series), share=busbw / ceiling, note=note)
-
-
-class _Row(BaseModel):
-    collective: str
-    nodes: int | tuple[int, int]
-    size: Size | None = None
-    algorithms: list[str] = ["default"]
-    busbw_gb_per_s: float
-    conditions: str
-    source: str
-
-    def covers(self, series: Series) -> bool:
-        fewest, most = (self.nodes, self.nodes) if isinstance(self.nodes, int) else self.nodes
-        return self.collective == series.collective and fewest <= (series.node_count or 0) <= most
-
-
-@functools.cache
-def published_table() -> dict[str, list[_Row]]:
-    rows = {name: row.get("published", []) for name, row in machine_rows().items()}
-    return TypeAdapter(dict[str, list[_Row]]).validate_python(rows)
-
-
-def _has_its_fabric(machine: Machine, standards: Standards) -> bool:
-    """A site may have chosen TCP, or have said that its machines have fewer or slower ports."""
-    own, usual = standards.policy.expected, machine.expected
-    ports = ((own.rdma_ports, usual.rdma_ports), (own.rdma_rate_gbit_per_s, usual.rdma_rate_gbit_per_s))
-    return standards.policy.fabric in ("", *machine.fabrics) and not any(a and b and a < b for a, b in ports)
-
-
-def find_published(standards: Standards, series: Series, points: Points) -> Published | None:
-    """Only where the collective, the algorithm, the node count, the ranks and the size all match."""
-    machine = standards.machine
-    if not machine or (series.node_count != 1 and not _has_its_fabric(machine, standards)):
-        return None
-    if series.protocol != "default" or series.ranks != (series.node_count or 0) * (machine.expected.gpus or 0):
-        return None
-    rows = [row for row in published_table().get(machine.name, []) if row.covers(series)]
-    ran = [row for row in rows if algorithm_that_ran(series, points) in row.algorithms]
-    busbw = bandwidths(points)
-    for row in reversed(ran or [row for row in rows if series.algorithm in row.algorithms]):
-        if measured := busbw.get(row.size) if row.size else plateau_gb_per_s(points):
-            return Published(
-                busbw_gb_per_s=row.busbw_gb_per_s,
-                size_bytes=row.size or max(busbw),
-                share=measured / row.busbw_gb_per_s,
-                conditions=row.conditions,
-                source=row.source,
-            )
-    return None

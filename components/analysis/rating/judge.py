@@ -19,7 +19,7 @@ from .curve_metrics import describe_curve, swept_curves
 from .standards import Standards, machine_name
 
 _NEAR_PUBLISHED = 0.8  # published figures are from good days, and leave out many conditions
-_CEILING_STATUS: dict[str, FindingStatus] = {"good": "pass", "slow": "warn", "broken": "fail"}
+_CEILING_STATUS: dict[str, FindingStatus] = {"good": "pass", "full": "pass", "slow": "warn", "broken": "fail"}
 
 
 @dataclass(frozen=True)
@@ -70,12 +70,15 @@ def _lack(group: Record, standards: Standards, curve: Curve) -> str:
         return "gloo on CPUs says nothing about GPUs or their fabric."
     if group.site.shared_gpu:
         return "the ranks shared a GPU and talked through sockets, which says nothing about a fabric."
+    if series.ranks == 1:
+        return "one rank communicates nothing."
     if series.node_count == 1:
         return "one node uses no fabric, and no published figure matches. Set `floors` to judge it."
     if not standards.wire:
         return "the NICs are not known, and no published figure matches. Set `machine`, `expect` or `floors`."
     if not series.node_count or not series.collective:
-        return f"the output does not say {'how many nodes' if series.collective else 'which collective'} ran."
+        lacking = "how many nodes ran. Give --set nodes=N" if series.collective else "which collective ran"
+        return f"the output does not say {lacking}."
     if unknown := unknown_choices(series):
         return f"the record does not say which {' and '.join(unknown)} NCCL was asked for."
     share = f"it is {curve.ceiling.share:.0%} of its own ceiling, but " if curve.ceiling else ""
@@ -115,6 +118,7 @@ def _fabric_sentence(reading: FabricReading, source: str) -> str:
     seen = f"{reading.series.name} gets {reading.share:.0%} of the wire rate of {wire} ({source})"
     return {
         "good": f"{seen}.",
+        "full": f"{seen}. Two nodes combine their data first, and this is near the most that they can then do.",
         "slow": f"{seen}; a healthy fabric gives {GOOD_SHARE:.0%} or more.",
         "broken": f"{seen}; under {reading.fail_share:.0%} fails.",
         "rising": f"{seen}, but had not levelled off, and may gain with larger sizes.",
@@ -127,7 +131,12 @@ def _fabric_sentence(reading: FabricReading, source: str) -> str:
 def _imported_on_sockets(group: Record, standards: Standards) -> Iterator[Finding]:
     """A sweep of our own reads its logs itself."""
     fabric = standards.policy.fabric
-    if not group.source or group.software.transport != "socket" or len(group.nodes) < 2 or fabric == "tcp":
+    if (
+        not group.source
+        or group.software.transport != "socket"
+        or (group.measurements[0].node_count or 0) < 2
+        or fabric == "tcp"
+    ):
         return
     known = fabric or standards.machine or standards.wire
     expected = "the nodes have a faster fabric" if known else "RDMA is many times faster, if the cluster has it"
@@ -155,6 +164,7 @@ def _by_published(curves: list[Curve]) -> Iterator[_Opinion]:
         "below-published",
         sentence,
         status="fail" if broken else "warn" if low else "pass",
+        fix=published.fix if low else None,
         evidence=[published.source],
     )
     yield _Opinion("slow" if low else "good", sentence, finding)

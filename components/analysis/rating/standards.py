@@ -32,6 +32,8 @@ class Standards:
     floors: list[Limit]
     machine: Machine | None  # None also where the run did not measure that machine's hardware
     wire: Wire | None
+    gpu: str  # the model; empty where the run did not measure it, or was kept off NVLink between nodes
+    imported_figures: set[tuple[int | None, float | None]]  # size and bus bandwidth, as printed
 
 
 def adopt(record: Record, config: Config) -> None:
@@ -69,6 +71,8 @@ def standards_of(group: Record) -> Standards:
         floors=to_limits(recorded.floors),
         machine=machine_row(recorded.machine or group.site.machine_type) if real else None,
         wire=find_wire(policy, group.site.machine_type, facts, group.software.gpu) if real else None,
+        gpu=(group.software.gpu or "") if real and group.software.settings.get("NCCL_MNNVL_ENABLE") != "0" else "",
+        imported_figures={(m.size_bytes, m.busbw_gb_per_s) for m in group.measurements if group.source},
     )
 
 

@@ -14,7 +14,7 @@ from ..types.policy import Expected, Policy, find_machine
 from .fabric_detection import detect_fabric
 from .fabrics import fabric_named
 from .facts import NodeFacts, Port
-from .gpu_links import GpuLink, find_gpu_link, pcie_gb_per_s
+from .gpu_links import GpuLink, find_gpu_link, one_node_gb_per_s, pcie_gb_per_s
 from .ports import card, fabric_ports
 
 # Healthy fabrics have been published at 91 to 96% of the wire rate; one port at half speed halves a ring.
@@ -26,6 +26,7 @@ _BETWEEN_SOCKETS_GB_PER_S = 6  # the slowest link between CPUs that NCCL reckons
 _TREE_FAIL_SHARE = 0.25  # beyond two nodes, a healthy Tree may get only half of what Ring does
 _OTHER_FAIL_SHARE = 0.15  # healthy alltoall and sendrecv have been published at 27 and 30% of their ceilings
 BEYOND_SHARE = 1.05  # the traffic must have another way, such as NVLink between nodes
+_FULL_SHARE = 0.9
 _PCIE_PAYLOAD = 0.85  # what is left of an adapter's link after the packets' headers
 _USUAL_GPUS = 8
 # An operation this long is all bandwidth: a healthy fabric's latency and NCCL's changes of protocol are far shorter.
@@ -47,6 +48,7 @@ class Wire:
     source: str
     slots_gb_per_s: float | None = None  # what the adapters' PCIe links carry, where that is less than the ports do
     gpu_link: GpuLink | None = None
+    gpu_model: str = ""
     sockets: bool = False  # the site chose TCP, which comes nowhere near the rate of a fast port
 
     @property
@@ -70,14 +72,21 @@ def find_wire(
     rate = policy.expected.rdma_rate_gbit_per_s or table.rdma_rate_gbit_per_s
     gpus = max((node.gpu_count or 0 for node in facts), default=0) or policy.expected.gpus or table.gpus
     link = find_gpu_link(facts, gpu_model or policy.expected.gpu_model)
+    model = next(filter(None, (gpu_model, policy.expected.gpu_model, table.gpu_model)), "")
     if found := [wire for node in facts if (wire := _node_wire(node, fabric, count, rate, gpus))]:
-        return replace(min(found, key=lambda wire: wire.gb_per_s), gpu_link=link)
+        return replace(min(found, key=lambda wire: wire.gb_per_s), gpu_link=link, gpu_model=model)
     if not count or not rate:
         return None
     stated = policy.expected.rdma_ports or policy.expected.rdma_rate_gbit_per_s or not machine
     source = "as `expect` states" if stated else f"from the machine table's {machine and machine.name}"
     wire = Wire(
-        ports=count, total_gbit_per_s=count * rate, gpus=gpus, source=source, gpu_link=link, sockets=fabric == "tcp"
+        ports=count,
+        total_gbit_per_s=count * rate,
+        gpus=gpus,
+        source=source,
+        gpu_link=link,
+        gpu_model=model,
+        sockets=fabric == "tcp",
     )
     return wire if stated or not fabric or fabric_named(fabric).port_kind else None
 
@@ -163,7 +172,8 @@ def algorithm_that_ran(series: Series, points: Points) -> str:
 
 # broken: so slow that the run fails. rising: the sweep stopped before its plateau. not-ring: fast, but by an
 # algorithm that spares the wire. pcie: slower than the links, as healthy nodes without NVLink often are.
-Outcome = Literal["good", "slow", "broken", "rising", "not-ring", "pcie", "beyond"]
+# full: not by Ring, but too fast to hide a slow port.
+Outcome = Literal["good", "full", "slow", "broken", "rising", "not-ring", "pcie", "beyond"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -222,14 +232,15 @@ def _read_ring(wire: Wire, series: Series, points: Points) -> FabricReading | No
     long = _is_long(series, points) or _rises_to_under(series, points, fail_share * rate)
     outcome: Outcome
     if busbw < good_share * rate and not plateau and not long:
-        outcome = "rising"
+        large = largest >= 0.99 * max(_LONG_BYTES, 2 * _RING_FROM_BYTES_PER_RANK * (series.ranks or 0))
+        outcome = "slow" if large and busbw < fail_share * rate else "rising"
     elif busbw < fail_share * rate:
         no_pause = busbw < _PAUSE_SHARE * fail_share * rate and _outlasts_latency(series, points)
         outcome = "broken" if long or no_pause or largest >= 0.99 * _LONG_BYTES else "slow"
     elif busbw < good_share * rate:
         outcome = "pcie" if _through_pcie(wire, series) else "slow"
     elif not _is_ring(series, points) and (busbw > BEYOND_SHARE * rate or spares_the_wire(series)):
-        outcome = "not-ring"
+        outcome = "full" if busbw >= _full_gb_per_s(wire, series, rate) else "not-ring"
     else:
         outcome = "beyond" if busbw > BEYOND_SHARE * rate else "good"
     return FabricReading(
@@ -240,6 +251,14 @@ def _read_ring(wire: Wire, series: Series, points: Points) -> FabricReading | No
         fail_share=fail_share,
         outcome=outcome,
     )
+
+
+def _full_gb_per_s(wire: Wire, series: Series, rate: float) -> float:
+    """On two nodes, a port at half speed keeps Tree and NVLS under the wire rate."""
+    if not spares_the_wire(series) or series.algorithm != "default":
+        return math.inf
+    most = min(ceiling_gb_per_s(wire, series, "tree") or math.inf, one_node_gb_per_s(wire.gpu_model) or math.inf)
+    return max(_FULL_SHARE * most, BEYOND_SHARE * rate)
 
 
 def _marks(wire: Wire, series: Series, points: Points, rate: float) -> tuple[float, float]:

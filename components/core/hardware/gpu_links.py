@@ -18,6 +18,8 @@ _PCIE_MODELS = {
 _NVLINK_MODELS = r"SXM\d?|A[18]00|G?[HB][1238]00?"
 # Models whose NVLinks carry less than the adapters that they are sold with, by their number of links.
 _FEW_NVLINKS = {"[AH]800": 8, "V100": 6}
+# The bus bandwidth of all_reduce inside one node with NVSwitch, by NVIDIA's figures in the machine table.
+_ONE_NODE_GB_PER_S = {"A100-SXM4": 232, "H100|H200": 480}
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,10 @@ def find_gpu_link(nodes: Sequence[NodeFacts], model: str | None) -> GpuLink | No
         return GpuLink("PCIe", rate) if rate else None
     links = next((links for words, links in _FEW_NVLINKS.items() if _has(name, words)), None)
     return GpuLink("NVLink", links * _NVLINK_GB_PER_S) if links else None
+
+
+def one_node_gb_per_s(model: str) -> float | None:
+    return next((rate for words, rate in _ONE_NODE_GB_PER_S.items() if _has(model, words)), None)
 
 
 def _has(name: str, words: str) -> bool:

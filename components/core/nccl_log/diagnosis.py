@@ -1,7 +1,8 @@
 """From a log's summary to findings: the first cause, then its secondary errors, then what the job ran on."""
 
+import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..types.findings import Finding, FindingStatus, about
 from ..types.formatting import listed
@@ -14,6 +15,25 @@ _GPUDIRECT_FIXES = {
     "gdr-disabled-gpu": "The NICs are further from the GPUs than NCCL_NET_GDR_LEVEL allows. Use NICs beside the GPUs, "
     "give a virtual machine its NCCL_TOPO_FILE, or raise the level (PHB, SYS) and measure.",
     "channel": "Check nvidia-peermem or DMA-BUF, and NCCL_NET_GDR_LEVEL. NCCL_DEBUG_SUBSYS=INIT,NET,GRAPH shows which.",
+}
+_LAST_LINES = 20
+_WARNING = re.compile(r"(?:.*?(\S*) (?:NCCL )?WARN |NCCL WARN |.*Last error: |.*Test NCCL failure.* / )?(.*)")
+_PREFIX = re.compile(r"^(\s*(\[.*?\]|\(.*?\)|\d+:):?)*")
+# By source file or first words: what that part of NCCL does, and what to check.
+_PARTS = {
+    "NET/OFI": ("drives libfabric", "Check the plugin's version against libfabric's and NCCL's, and run fi_info."),
+    "net_ib|ibvwrap|NET/IB|ibv_": ("drives the RDMA NICs", "Check the ports, the NICs' driver and NCCL_IB_HCA."),
+    "graph/|topo": ("reads the node's topology", "Check NCCL_TOPO_FILE, and the devices that the container sees."),
+    "(?i)sharp|coll_?net": ("uses SHARP in the switches", "NCCL_COLLNET_ENABLE=0 rules it out."),
+    "p2p": ("connects the GPUs of a node directly", "NCCL_P2P_DISABLE=1 rules it out."),
+    "shm": ("connects the ranks of a node through shared memory", "NCCL_SHM_DISABLE=1 rules it out."),
+    "(?i)socket|bootstrap": ("connects the ranks over TCP", "Check NCCL_SOCKET_IFNAME and the firewalls."),
+    "alloc": ("allocates memory", "Check the free memory of the GPU and the host, and try NCCL_CUMEM_ENABLE=0."),
+    "argcheck|group\\.cc": ("checks the program's calls", "Check the arguments of the call that failed."),
+    "enqueue|strongstream": ("launches kernels", "Check that this NCCL was built for the GPU and the driver's CUDA."),
+    "net\\.cc|plugin": ("connects nodes through the network plugin", "NCCL_NET_PLUGIN=none rules the plugin out."),
+    "Cuda failure|cudawrap": ("calls CUDA", "Check the GPU with nvidia-smi, and that the driver supports NCCL's CUDA."),
+    "init\\.cc": ("forms a communicator", "Check that all ranks have the same NCCL and settings."),
 }
 
 
@@ -40,19 +60,29 @@ class Symptom:
 def diagnose(summary: LogSummary) -> list[Finding]:
     """For any job's log. Its fabric is not known, so sockets between nodes are only a warning."""
     found = symptoms(summary)
-    cause = first_cause(found, summary)
-    explained = cause is not None or any(symptom.signature.role == "secondary" for symptom in found)
+    cause = _best_cause(found, summary)
+    hidden = ["startup", "exception"]
+    if cause or any(symptom.signature.role == "secondary" for symptom in found):
+        hidden.append("vague")
     findings = [
         symptom_finding(symptom, summary, cause)
         for symptom in sorted(found, key=lambda symptom: symptom is not cause)
-        if symptom.signature.role != "vague" or not explained
+        if symptom is cause or symptom.signature.role not in hidden
     ]
     if summary.several_nodes and (hosts := on_sockets(summary)):
         findings.append(socket_finding(summary, hosts, "warn", "RDMA is many times faster, if the cluster has it"))
     if hosts := without_gpudirect(summary):
         findings.append(gpudirect_finding(summary, hosts))
     findings.sort(key=lambda finding: ("fail", "warn", "unknown").index(finding.status))
-    return [*findings, transport_finding(summary)]
+    transport = transport_finding(summary)
+    return [*findings, replace(transport, fix=None) if cause else transport]
+
+
+def is_decided(findings: Sequence[Finding], summary: LogSummary) -> bool:
+    """Whether the log shows a fault, or a job that is well. An unknown warning may have stopped one that never ran."""
+    statuses = {finding.status for finding in findings if finding.code != "nccl-warning" or finding.status == "fail"}
+    stopped = any(f.code == "nccl-warning" for f in findings) and not any(h.started for h in summary.hosts.values())
+    return bool(statuses & {"fail", "warn"}) or ("pass" in statuses and not stopped)
 
 
 def symptoms(summary: LogSummary) -> list[Symptom]:
@@ -76,6 +106,44 @@ def first_cause(found: Sequence[Symptom], summary: LogSummary) -> Symptom | None
     return next((s for s in found if s.signature.role == "survivable" and not _survived(s, summary)), None)
 
 
+def _best_cause(found: Sequence[Symptom], summary: LogSummary) -> Symptom | None:
+    """Where no signature names the cause, the best of the lines that hint at one."""
+    named = first_cause(found, summary)
+    if named and any(symptom.signature.role in ("cause", "link") for symptom in found):
+        return named
+    first = {symptom.signature.role: symptom for symptom in reversed(found)}
+    failed = first.keys() & {"vague", "secondary", "ending"}
+    warning, startup = first.get("notice"), first.get("startup")
+    if warning and (secondary := first.get("secondary")) and found.index(secondary) < found.index(warning):
+        warning = None
+    last_error = warning and "WARN " not in warning.lines[0]
+    nccl_failed = last_error or any(symptom.signature.code == "nccl-error" for symptom in found)
+    nccl_ran = any(name or host.nccl or host.started for name, host in summary.hosts.items())
+    # torch warns of attempts that it repeats.
+    stopped = startup and ("[W" not in startup.lines[0] if failed else _ends_the_log(startup, summary))
+    candidates = (
+        nccl_failed and warning,
+        not nccl_ran and stopped and startup,
+        first.get("ending"),
+        named,
+        failed and (warning or first.get("exception") or startup),
+    )
+    return next((candidate for candidate in candidates if isinstance(candidate, Symptom)), None)
+
+
+def _ends_the_log(symptom: Symptom, summary: LogSummary) -> bool:
+    return symptom.first.first_line + symptom.first.count + _LAST_LINES >= summary.lines
+
+
+def _own_words(line: str) -> tuple[str, str]:
+    """What a warning that has no signature says and where it comes from, and what to check there."""
+    source, words = _WARNING.findall(line)[0]
+    words = _PREFIX.sub("", words)
+    part, advice = next((what for name, what in _PARTS.items() if re.search(name, f"{source} {words}")), ("", ""))
+    said = f'NCCL warned "{words.strip(" .")}"' + (f", in the part that {part}" if part else "")
+    return said, f"{advice} Search NCCL's issues for these words.".strip()
+
+
 def _survived(symptom: Symptom, summary: LogSummary) -> bool:
     """Pods that hold some of a node's NICs, and AWS images on other clouds, print these and run well."""
     hosts = [summary.hosts[name] for name in symptom.hosts] or list(summary.hosts.values())
@@ -89,20 +157,28 @@ def symptom_finding(symptom: Symptom, summary: LogSummary, cause: Symptom | None
     lead = ""
     if symptom is cause:
         lead = "First cause: "
-    elif cause and role in ("link", "secondary"):
+    elif cause and role in ("link", "secondary", "ending"):
         status, lead = "warn", f"Secondary error after {cause.signature.code}: "
     elif role == "secondary":
         lead = "Secondary error, whose cause is not in this log: "
-    elif role in ("survivable", "notice"):
+    elif role in ("survivable", "notice", "harmless"):
         status = "warn" if role == "survivable" else "unknown"
+    meaning, fix = symptom.signature.meaning, symptom.signature.fix
+    if role == "notice":
+        meaning, advice = _own_words(symptom.lines[0])
+        if not cause and _ends_the_log(symptom, summary) and not any(h.started for h in summary.hosts.values()):
+            status, lead = "warn", "Likely cause, since the log ends here: "
+        fix = fix if status == "unknown" else advice
+    elif symptom.signature.code == "nccl-error" and any(host.networks for host in summary.hosts.values()):
+        fix = "Give the logs of all ranks. One of them has a line with NCCL WARN, or ends early."
     devices = {device for seen in symptom.sightings.values() for device in seen.devices}
     return new_finding(
         symptom.signature.code,
-        f"{lead}{symptom.signature.meaning}.{name_peers(symptom, summary)} {_extent(symptom)}",
+        f"{lead}{meaning}.{name_peers(symptom, summary)} {_extent(symptom)}",
         status=status,
         **about(symptom.hosts),
         device=devices.pop() if len(devices) == 1 else None,
-        fix=symptom.signature.fix,
+        fix=fix,
         evidence=symptom.lines,
     )
 

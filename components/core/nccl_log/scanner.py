@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from ..types.software import communication_settings
-from .signatures import MARKS, Signature, find_signatures, lines_with
+from .signatures import LAST_ERROR, MARKS, Signature, find_signatures, lines_with
 from .summary import MAX_NAMES, MAX_QUOTED_LINES, HostLog, LogSummary, Sighting, add_names, network_kind
 
 MAX_HOSTS = 10_000  # the lines of any more are counted under no host
@@ -64,7 +64,7 @@ class Scanner:
         """One line, without its line end."""
         self._block.append(line)
         self._room -= len(line) + 1
-        if self._room < 0:
+        if self._room < 0 and not (line.endswith(LAST_ERROR) and self._room > -_BLOCK_CHARACTERS):
             self._scan_block()
 
     def summary(self) -> LogSummary:
@@ -232,6 +232,7 @@ _FACTS: list[tuple[str, re.Pattern[str], _Note]] = [
         (" nNodes ", r"nRanks \d+ nNodes (\d{1,7})\b", Scanner._node_count),
         (" nNodes ", r"localRank \d+ MNNVL 1", _noting("mnnvl")),
         ("Init COMPLETE", "Init COMPLETE", Scanner._started),
+        ("Avg bus bandwidth", "Avg bus bandwidth", Scanner._started),
         ("CCL version ", r"[NR]CCL version (?:: )?(\d{1,3}\.\d{1,3}\.\d{1,3})", _first("nccl")),
         (" set by environment to ", r"\b([A-Z]\w{1,80}) set by environment to (\S+)", Scanner._setting),
         ("No device found", r"NET/g?IB ?: No device found", _noting("no-device")),

@@ -20,7 +20,8 @@ _RULES = [
     for code, entry in table("logs").items()
     for _, text, pattern in (line.split('"', 2) for line in entry.match)
 ]
-MARKS = list(dict.fromkeys(text for text, _, _ in _RULES))
+LAST_ERROR = "Last error:"
+MARKS = list(dict.fromkeys([LAST_ERROR, *(text for text, _, _ in _RULES)]))
 # A sweep asks for these on purpose.
 REFUSALS = ("unsupported-algorithm", "setting-forbidden")
 
@@ -39,15 +40,28 @@ def lines_with(mark: str, text: str) -> Iterator[tuple[int, int, str]]:
         at = text.find(mark, end)
 
 
+def _last_errors(text: str) -> Iterator[tuple[int, str]]:
+    """torch repeats NCCL's last warning, if there was one, on a line of its own."""
+    for start, at, line in lines_with(LAST_ERROR, text):
+        start += len(line) + 1
+        following = text[start : start + _REACH_AFTER].partition("\n")[0]
+        if line.rstrip().endswith(LAST_ERROR) and following[at:].strip() and "Exception raised from" not in following:
+            yield start, following
+
+
 def find_signatures(text: str, marks: Collection[str] = MARKS) -> Iterator[tuple[int, str, Signature]]:
     """Each line of `text` that has a signature, in order, with the offset at which it starts."""
-    lines = {start: line for mark in marks for start, _, line in lines_with(mark, text)}
+    last_errors = dict(_last_errors(text)) if LAST_ERROR in marks else {}
+    lines = {start: line for mark in marks for start, _, line in lines_with(mark, text)} | last_errors
     rules = [rule for rule in _RULES if rule[0] in marks]
     for start, line in sorted(lines.items()):
         for mark, pattern, signature in rules:
             if mark in line and pattern.search(line):
                 yield start, line, signature
                 break
+        else:
+            if start in last_errors:
+                yield start, line, BY_CODE["nccl-warning"]
 
 
 def signature_code(text: str) -> str | None:

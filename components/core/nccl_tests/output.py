@@ -50,6 +50,8 @@ class Run:
     iterations: int | None = None
     graph_launches: int | None = None
     timing_options: dict[str, int] = field(default_factory=dict)  # by short name, those that the output shows
+    max_bytes: int | None = None
+    step_factor: int | None = None
     reduced_max_bytes: int | None = None  # the GPUs had no memory for more
     devices: dict[int, Device] = field(default_factory=dict)  # by rank
     layout: Layout | None = None
@@ -66,6 +68,13 @@ class Run:
     @property
     def finished(self) -> bool:
         return self.footers > 0
+
+    @property
+    def complete(self) -> bool:
+        """Whether it ran to its end, though the output may lack the last lines."""
+        last = self.rows[-1].size_bytes if self.rows and not self.open_row else 0
+        reached = self.max_bytes and self.step_factor and last * self.step_factor > self.max_bytes
+        return self.finished or (not self.failures and bool(self.out_of_bounds is not None or reached))
 
 
 _DEVICES, _TABLE, _FOOTER = 4, 5, 6
@@ -151,6 +160,10 @@ class OutputParser:
             return  # two numbers and a type's name, in some other text
         run = self._run_at(_TABLE, label, repeats=True)
         run.unread_rows += bool(run.open_row and not run.open_row.figures)
+        if row.size_bytes < row.count:  # the paste begins inside the size
+            row.figures.clear()
+            run.unread_rows, run.open_row = run.unread_rows + 1, None
+            return
         run.open_row = None if True in row.figures else row
         if row.figures:
             run.rows.append(row)
@@ -165,6 +178,8 @@ class OutputParser:
             else:
                 run.warm_up_iterations = _setting("warmup iters", line)
                 run.iterations = _setting(r"(?<!warmup )(?<!agg )\biters", line)
+                run.max_bytes = _setting("maxBytes", line)
+                run.step_factor = _setting("step", line) if "(factor)" in line else None
                 run.graph_launches = _setting("graph", line) or 0
                 if aggregated := _setting("agg iters", line):
                     run.timing_options["-m"] = aggregated

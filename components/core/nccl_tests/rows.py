@@ -28,8 +28,10 @@ _CHECK = rf"N/A|0(?:e\+00)?(?!\.\d)|{_NUMBER}|inf|-?nan"
 _FIGURES = rf"(?<!\s)\s*(?<![\w.+-])({_NUMBER})\s+({_RATE})\s+({_RATE})%s\s+({_CHECK})\*?"
 _PLAIN = re.compile(_FIGURES % "")
 _WITH_SIDE_WORK = re.compile(_FIGURES % rf"\s+{_RATE}")
+_CLIPPED = re.compile(rf"\s+({_NUMBER})\s+(\d+\.\d\d)\s+(\d+\.\d\d)()\s*$")  # a paste that ends after busbw
 _ABSENT = re.compile(r"(?:\s+N/A){4}")  # how `nccl-sweep table` shows a placement that was not measured
 _PER_ITERATION = re.compile(rf"\s+({_NUMBER})\s+({_NUMBER})\s+{_NUMBER}\s+{_NUMBER}")
+_LEFT_OVER = re.compile(r"\s+\d[\d.\s]*$")
 _HEADER = re.compile(r"\b(size|bytes)\s+(?:count|N)\s+type\b(.*\bbusbw\b.*)")
 
 
@@ -52,6 +54,7 @@ class Figures:
     algbw_gb_per_s: float | None
     busbw_gb_per_s: float | None
     check: float | None  # the #wrong or error column; None for N/A
+    check_shown: bool = field(default=True, repr=False)  # a paste may end before that column
     deviation: bool = False  # `check` is the largest error
     time_min_us: float | None = None
     time_max_us: float | None = None
@@ -66,6 +69,8 @@ class Row:
     redop: str | None
     root: int | None
     figures: dict[bool, Figures] = field(default_factory=dict)  # by whether they are in place
+    # Its line goes on with numbers that make no whole set of figures. Not in repr, from which a run's id is made.
+    clipped: bool = field(default=False, repr=False)
 
 
 def type_name(dtype: str) -> str:
@@ -81,7 +86,7 @@ def parse_header(line: str, in_place_only: bool) -> Layout | None:
     last = next((index for index, name in enumerate(columns) if name in ("#wrong", "error", "res")), None)
     return Layout(
         redop="redop" in columns or "op" in columns,
-        in_place_only=in_place_only,
+        in_place_only=in_place_only and columns.count("busbw") == 1,  # or the heading above lost its left half
         per_iteration="i_min" in columns,
         side_work=last is not None and columns[last - 1] != "busbw",
         deviation="error" in columns or "res" in columns,
@@ -109,8 +114,8 @@ def add_figures(row: Row, text: str, layout: Layout | None, *, continued: bool =
     pattern = _WITH_SIDE_WORK if known.side_work else _PLAIN
     absent = None if continued else _ABSENT.match(text)
     position = absent.end() if absent else 0
-    while True not in row.figures and (match := pattern.search(text, position)):
-        follows_directly = not continued and match.start() == position
+    while True not in row.figures and (match := pattern.search(text, position) or _CLIPPED.match(text, position)):
+        follows_directly = not continued and match.start() == position and bool(match[4])
         if not follows_directly and not known.cpu_time and not _adds_up(row, match[1], known.time_unit_us, match[2]):
             return
         spread = _PER_ITERATION.match(text, match.end())
@@ -122,14 +127,16 @@ def add_figures(row: Row, text: str, layout: Layout | None, *, continued: bool =
             algbw_gb_per_s=_finite(match[2]),
             busbw_gb_per_s=_finite(match[3]),
             check=_finite(match[4]),
+            check_shown=bool(match[4]),
             deviation=known.deviation if layout else bool(re.fullmatch(r"\de-\d+|\de\+00", match[4])),
             time_min_us=float(spread[1]) if spread else None,
             time_max_us=float(spread[2]) if spread else None,
         )
+    row.clipped = True not in row.figures and (row.clipped or bool(not continued and _LEFT_OVER.match(text, position)))
 
 
 def _finite(text: str) -> float | None:
-    return float(text) if text[0].isdigit() else None
+    return float(text) if text[:1].isdigit() else None
 
 
 def _is_spread(four_columns: str) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-FindingStatus = Literal["pass", "warn", "fail", "unknown"]
+FindingStatus = Literal["pass", "warn", "fail", "unknown", "note"]  # only `lint` gives notes
 
 
 @dataclass(frozen=True, kw_only=True)

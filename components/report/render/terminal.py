@@ -13,12 +13,12 @@ from ...core.protocol.updates import Progress
 from ...core.types.findings import Finding
 from ...core.types.formatting import counted, listed, one_line, printable
 from ...model.record import Record
-from ..document import Block, Note, Page, Table, Tone, Verbatim
+from ..document import Block, Note, Page, Table, Verbatim
 from ..findings import MergedFinding, merge_findings
 from ..headline import all_findings, assessment_summary, context, lead_sentence, notices, run_name, scope
 from ..pages.results import group_title, overview_table
 
-_STYLES: dict[Tone, str] = {
+_STYLES: dict[str, str] = {"note": "cyan",
     "pass": "green", "warn": "yellow", "fail": "red", "incomplete": "magenta", "unknown": "cyan", "plain": "default",
 }  # fmt: skip
 _SECONDS_BETWEEN_LINES = 15

@@ -6,9 +6,10 @@ import json
 import pytest
 
 from nccl_sweep.components.analysis.analyze import analyze, analyze_and_save
-from nccl_sweep.components.analysis.rating.curve_metrics import published_table
+from nccl_sweep.components.analysis.rating.published import published_table
 from nccl_sweep.components.core.hardware.ceiling import Wire, ceiling_gb_per_s
 from nccl_sweep.components.core.sweep.series import Series
+from nccl_sweep.components.core.types.software import Software
 from nccl_sweep.components.model.config import Config
 from nccl_sweep.components.model.config.expect import machine_table
 from nccl_sweep.components.model.record import Site
@@ -64,6 +65,35 @@ def test_a_fast_two_node_tree_does_not_hide_a_slow_ring():
     assert analyze(on_infiniband(default)).assessment.rating == "unknown"
 
 
+@pytest.mark.parametrize(
+    ("gpu", "busbw", "rating"),
+    [
+        ("NVIDIA H200", 475, "good"),
+        ("NVIDIA H200", 375, "unknown"),
+        ("NVIDIA B200", 475, "unknown"),
+        ("NVIDIA B200", 700, "good"),
+    ],
+)
+def test_two_nodes_are_good_where_no_slow_port_could_give_as_much(gpu, busbw, rating):
+    record = on_infiniband(sweep(busbw, nodes=2))
+    record.software = Software(gpu=gpu)
+    assert analyze(record).assessment.rating == rating
+
+
+@pytest.mark.parametrize(
+    ("gpu", "busbw", "rating"),
+    [("NVIDIA H100 80GB HBM3", 470, "good"), ("NVIDIA H200", 120, "slow"), ("NVIDIA H200 NVL", 20, "unknown")],
+)
+def test_one_node_is_judged_by_its_gpus_name_even_at_one_size(gpu, busbw, rating):
+    record = run(0, sweep(busbw, nodes=1, sizes=SIZES[-1:]), software=Software(gpu=gpu))
+    assert analyze(record).assessment.rating == rating
+
+
+def test_one_gibibyte_at_a_third_of_the_wire_rate_is_slow():
+    record = analyze(on_infiniband(sweep(130, sizes=[1 << 30])))
+    assert (record.verdict, record.assessment.rating) == ("warn", "slow")
+
+
 def test_a_sweep_that_stopped_early_is_not_called_slow():
     record = analyze(on_infiniband(sweep(380, sizes=SIZES[:20], algorithm="ring")))
     assert (record.verdict, record.assessment.rating) == ("pass", "unknown")
@@ -88,7 +118,7 @@ def test_a_published_figure_needs_the_same_conditions():
     def published(**fields):
         return analyze(run(0, sweep(**fields), site={"machine_type": "p5.48xlarge"})).assessment.curves[0].published
 
-    assert (published(nodes=2).busbw_gb_per_s, published(nodes=2).size_bytes) == (479, 8 * GIB)
+    assert (published(nodes=2).busbw_gb_per_s, published(nodes=2).size_bytes) == (479.28, 8 * GIB)
     assert published(nodes=4) is published(nodes=2, algorithm="ring") is published(nodes=2, sizes=SIZES[:27]) is None
     assert set(published_table()) <= {machine.name for machine in machine_table()}
 
@@ -156,7 +186,7 @@ def test_a_real_sweep_is_judged_by_the_machine_that_the_user_names(shared, invok
     assessment = json.loads(result.stdout)["assessment"]
     assert (result.returncode, assessment["rating"]) == (0, "good")
     assert assessment["curves"][0]["published"]["share"] == pytest.approx(1, abs=0.01)
-    assert "only a Ring sweep can vouch for the fabric" in (tmp_path / "report.html").read_text()
+    assert "near the most that they can then do" in (tmp_path / "report.html").read_text()
     assert json.loads(invoke("analyze", tmp_path, "--json").stdout)["assessment"] == assessment
 
 

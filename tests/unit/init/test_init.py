@@ -84,7 +84,15 @@ def test_public_manifests_become_configurations_without_their_mistakes(shared, i
     config, _ = init(public_manifest(shared, name))
     assert name.startswith(config.launcher)
     assert config.fabric == next((fabric for fabric in ("efa", "tcpxo") if fabric in name), "infiniband")
-    assert {one for one in found(render(config), tmp_path) if one.startswith("fail")} <= {"fail retired-api"}
+    assert {one for one in found(render(config), tmp_path) if one.startswith("fail")} == set()
+
+
+@pytest.mark.parametrize(
+    ("image", "kept"), [("r.example/train:1", "/opt/nccl/lib:/dev/shm/lib"), ("${IMAGE}", "/dev/shm/lib")]
+)
+def test_library_folders_go_with_their_image(init, image, kept):
+    config, _ = init(pytorchjob(container={"image": image, "env": env(LD_LIBRARY_PATH="/opt/nccl/lib:/dev/shm/lib")}))
+    assert config.kubernetes.env["LD_LIBRARY_PATH"] == kept
 
 
 def test_out_never_overwrites(invoke, tmp_path):

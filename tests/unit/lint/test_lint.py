@@ -21,6 +21,7 @@ from tests.support.manifests import (
     env,
     job,
     jobset,
+    made,
     mpijob,
     pod,
     pods,
@@ -80,6 +81,10 @@ HEALTHY = {
     "a network for each device": job(**attached('[{"name": "ib"}, {"name": "ib"}]')),
     "overlapping prefixes": two_values("NCCL_SOCKET_IFNAME", "eth", "eth0"),
     "native sidecar": job(initContainers=[DAEMON | {"restartPolicy": "Always"}], **TCPXO),
+    "waits for ssh": mpijob(f"until ssh w true; do sleep 1; done; {MPIRUN}", spec={"launcherCreationPolicy": None}),
+    "one GPU": job(TORCHRUN.replace("8", "1"), gpus=1, variables={"NCCL_SHM_DISABLE": "1"}),
+    "TCP on purpose": job(variables={"NCCL_IB_HCA": "ibp", "NCCL_NET_PLUGIN": "none"}),
+    "a server": [made("apps/v1", "Deployment", template=pod("./serve", variables={"NCCL_SOCKET_IFNAME": "lo"}))],
     "off on purpose": job(variables={"NCCL_IB_DISABLE": "1"}),
 }
 # Each has one mistake.
@@ -92,69 +97,75 @@ FAULTY = [
     ("fail invalid-spec", job(restartPolicy=None)),
     ("fail invalid-spec", statefulset(restartPolicy="Never")),
     ("fail invalid-spec", trainjob(env=env(PET_NNODES="2"))),
-    ("fail retired-api", mpijob(version="v1alpha2", spec={"cleanPodPolicy": "Running", "activeDeadlineSeconds": 9})),
-    ("warn key-repeated", yaml.dump_all(job()).replace("  parallelism: 2\n", "  parallelism: 1\n  parallelism: 2\n")),
+    ("warn retired-api", mpijob(version="v1alpha2", spec={"cleanPodPolicy": "Running", "activeDeadlineSeconds": 9})),
+    ("note key-repeated", yaml.dump_all(job()).replace("  parallelism: 2\n", "  parallelism: 1\n  parallelism: 2\n")),
     ("fail name-too-long", job(name="x" * 62)),
-    ("fail image-placeholder", trainjob(image="<your-registry>/train:1")),
-    ("warn image-unpinned", job(container={"image": "r.example:5000/train"})),
+    ("warn image-placeholder", trainjob(image="<your-registry>/train:1")),
+    ("note image-unpinned", job(container={"image": "r.example:5000/train"})),
     ("fail nccl-ib-hca", mpijob(forwarding("-x 'NCCL_IB_HCA=mlx5_*'"), **RDMA)),
     ("fail nccl-ib-hca", with_script(partial(job, **RDMA), "a.sh", "export NCCL_IB_HCA=^", "bash -e /s/a.sh")),
+    (
+        "fail nccl-ib-hca",
+        [made("ray.io/v1", "RayCluster", groups=[{"template": pod(variables={"NCCL_IB_HCA": "m*"}, **RDMA)}])],
+    ),
+    ("warn env-not-expanded", job(variables={"PATH": "/opt/bin:$PATH"})),
     ("fail nccl-socket-ifname", jobset(variables={"NCCL_SOCKET_IFNAME": "eth*"})),
     ("warn setting-misspelt", trainjob(env=env(NCCL_IB_DISABLED="0"))),
     ("fail setting-harmful", statefulset(f"NCCL_IB_DISABLE=1 {TORCHRUN}", **RDMA)),
     ("fail setting-harmful", mpijob(forwarding("-genv FI_PROVIDER tcp"), **EFA)),
-    ("fail env-not-expanded", pods(variables={"PATH": "/opt/bin:$(PATH)"})),
-    ("fail env-not-expanded", job(variables={"NCCL_TOPO_FILE": "${HOME}/topo.xml"})),
-    ("warn env-repeated", job(container={"env": env(A="1") + env(A="2")})),
+    ("warn env-not-expanded", pods(variables={"PATH": "/opt/bin:$(PATH)"})),
+    ("warn env-not-expanded", job(variables={"NCCL_TOPO_FILE": "${HOME}/topo.xml"})),
+    ("note env-repeated", job(container={"env": env(A="1") + env(A="2")})),
     ("warn env-not-forwarded", mpijob(launcher={"variables": {"NCCL_CROSS_NIC": "0"}})),
     ("warn env-not-forwarded", mpijob(variables={"NCCL_CROSS_NIC": "0"})),
     ("fail socket-interface-differs", two_values("NCCL_SOCKET_IFNAME", "net1", "eth0", **attached("a,b"))),
     ("warn socket-interface-differs", two_values("NCCL_SOCKET_IFNAME", "eno1", "bond0", **TCPXO)),
-    ("warn interface-not-in-pod", job(variables={"NCCL_SOCKET_IFNAME": "ib0"})),
+    ("note interface-not-in-pod", job(variables={"NCCL_SOCKET_IFNAME": "ib0"})),
     ("fail interface-not-in-pod", job(variables={"NCCL_SOCKET_IFNAME": "lo"})),
     ("fail settings-differ", two_values("NCCL_BUFFSIZE", "1048576", "4194304")),
-    ("warn algorithm-pinned", mpijob(forwarding("-x NCCL_ALGO=ring"))),
+    ("note algorithm-pinned", mpijob(forwarding("-x NCCL_ALGO=ring"))),
     ("fail gpus-idle", with_script(pytorchjob, "t.py", "dist.init_process_group()", "python -u /s/t.py")),
-    ("warn gpus-idle", trainjob("python train.py")),
+    ("note gpus-idle", trainjob("python train.py")),
     ("fail gpus-idle", pytorchjob(spec={"nprocPerNode": "4"})),
     ("fail gpus-idle", job(TORCHRUN.replace("8", "$N"), variables={"N": "1"})),
     ("fail gpus-idle", mpijob(MPIRUN.replace("-np 16", "-n 2 -N 1"))),
-    ("warn gpus-idle", mpijob("mpirun --hostfile /etc/mpi/hostfile -np 2 /own-launcher.sh")),
+    ("note gpus-idle", mpijob("mpirun --hostfile /etc/mpi/hostfile -np 2 /own-launcher.sh")),
     ("fail too-many-ranks", mpijob(MPIRUN.replace("-g 1", "-g 8"))),
     ("fail too-many-ranks", mpijob(spec={"slotsPerWorker": 1})),
     ("fail too-many-ranks", trainjob(numProcPerNode=16)),
     ("fail node-count-mismatch", jobset(TORCHRUN.replace("--nnodes 2", "--nnodes=4"))),
     ("fail node-rank-missing", statefulset(TORCHRUN.replace("$INDEX", "0"))),
-    ("warn node-rank-missing", statefulset("./run.sh", variables={"MASTER_ADDR": "x-0.x"})),
+    ("note node-rank-missing", statefulset("./run.sh", variables={"MASTER_ADDR": "x-0.x"})),
     ("fail master-address", job(variables={"MASTER_ADDR": "x-1.x"})),
     ("fail master-address", statefulset(variables={"MASTER_ADDR": "localhost"})),
-    ("warn master-address", pytorchjob(variables={"MASTER_ADDR": "x-worker-0"})),
-    ("warn no-bandwidth-measured", mpijob(MPIRUN.replace("8G", "1M"))),
-    ("warn oversubscribed", mpijob(forwarding("--oversubscribe"))),
-    ("warn hostfile-not-given", mpijob(MPIRUN.replace("--hostfile /etc/mpi/hostfile", ""))),
-    ("warn headless-service", job()[:1]),
+    ("note master-address", pytorchjob(variables={"MASTER_ADDR": "x-worker-0"})),
+    ("note no-bandwidth-measured", mpijob(MPIRUN.replace("8G", "1M"))),
+    ("note oversubscribed", mpijob(forwarding("--oversubscribe"))),
+    ("note hostfile-not-given", mpijob(MPIRUN.replace("--hostfile /etc/mpi/hostfile", ""))),
+    ("note headless-service", job()[:1]),
     ("fail headless-service", [statefulset()[0], service(clusterIP=None)]),
     ("fail headless-service", [job()[0], service(selector={"app": "other"})]),
     ("fail host-network-dns", pytorchjob(hostNetwork=True)),
-    ("warn ssh-port-clash", mpijob(hostNetwork=True)),
-    ("warn launcher-starts-early", mpijob(spec={"launcherCreationPolicy": "AtStartup"})),
-    ("warn ordered-start", statefulset(spec={"podManagementPolicy": None})),
-    ("fail restart-policy-ignored", mpijob(launcher={"restartPolicy": "Never"})),
-    ("fail restarts-forever", pods(restartPolicy=None)),
-    ("warn no-deadline", pytorchjob(restart="OnFailure", spec={"runPolicy": {"backoffLimit": 0}})),
-    ("fail never-ends", statefulset(f"{TORCHRUN}; \\\n sleep infinity")),
-    ("fail never-ends", pods("service ssh start\ntail -f /dev/null\n")),
-    ("fail sidecar-never-ends", beside(DAEMON)),
-    ("warn holds-gpus", job(f"{TORCHRUN} && sleep 1h")),
-    ("warn holds-gpus", mpijob(spec={"runPolicy": {"activeDeadlineSeconds": 9}})),
+    ("note ssh-port-clash", mpijob(hostNetwork=True)),
+    ("note launcher-starts-early", mpijob(spec={"launcherCreationPolicy": "AtStartup"})),
+    ("note ordered-start", statefulset(spec={"podManagementPolicy": None})),
+    ("note restart-policy-ignored", mpijob(launcher={"restartPolicy": "Never"})),
+    ("warn restarts-forever", pods(restartPolicy=None)),
+    ("note no-deadline", pytorchjob(restart="OnFailure", spec={"runPolicy": {"backoffLimit": 0}})),
+    ("note never-ends", statefulset(f"{TORCHRUN}; \\\n sleep infinity")),
+    ("note never-ends", pods("service ssh start\ntail -f /dev/null\n")),
+    ("warn never-ends", job(f"{TORCHRUN}; sleep infinity")),
+    ("warn sidecar-never-ends", beside(DAEMON)),
+    ("note holds-gpus", job(f"{TORCHRUN} && sleep 1h")),
+    ("note holds-gpus", mpijob(spec={"runPolicy": {"activeDeadlineSeconds": 9}})),
     ("warn networks-fewer-than-devices", jobset(**attached("ib-net"))),
     ("fail networks-fewer-than-devices", jobset(**attached("roce-net"))),
-    ("warn ipc-lock-missing", job(devices={"rdma/ib": 1})),
-    ("warn shm-too-small", job(container={"volumeMounts": []})),
+    ("note ipc-lock-missing", job(devices={"rdma/ib": 1})),
+    ("note shm-too-small", job(container={"volumeMounts": []})),
     ("warn shm-too-small", job(volumes=[{"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": "64Mi"}}])),
     ("warn fabric-not-requested", job(variables={"FI_PROVIDER": "efa"})),
     (
-        "warn host-devices-exposed",
+        "note host-devices-exposed",
         job(
             gpus=1,
             script=TORCHRUN.replace("8", "1"),
@@ -166,9 +177,9 @@ FAULTY = [
             volumes=[{"name": "ib", "hostPath": {"path": "/dev/infiniband"}}],
         ),
     ),
-    ("warn host-path-required", job(volumes=[SHM, {"name": "d", "hostPath": {"path": "/data", "type": "Directory"}}])),
+    ("note host-path-required", job(volumes=[SHM, {"name": "d", "hostPath": {"path": "/data", "type": "Directory"}}])),
     ("fail tcpxo-setup", job(initContainers=[DAEMON | {"restartPolicy": "Always"}], nodeSelector={"a": "b"})),
-    ("warn pods-differ", pytorchjob(worker=pod("torchrun train.py", container={"image": "r.example/train:1.3"}))),
+    ("note pods-differ", pytorchjob(worker=pod("torchrun train.py", container={"image": "r.example/train:1.3"}))),
 ]
 
 
@@ -193,7 +204,7 @@ def test_every_rule_is_shown_to_fire():
 @pytest.mark.parametrize("preset", [name for name in preset_names() if name != "local"])
 def test_what_the_presets_render_has_no_failure(preset, tmp_path):
     failures = {one for one in found(render(load_config(preset)), tmp_path) if one.startswith("fail")}
-    assert failures == ({"fail retired-api"} if preset.endswith("v1alpha2") else set())
+    assert failures == set()
 
 
 def test_a_finding_has_the_line_inside_a_script(invoke, tmp_path):
@@ -276,23 +287,24 @@ def test_a_value_of_any_wrong_type_crashes_neither_lint_nor_init(tmp_path):
     assert linted > 40
 
 
+# What fails, and what else is found.
 PUBLIC = {
     "pytorchjob-infiniband": (
-        {"nccl-ib-hca", "socket-interface-differs", "gpus-idle", "restarts-forever"},
-        {"networks-fewer-than-devices", "holds-gpus", "no-bandwidth-measured", "shm-too-small", "ipc-lock-missing"},
+        "nccl-ib-hca socket-interface-differs gpus-idle",
+        "networks-fewer-than-devices holds-gpus no-bandwidth-measured shm-too-small ipc-lock-missing restarts-forever",
     ),
     "mpijob-v2beta1-efa": (
-        {"setting-harmful", "restart-policy-ignored", "image-placeholder"},
-        {"launcher-starts-early", "hostfile-not-given", "no-deadline", "algorithm-pinned", "setting-misspelt"},
+        "setting-harmful",
+        "restart-policy-ignored image-placeholder hostfile-not-given no-deadline algorithm-pinned setting-misspelt",
     ),
     "mpijob-v1alpha2-efa": (
-        {"retired-api", "env-not-expanded", "gpus-idle"},
-        {"fabric-not-requested", "env-not-forwarded", "shm-too-small", "oversubscribed", "algorithm-pinned"},
+        "gpus-idle",
+        "retired-api env-not-expanded fabric-not-requested env-not-forwarded shm-too-small oversubscribed",
     ),
-    "pods-tcpxo": ({"never-ends", "sidecar-never-ends", "restarts-forever"}, {"tcpxo-setup", "pods-differ"}),
+    "pods-tcpxo": ("", "never-ends sidecar-never-ends restarts-forever tcpxo-setup pods-differ"),
     "statefulset-helm-template": (
-        {"never-ends"},
-        {"headless-service", "node-rank-missing", "ordered-start", "networks-fewer-than-devices", "host-path-required"},
+        "",
+        "never-ends headless-service node-rank-missing ordered-start networks-fewer-than-devices host-path-required",
     ),
 }
 
@@ -308,10 +320,10 @@ def public_manifest(shared, name):
 
 @pytest.mark.parametrize("name", PUBLIC)
 def test_public_manifests(shared, name, tmp_path):
-    failures, warnings = PUBLIC[name]
+    failures, others = map(str.split, PUBLIC[name])
     result = found(public_manifest(shared, name), tmp_path)
     assert {one for one in result if one.startswith("fail")} == {f"fail {code}" for code in failures}
-    assert {f"warn {code}" for code in warnings} <= result
+    assert set(others) <= {one.split()[1] for one in result}
 
 
 def test_the_public_helm_template_is_sent_to_helm(shared, invoke):

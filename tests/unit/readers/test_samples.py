@@ -76,6 +76,7 @@ def test_only_the_faulty_samples_do_not_pass(samples):
         "aws-efa-p5-srun-table-only.txt": ["incomplete"],
         "crash-before-table.out": ["fail", "fail", "pass", "pass"],
         "roce-2node-cut-short.log": ["incomplete"],
+        "single-rank-libfabric-noise.out": ["warn"],
     }
     assert [f.code for f in samples["alps-wrong-values-4node.out"][0].findings] == ["wrong-values"]
 

@@ -102,7 +102,7 @@ def test_launch_times_are_kept_apart_from_operation_times(read):
 def test_inference(read, collective, hosts, columns):
     [record] = read(run(hosts, **columns))
     assert {m.collective for m in record.measurements} == {collective}
-    assert collective or "--collective" in record.findings[0].fix
+    assert collective or "--collective" in record.findings[-1].fix
 
 
 def test_the_users_word_names_only_what_is_open(read):

@@ -1,7 +1,9 @@
 import gzip
 import json
+import random
 import tracemalloc
 
+import fsspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -62,6 +64,74 @@ def test_secondary_alone_fails_and_says_that_the_cause_is_elsewhere():
 def test_a_device_that_cannot_be_opened_only_warns_if_the_job_goes_on():
     unopened = warn("a", EXAMPLES["rdma-device-inaccessible"][1])
     assert statuses([unopened, *start("a")]) == [("rdma-device-inaccessible", "warn")]
+
+
+UNKNOWN = "a:70:90 [0] transport/p2p.cc:12 NCCL WARN The bridge is out"
+FAILED = "a: Test NCCL failure common.cu:1102 'unhandled system error (run with NCCL_DEBUG=INFO for details) / '"
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [warn("a", "NET/IB : Got async event : client reregistration"), UNKNOWN, warn("a", "A later one"), FAILED],
+        [UNKNOWN, warn("b", PEER_EXITED)],
+        [UNKNOWN, FAILED, "rank 1 exited on signal 9 (Killed)"],
+        ["[rank1]: NCCL error in: x.cpp", "[rank1]: Last error:", "[rank1]: The bridge is out"],
+        ["ncclInternalError: Internal check failed. Last error: The bridge is out"],
+        ["a:70:90 [0] init.cu:12 WARN The bridge is out", FAILED],
+        [FAILED[:-1] + "The bridge is out"],
+    ],
+)
+def test_without_a_signature_nccls_own_first_words_are_the_cause(lines):
+    first, *others = diagnose(scan_lines(lines))
+    assert first.status == "fail" and first.message.startswith('First cause: NCCL warned "The bridge is out"')
+    assert not any("NCCL_DEBUG" in (finding.fix or "") for finding in (first, *others))
+    if UNKNOWN in lines:
+        assert (first.node, "connects the GPUs of a node" in first.message) == ("a", True)
+
+
+@pytest.mark.parametrize(
+    ("lines", "code"),
+    [
+        ([WATCHDOG, UNKNOWN, "exitcode: -6"], "watchdog-timeout"),
+        ([UNKNOWN, "exitcode: -9", warn("b", PEER_EXITED)], "rank-killed"),
+        (
+            ["[W socket.cpp:1] (a, 1) cannot be retrieved (gai error: -2)", "KeyError: 1", "exitcode: 1"],
+            "program-exception",
+        ),
+        (["[W socket.cpp:1] (a, 1) cannot be retrieved (gai error: -2)"], "name-not-resolved"),
+        (["[rank3]: KeyError: 'label'", WATCHDOG], "program-exception"),
+        (["NCCL error in: x.cpp", "Last error:", "", "Exception raised from"], "nccl-error"),
+        ([*start("a"), "Segmentation fault (core dumped)"], "rank-crashed"),
+    ],
+)
+def test_the_best_hint_is_the_cause(lines, code):
+    assert [found for found, status in statuses(lines) if status == "fail"] == [code]
+
+
+@pytest.mark.parametrize("later", [start("a"), ["# Avg bus bandwidth : 380"], ["step 1"] * 50])
+def test_a_launcher_that_had_to_wait_for_ssh_is_healthy(later):
+    assert alarms([EXAMPLES["ssh-failed"][0], *later]) == {}
+
+
+@pytest.mark.parametrize(
+    ("lines", "status"),
+    [(["hello world"], 3), ([*start("a")[:-1], UNKNOWN], 3), ([UNKNOWN, *start("a")], 0), (start("a", "Socket"), 0)],
+)
+def test_not_knowing_is_no_pass(invoke, tmp_path, lines, status):
+    (tmp_path / "job.log").write_text("\n".join(lines))
+    assert invoke("diagnose", tmp_path / "job.log").returncode == status
+
+
+@pytest.mark.parametrize("suffix", ["gz", "bz2", "xz", "zst", "zip"])
+def test_a_compressed_log_is_opened_by_its_suffix(invoke, tmp_path, suffix):
+    path = tmp_path / f"job.log.{suffix}"
+    with fsspec.open(path, "wt", compression="infer") as file:
+        file.write("\n".join([*start("a"), warn("a", RETRY)]))
+    assert "rdma-retry-exceeded" in invoke("diagnose", path).stdout
+    (tmp_path / "renamed.log").write_bytes(path.read_bytes())
+    path.write_bytes(path.read_bytes()[:-30])
+    assert [invoke("diagnose", bad).returncode for bad in (path, tmp_path / "renamed.log")] == [2, 2]
 
 
 def test_sockets_count_only_between_nodes():
@@ -168,7 +238,16 @@ def test_the_command_reads_files_as_people_save_them(invoke, cli, tmp_path):
     assert all(words in piped.stdout for words in ("transport ib", "FAIL    rdma-retry-exceeded", "Fix:", RETRY))
 
 
-@pytest.mark.parametrize(("content", "words"), [(None, "cannot be read"), (b"", "is empty"), (b"\xff\xfea\0", "UTF-8")])
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (None, "cannot be read"),
+        (b"", "is empty"),
+        (b"\xff\xfea\0", "UTF-8"),
+        (random.Random(1).randbytes(999), "UTF-8"),
+    ],
+    ids=range(4),
+)
 def test_bad_input(invoke, tmp_path, content, words):
     if content is not None:
         (tmp_path / "job.log").write_bytes(content)
@@ -187,8 +266,8 @@ def test_public_debug_logs(shared, invoke):
         assert result["transport"] == expected["transport"], name
 
 
-def test_of_the_public_benchmark_logs_only_the_crash_fails(shared):
+def test_of_the_public_benchmark_logs_only_the_crash_and_the_wrong_values_fail(shared):
     paths = [path for path in (shared / "samples/nccl-tests").iterdir() if path.suffix in (".log", ".out", ".txt")]
     found = {path.name: alarms(path.read_text(errors="replace").splitlines()) for path in paths}
     failed = {name: code for name, codes in found.items() for code in codes if codes[code].status == "fail"}
-    assert failed == {"crash-before-table.out": "cuda-error"}
+    assert failed == {"crash-before-table.out": "cuda-error", "alps-wrong-values-4node.out": "wrong-values"}

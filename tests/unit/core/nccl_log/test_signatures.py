@@ -12,12 +12,16 @@ def test_every_signature_has_an_example():
 
 @pytest.mark.parametrize("code", EXAMPLES)
 def test_a_signature_is_recognised_behind_every_prefix_and_without_any(code):
+    role = BY_CODE[code].role
     for text in EXAMPLES[code]:
+        # These are not NCCL's own lines.
+        foreign = role in ("startup", "ending", "exception", "vague")
         for prefix in PREFIXES:
-            for line, node in ((text, None), (warn("gpu-1.example", text), "gpu-1.example")):
-                finding, _ = diagnose(scan_lines(["Last error:", prefix + line, "more"]))
+            for line, node in ((text, None), (warn("gpu-1.example", text), "gpu-1.example"))[: 1 if foreign else 2]:
+                ending = "ChildFailedError" if role == "exception" else "more"
+                finding, _ = diagnose(scan_lines(["start", prefix + line, ending]))
                 assert (finding.code, finding.node) == (code, node), prefix + line
-                assert finding.status == ("unknown" if code == "nccl-warning" else "fail")
+                assert finding.status == {"notice": "warn", "harmless": "unknown"}.get(role, "fail")
                 assert "line 2" in finding.message
                 assert text in finding.evidence[0]
 
@@ -54,6 +58,11 @@ def test_sockets_and_gpudirect_are_recognised_behind_every_prefix(prefix):
         warn("a", "NET/IB : Got async event : client reregistration"),
         "cp: error writing '/data/x': No space left on device",
         "Using network Socket",
+        info("a", "misc/socket.cc:47 -> 3"),
+        "[W socket.cpp:663] [c10d] The client socket has failed to connect to [a]:29500 (errno: 99 - Cannot assign)",
+        "ValueError: caught, and the job goes on",
+        "Registering a handler for SIGSEGV",
+        "# Out of bounds values : 0 OK",
     ],
 )
 def test_harmless_lines_raise_no_alarm(line):
