@@ -169,7 +169,9 @@ def symptom_finding(symptom: Symptom, summary: LogSummary, cause: Symptom | None
         if not cause and _ends_the_log(symptom, summary) and not any(h.started for h in summary.hosts.values()):
             status, lead = "warn", "Likely cause, since the log ends here: "
         fix = fix if status == "unknown" else advice
-    elif symptom.signature.code == "nccl-error" and any(host.networks for host in summary.hosts.values()):
+    elif symptom.signature.code == "nccl-error" and (
+        "NCCL INFO" in symptom.lines[0] or any(host.networks for host in summary.hosts.values())
+    ):
         fix = "Give the logs of all ranks. One of them has a line with NCCL WARN, or ends early."
     devices = {device for seen in symptom.sightings.values() for device in seen.devices}
     return new_finding(

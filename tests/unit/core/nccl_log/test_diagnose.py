@@ -109,6 +109,10 @@ def test_the_best_hint_is_the_cause(lines, code):
     assert [found for found, status in statuses(lines) if status == "fail"] == [code]
 
 
+def test_a_log_at_info_level_is_never_asked_for_again():
+    assert "NCCL_DEBUG" not in alarms([info("a", "init.cc:766 -> 3")])["nccl-error"].fix
+
+
 @pytest.mark.parametrize("later", [start("a"), ["# Avg bus bandwidth : 380"], ["step 1"] * 50])
 def test_a_launcher_that_had_to_wait_for_ssh_is_healthy(later):
     assert alarms([EXAMPLES["ssh-failed"][0], *later]) == {}
