@@ -39,9 +39,10 @@ class Cluster:
     def measure(self, trial: Trial) -> float:
         speeds = [self.links.get(trial.pair, 1.0), *(self.ends.get((name, trial.rail), 1.0) for name in trial.pair)]
         parts: list[str | Pair] = [trial.pair, *trial.pair]
-        if len(groups := {self.layout.group_of.get(name, "") for name in trial.pair}) == 2:
-            speeds += [self.uplinks.get(group, 1.0) for group in groups]
-            parts += sorted(groups)
+        for tier in (self.layout.group_of, *self.layout.wider):
+            if len(groups := {tier.get(name, "") for name in trial.pair}) == 2:
+                speeds += [self.uplinks.get(group, 1.0) for group in groups]
+                parts += sorted(groups)
         speeds += [self.flaky[part] for part in parts if part in self.flaky and self._is_off(part, trial.rail)]
         burst = self.rng.uniform(0.4, 0.9) if self.rng.random() < self.bursts else 1.0
         return 48 * min(speeds) * burst * self.rng.lognormvariate(0, self.noise)

@@ -64,7 +64,8 @@ class _Tested:
         self._soaked = set(soaks[-1].nodes) if soaks and passed else set()
         self._shared, self._floor_unapplied = _shared_faults(group), None in _floors_met(group)
         self._searched = any(
-            f.code in (*CODES, INTERMITTENT) or (f.code == "search" and (f.status == "pass" or f.all_nodes))
+            (f.code in (*CODES, INTERMITTENT) and f.code != "slow-rack")
+            or (f.code == "search" and (f.status == "pass" or f.all_nodes))
             for f in group.findings
         )
         self._doubts = [f.code for f in group.findings if f.code in CODES and f.status == "warn" and not f.all_nodes]

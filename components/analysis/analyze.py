@@ -3,7 +3,9 @@
 import dataclasses
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime
+from pathlib import Path
 
 from ..core.thresholds.reference import Reference
 from ..core.types.findings import Finding
@@ -16,7 +18,9 @@ from ..model.config.judging import CLAIM_MOUNT, History
 from ..model.errors import InputError
 from ..model.record import Record
 from ..model.verdict import LOW_COVERAGE, settle
+from ..readers.ibnetdiscover import read_cables
 from .acceptance import accept
+from .cabling import name_switches
 from .compare.sides import compare, latest_alike
 from .history.archive import Archive, clusters_in
 from .history.baselines import EarlierRuns, Selection, make_reference
@@ -33,8 +37,10 @@ from .tuning.advice import advise
 
 # The findings that only analysis makes, and so replaces when it is run again.
 _OF_ONE_RUN = (
-    "below-floor", "below-ceiling", "below-published", "bandwidth-dip", LOW_COVERAGE, SAMPLE_ONLY, SETTINGS_ASSUMED,
+    "below-floor", "below-ceiling", "below-published", "bandwidth-dip", "slow-rack", LOW_COVERAGE,
+    SAMPLE_ONLY, SETTINGS_ASSUMED,
 )  # fmt: skip
+_OF_IMPORTS = ("socket-fallback", "nvlink-unused")  # in a sweep of our own, the launch makes these
 _CODES = (
     *_OF_ONE_RUN, "regression", "transient-loss", "stale-nodes", "history-unavailable", "history-unreadable",
     "baseline-unused", TOO_NOISY, BASELINE_LOST,
@@ -49,6 +55,8 @@ def prepare(config: Config, in_pipeline: bool = False) -> tuple[Reference, dict[
             f'history.url: "{history.url}" is a folder in the step\'s pod, and would be lost with it; '
             "set history.volume_claim, or use s3://bucket/prefix or gs://bucket/prefix"
         )
+    if config.search.ibnetdiscover:
+        read_cables(Path(config.search.ibnetdiscover))
     earlier = EarlierRuns()
     if store := _open(history):
         archive = Archive(store, config.cluster)
@@ -67,6 +75,8 @@ def analyze_and_save(record: Record, config: Config) -> Record:
             notes += _unreadable(archive.unreadable)
     except StoreError as error:
         notes.append(_unavailable(f"This run was not compared with earlier ones. {error}."))
+    with suppress(InputError):  # `plan` could read the file, and the verdict does not depend on it
+        name_switches(record, config.search.ibnetdiscover)
     rules = Rules(min_slowdown=config.history.min_loss_percent / 100, must_confirm=True)
     _judge(record, _before(record, earlier), rules, notes)
     try:
@@ -97,6 +107,7 @@ def analyze(
         record.complete = False  # written by another program, with only the fields that the format promises
     if config:
         adopt(record, config)
+        name_switches(record, config.search.ibnetdiscover)
     if not baselines and not unreadable and config and (store := _open(history)):
         archive = Archive(store, record.cluster or config.cluster)
         earlier, notes = _before(record, archive.earlier_runs(until=record.started_at)), _unreadable(archive.unreadable)
@@ -181,7 +192,7 @@ def _judge(record: Record, earlier: EarlierRuns | None, rules: Rules, notes: lis
         if earlier:  # the launch makes findings of this code too, which stay
             group.findings = [finding for finding in group.findings if finding.fix != RECURRING_FIX]
         if group.source:
-            group.findings = [finding for finding in group.findings if finding.code != "socket-fallback"]
+            group.findings = [finding for finding in group.findings if finding.code not in _OF_IMPORTS]
         group.findings += _wrong_values(group)
         group.assessment, found = rate_group(group, standards, rules.must_confirm)
         slowdowns = judge_slowdowns(group, group.assessment, earlier or EarlierRuns(), rules)

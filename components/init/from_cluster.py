@@ -1,11 +1,12 @@
 """A configuration from a live cluster's nodes and custom resources. It only reads."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..core.hardware.fabrics import FABRICS, fabric_named
 from ..core.types.formatting import listed
 from ..kube import kinds
 from ..kube.api import Api, ApiError, connect
+from ..kube.dra import GPU_DRIVER, Offer, offers
 from ..kube.kinds import Kind, Object
 from ..launch.manifests.launchers import LAUNCHERS
 from ..lint.roles import RDMA_RESOURCE
@@ -30,6 +31,7 @@ _PASSING_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "
 class _Node:
     labels: dict[str, str]
     devices: dict[str, int]
+    offer: Offer
     taints: frozenset[tuple[str, str, str]]
 
     @property
@@ -40,7 +42,8 @@ class _Node:
 def draft_from_cluster(settings: Kubernetes) -> Draft:
     api = connect(settings)
     pools: dict[tuple[str | None, ...], list[_Node]] = {}
-    for node in map(_node, api.items(kinds.NODE)):
+    offered = offers(api)
+    for node in (_node(item, offered.get(item["metadata"]["name"], Offer())) for item in api.items(kinds.NODE)):
         if node.gpu_resource:
             pools.setdefault((node.gpu_resource, *map(node.labels.get, _TYPE_LABELS)), []).append(node)
     if not pools:
@@ -60,17 +63,21 @@ def draft_from_cluster(settings: Kubernetes) -> Draft:
     draft.set("kubernetes", "namespace", to=api.namespace)
     _placement(draft, pool, labels, others)
     _queue(draft, api)
+    draft.set("kubernetes", "dra", "gpu_class", to=GPU_DRIVER if all(node.offer.gpus for node in pool) else None)
     draft.notes.append("Set kubernetes.image to the image that your jobs run, so that its NCCL is the one tested.")
     return draft
 
 
-def _node(node: Object) -> _Node:
+def _node(node: Object, offer: Offer) -> _Node:
     allocatable = node.get("status", {}).get("allocatable", {})
     # A shared device plugin advertises a thousand as `1k`.
     counts = {name: whole_number(count.replace("k", "000")) for name, count in allocatable.items() if "/" in name}
+    offer = replace(offer, gpus=[]) if counts.get("nvidia.com/gpu") else offer
+    counts["nvidia.com/gpu"] = counts.get("nvidia.com/gpu") or len(offer.gpus)
     return _Node(
         labels=node["metadata"].get("labels", {}),
         devices={name: count for name, count in sorted(counts.items()) if count},
+        offer=offer,
         taints=frozenset((t["key"], t.get("value", ""), t["effect"]) for t in node["spec"].get("taints", [])),
     )
 
@@ -95,6 +102,9 @@ def _fabric(draft: Draft, api: Api, pool: list[_Node], labels: dict[str, str]) -
     elif rdma:
         fabric = "roce" if usual == "roce" or "roce" in " ".join(rdma + networks).lower() else "infiniband"
         draft.notes.append(f"Node objects do not tell InfiniBand from RoCE; check `fabric: {fabric}`.")
+    elif nic_class := next(filter(None, (node.offer.nic_class for node in pool)), None):
+        fabric = usual or "auto"
+        draft.set("kubernetes", "dra", "nic_class", to=nic_class)
     else:
         # Such a machine is meant to have its fabric, and a sweep over TCP would pass without it.
         fabric = usual or "auto"
@@ -102,7 +112,7 @@ def _fabric(draft: Draft, api: Api, pool: list[_Node], labels: dict[str, str]) -
     draft.set("fabric", to=fabric)
     draft.set("nodes", to="all")
     draft.set("machine", to=machine.name if machine else None)
-    if rdma and fabric_named(fabric).verbs:
+    if rdma and fabric_named(fabric).verbs and not fabric_named(fabric).libraries:
         draft.set("kubernetes", "rdma", "resource", to=rdma[0])
         draft.set("kubernetes", "rdma", "networks", to=networks)
     if rdma[1:]:

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+from collections.abc import Callable
 from pathlib import PurePosixPath
 
 from ..core.hardware.fabrics import AUTO, EFA_RESOURCE, FABRICS
@@ -20,7 +21,7 @@ from .draft import Draft
 _NEAREST_LAUNCHER = {"mpijob-v1": "mpijob", "volcano": "job", "owned-pods": "job", OTHER: "job"}
 # The sweep or the fabric sets these.
 _OURS = re.compile(r"NCCL_(DEBUG\w*|COMM_ID|HOSTID|LIB_DIR)|OMPI_MCA_\w+|TORCH_NCCL_\w+|MASTER_(ADDR|PORT)")
-_GKE_LIBRARIES = "/usr/local/nvidia"
+_GKE_LIBRARIES = ("/usr/local/nvidia", "/usr/local/gib")
 _QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 
 
@@ -227,10 +228,18 @@ def _tcpxo(draft: Draft, role: Role) -> None:
             "The daemon's image must be the release that is paired with the plugin on the nodes, and the sweep waits "
             "for its HEALTH_CHECK_LOG_FILE. Remove daemon_image to get a current one."
         )
+    _gke_networks(draft, role, "tcpxo")
+
+
+def _gke_networks(draft: Draft, role: Role, fabric: str = "gib") -> None:
     if interfaces := role.annotations.get("networking.gke.io/interfaces"):
         with contextlib.suppress(ValueError, TypeError, KeyError, RecursionError):
-            networks = [item["network"] for item in json.loads(interfaces.text) if item["network"] != "default"]
-            draft.set("kubernetes", "tcpxo", "networks", to=networks)
+            networks = [
+                item["network"]
+                for item in json.loads(interfaces.text)
+                if not re.match("default$|gvnic", item["network"])
+            ]
+            draft.set("kubernetes", fabric, "networks", to=networks)
 
 
 def _tcp(draft: Draft, role: Role) -> None:
@@ -241,7 +250,7 @@ def _tcp(draft: Draft, role: Role) -> None:
             draft.set("kubernetes", "pod_patch", "metadata", "annotations", name, to=networks.text)
 
 
-_FABRICS = {"tcp": _tcp, "efa": _efa, "tcpxo": _tcpxo}
+_FABRICS: dict[str, Callable[[Draft, Role], None]] = {"tcp": _tcp, "efa": _efa, "tcpxo": _tcpxo, "gib": _gke_networks}
 
 
 def _volumes(draft: Draft, job: Job, role: Role, values: list[str]) -> None:

@@ -77,6 +77,12 @@ class Api:
     def items(self, kind: Kind, **query: Any) -> Iterator[Object]:
         return (item for page in self.pages(kind, **query) for item in page["items"])
 
+    def items_if_any(self, kind: Kind, **query: Any) -> list[Object]:
+        """None if the cluster lacks the kind, or this account may not list it."""
+        with ignoring(403, 404):
+            return list(self.items(kind, **query))
+        return []
+
     def create(self, obj: Object, dry_run: bool = False) -> Object:
         kind, tries_left = kind_of(obj), _CONFLICT_TRIES
         while True:

@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from kubernetes.utils import parse_quantity
 
@@ -10,12 +10,15 @@ from ..core.types.findings import Finding
 from ..core.types.registry import new_finding
 from ..model.config import Config
 from .api import Api
+from .dra import NIC_DRIVER, Offer, offers
 from .kinds import NODE, Object, true_condition
 
 INSTANCE_TYPE_LABEL = "node.kubernetes.io/instance-type"
 ZONE_LABEL = "topology.kubernetes.io/zone"
 HOSTNAME_LABEL = "kubernetes.io/hostname"
 _GPU_MODEL_LABEL = "nvidia.com/gpu.product"
+ARCH_LABEL = "kubernetes.io/arch"
+DRA_NICS = f"{NIC_DRIVER}/nics"  # our name for a node's count of them
 _CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 
 
@@ -27,6 +30,7 @@ class Node:
     taints: Sequence[Object]  # those that keep pods away
     capacity: Mapping[str, int]  # of devices and huge pages
     allocatable: Mapping[str, int]
+    offer: Offer = field(default_factory=Offer)  # what it has only through DRA; such GPUs count in the two above too
 
 
 def parse_node(obj: Object) -> Node:
@@ -55,7 +59,9 @@ def label_selector(config: Config) -> str:
 
 def select_nodes(api: Api, config: Config) -> list[Node]:
     settings = config.kubernetes
-    nodes = map(parse_node, api.items(NODE, labelSelector=label_selector(config)))
+    offered = offers(api)
+    parsed = map(parse_node, api.items(NODE, labelSelector=label_selector(config)))
+    nodes = (_with_offer(node, offered.get(node.name), settings.gpu_resource) for node in parsed)
     if names := set(settings.node_names):
         return [node for node in nodes if node.name in names]
     if settings.node_selector or settings.gpus_per_node == 0:
@@ -63,10 +69,27 @@ def select_nodes(api: Api, config: Config) -> list[Node]:
     return [node for node in nodes if settings.gpu_resource in node.capacity]
 
 
+def _with_offer(node: Node, offer: Offer | None, gpu_resource: str) -> Node:
+    """A node that has the device plugin too is asked through that, or two pods could be given one GPU."""
+    if not offer:
+        return node
+    offer = replace(offer, gpus=[]) if node.allocatable.get(gpu_resource) else offer
+    counts = {name: len(own) for name, own in ((gpu_resource, offer.gpus), (DRA_NICS, offer.nics)) if own}
+    labels = {_GPU_MODEL_LABEL: offer.gpu_model.replace(" ", "-")} if offer.gpu_model else {}
+    return replace(
+        node,
+        labels={**labels, **node.labels},
+        capacity={**node.capacity, **counts},
+        allocatable={**node.allocatable, **counts},
+        offer=offer,
+    )
+
+
 def tolerations(config: Config, nodes: Iterable[Node] = ()) -> list[Object]:
     """New hardware is kept cordoned or tainted until it is accepted, so acceptance tolerates what named nodes have."""
     settings = config.kubernetes
-    keys = {settings.gpu_resource}
+    nodes = list(nodes)
+    keys = {settings.gpu_resource, *(t["key"] for node in nodes for t in node.taints if t["key"] == ARCH_LABEL)}
     if config.profile == "acceptance" and settings.node_names:
         keys |= {taint["key"] for node in nodes if node.ready for taint in node.taints}
     own: list[Object] = [{"key": key, "operator": "Exists"} for key in sorted(keys)]

@@ -26,7 +26,8 @@ from ..model.recorder import Recorder, new_record
 from ..preflight.judge import judge_nodes
 from .checking import check_cluster
 from .groups import describe_site, sweep_group
-from .manifests.spec import RUN_LABEL, Launch, run_label
+from .manifests.placement import hardware_of
+from .manifests.spec import RUN_LABEL, Hardware, Launch, run_label
 from .manifests.template import image
 from .monitor.failures import is_failure, refusal
 from .monitor.removal import remove
@@ -108,6 +109,7 @@ def _preflight(api: Api, plan: Plan, recorder: Recorder) -> None:
         config=config,
         run_id=plan.run_id,
         namespace=api.namespace,
+        hardware=Hardware(gpus=0, arm=hardware_of(nodes, config).arm),
         tolerations=tolerations(config, nodes),
     )
     for group, members in zip(record.groups(), groups, strict=True):

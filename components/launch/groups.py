@@ -4,14 +4,16 @@ import dataclasses
 from collections.abc import Callable, Sequence
 
 from ..core.hardware.fabrics import AUTO
+from ..core.hardware.topology import NVLINK_LABEL, tier_labels
 from ..core.protocol.job_spec import JobSpec
 from ..core.protocol.updates import Update
 from ..core.types.findings import Finding
 from ..core.types.registry import new_finding
 from ..core.types.software import Software
 from ..kube.api import Api, ApiError
-from ..kube.kinds import NODE, POD, PRIORITY_CLASS, Object
+from ..kube.kinds import NODE, POD, PRIORITY_CLASS, TOPOLOGIES, Object
 from ..kube.nodes import (
+    HOSTNAME_LABEL,
     INSTANCE_TYPE_LABEL,
     ZONE_LABEL,
     Node,
@@ -28,6 +30,7 @@ from ..kube.nodes import (
 from ..model.config import Config
 from ..model.plan import Plan
 from ..model.record import Record
+from .manifests.claims import claimed_devices
 from .manifests.placement import among, hardware_of, non_preempting_class, on_new_nodes
 from .manifests.render import sweep_objects
 from .manifests.spec import Launch, launch_name
@@ -93,7 +96,10 @@ def with_fabric(plan: Plan, found: str | None) -> Plan:
 def _candidates(launch: Launch, members: Sequence[Node], group: Record, tell: Tell) -> list[Node]:
     """Those that were checked, have no failing finding, and can still take a worker."""
     container = worker_template(launch, [])["spec"]["containers"][0]
-    wanted, best = devices(container.get("resources", {}).get("limits", {})), most_offered(members)
+    wanted, best = (
+        devices(container.get("resources", {}).get("limits", {})) | claimed_devices(launch),
+        most_offered(members),
+    )
     obstacles = [why_unreachable(node, launch.config) or short_of_devices(node, wanted, best) for node in members]
     tell(Update(findings=[finding for finding in obstacles if finding]))
     passed = {facts.node for facts in group.facts} - {f.node for f in group.findings if f.status == "fail"}
@@ -101,7 +107,10 @@ def _candidates(launch: Launch, members: Sequence[Node], group: Record, tell: Te
 
 
 def _sweep(api: Api, plan: Plan, launch: Launch, candidates: Sequence[Node], group: Record, tell: Tell) -> None:
-    job_spec = plan.job_spec(launch.minimum, {node.name: _told_labels(node, plan.config) for node in candidates})
+    tiers = _tier_labels(api, candidates, plan.config)
+    told = (INSTANCE_TYPE_LABEL, NVLINK_LABEL, *tiers)
+    labels = {node.name: {label: node.labels[label] for label in told if label in node.labels} for node in candidates}
+    job_spec = dataclasses.replace(plan.job_spec(launch.minimum, labels), tier_labels=tiers)
     if not launch.hardware.gpus and job_spec.grid.backend == "auto" and job_spec.grid.engine in ("auto", "torch"):
         # `gpus_per_node: 0` asks for CPUs. Any GPU that such a pod can see belongs to somebody else.
         job_spec = dataclasses.replace(job_spec, grid=dataclasses.replace(job_spec.grid, backend="gloo"))
@@ -156,9 +165,15 @@ def _create(life: Lifetime, objects: Sequence[Object], follower: Follower) -> No
             return
 
 
-def _told_labels(node: Node, config: Config) -> dict[str, str]:
-    labels = (INSTANCE_TYPE_LABEL, config.search.topology_label)
-    return {label: node.labels[label] for label in labels if label and label in node.labels}
+def _tier_labels(api: Api, nodes: Sequence[Node], config: Config) -> list[str]:
+    if config.search.topology_label or config.search.groups:
+        return [config.search.topology_label] if config.search.topology_label else []
+    levels = [
+        [level["nodeLabel"] for level in reversed(topology["spec"]["levels"]) if level["nodeLabel"] != HOSTNAME_LABEL]
+        for kind in TOPOLOGIES
+        for topology in api.items_if_any(kind)
+    ]
+    return tier_labels([node.labels for node in nodes], levels)
 
 
 def describe_site(group: Record, nodes: Sequence[Node], config: Config) -> None:
@@ -170,7 +185,7 @@ def describe_site(group: Record, nodes: Sequence[Node], config: Config) -> None:
     spans = {
         label: _values(nodes, label) for label in (*config.kubernetes.group_by, config.search.topology_label) if label
     }
-    site.topology = {label: values for label, values in spans.items() if values}
+    site.topology |= {label: values for label, values in spans.items() if values}
 
 
 def _values(nodes: Sequence[Node], label: str) -> list[str]:

@@ -2,7 +2,22 @@
 
 from dataclasses import dataclass
 
-from ..kube.kinds import CONFIG_MAP, EVENT, JOB, NODE, POD, PRIORITY_CLASS, SECRET, SERVICE, Kind
+from ..kube.kinds import (
+    CLAIM_TEMPLATE,
+    COMPUTE_DOMAIN,
+    CONFIG_MAP,
+    DEVICE_CLASS,
+    EVENT,
+    JOB,
+    NODE,
+    POD,
+    PRIORITY_CLASS,
+    RESOURCE_SLICE,
+    SECRET,
+    SERVICE,
+    TOPOLOGIES,
+    Kind,
+)
 from ..model.config import Config
 from .manifests.launchers import LAUNCHERS
 from .manifests.queues import GANG_SCHEDULERS, WORKLOADS
@@ -44,4 +59,7 @@ def required_rights(config: Config) -> list[Right]:
     rights = [Right(kind.group, kind.plural, tuple(names), not kind.namespaced) for kind, names in verbs.items()]
     # Whatever the configuration says: Kueue's default queue takes workloads that name none.
     queued = Right(WORKLOADS[0].group, WORKLOADS[0].plural, ("list", "watch"), optional=True)
-    return [*rights, Right("", "pods/log", ("get",)), queued]
+    # Only some clusters have these. What a run creates of them belongs to its Job, and goes with that.
+    listed = [Right(k.group, k.plural, ("list",), True, True) for k in (RESOURCE_SLICE, DEVICE_CLASS, TOPOLOGIES[0])]
+    made = [Right(kind.group, kind.plural, ("create",), optional=True) for kind in (CLAIM_TEMPLATE, COMPUTE_DOMAIN)]
+    return [*rights, Right("", "pods/log", ("get",)), queued, *listed, *made]

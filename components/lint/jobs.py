@@ -99,7 +99,9 @@ class Job:
             by_variable = (fabric.variable_prefix and fabric.variable_prefix in names) or (
                 fabric.plugin and provider == name
             )
-            if by_variable or fabric.resource in role.resources or (fabric.profile and role.tcpxo_daemon):
+            installed = fabric.verbs and fabric.libraries and fabric.libraries.rpartition("/")[0] in role.mounts
+            by_daemon = fabric.profile and not fabric.verbs and role.tcpxo_daemon
+            if installed or by_variable or by_daemon or fabric.resource in role.resources:
                 return name
         devices = any(path.startswith("/dev/infiniband") for path in role.mounts)
         set_up = settings.keys() & {"NCCL_IB_HCA", "NCCL_IB_GID_INDEX"} and not _asks_for_tcp(settings)

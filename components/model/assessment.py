@@ -27,7 +27,7 @@ class Published(BaseModel):
     share: float  # this run at that size, over the published figure
     conditions: str
     source: str
-    fix: str | None = None  # for a run that is far below it
+    over_nvlink: bool = False  # between the nodes of one rack
 
 
 class Dip(BaseModel):

@@ -46,7 +46,7 @@ class Plan(BaseModel):
             reference=self.reference,
             on_kubernetes=config.launcher != "local",
             locate=config.locate,
-            search=Search(**config.search.model_dump()),
+            search=Search(**config.search.model_dump(exclude={"topology_label", "ibnetdiscover"})),
             acceptance=Acceptance(**config.acceptance.model_dump()) if config.profile == "acceptance" else None,
             tuning=Tuning(**config.tuning.model_dump()),
             command=Command(**config.command.model_dump()) if config.command else None,

@@ -45,6 +45,7 @@ class Site(BaseModel):
     machine_type: str | None = None
     zone: str | None = None
     topology: dict[str, list[str]] = {}  # by label, the values that the swept nodes span
+    places: dict[str, dict[str, str]] = {}  # by swept node and label, its NVLink domain and switch tiers
     shared_gpu: bool = False  # several ranks on one GPU, joined by sockets: not a measurement of any fabric
 
     @property

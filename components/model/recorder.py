@@ -104,6 +104,10 @@ def _add(record: Record, update: Update) -> None:
         record.site.machine_type = record.site.machine_type or update.facts[0].machine_type
         if record.config.get("fabric") == AUTO:
             record.site.fabric = _found_fabric(record)
+    if places := update.places:
+        record.site.places = places
+        for label in {label for place in places.values() for label in place}:
+            record.site.topology[label] = sorted({place[label] for place in places.values() if label in place})
     if update.findings or update.withdrawn:
         kept = {_identity(finding): finding for finding in record.findings}
         for finding in update.withdrawn:

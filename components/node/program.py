@@ -17,12 +17,26 @@ from .coordinator.members import Members, NodeLost
 from .coordinator.memory import OutOfMemory
 from .coordinator.publisher import Publisher
 from .coordinator.workers import Workers
-from .phases import fixed_tests, health_check, locate, logs, nccl_tests, recheck, setup, soak, sweep, tuning, workloads
+from .phases import (
+    fixed_tests,
+    health_check,
+    locate,
+    logs,
+    nccl_tests,
+    racks,
+    recheck,
+    setup,
+    soak,
+    sweep,
+    tuning,
+    workloads,
+)
 
 Phase = Callable[[Workers], Awaitable[None]]
 
 _AFTER_THE_SWEEP: tuple[Phase, ...] = (
     fixed_tests.run_fixed_tests,
+    racks.measure_racks,
     recheck.confirm_slowdowns,
     locate.locate,
     soak.soak,
@@ -79,7 +93,7 @@ async def _work(workers: Workers, members: Members) -> None:
     workers.everyone = await members.gather(job_spec.min_nodes, job_spec.join_timeout_s, job_spec.straggler_wait_s)
     workers.nodes = list(workers.everyone)
     for node in workers.nodes:
-        node.labels = job_spec.node_labels.get(node.name, {})
+        node.labels = dict(job_spec.node_labels.get(node.name, {}))
     if unproven := [node.name for node in workers.nodes if not node.has_secret]:
         remedy = f"to keep others out, set {SECRET_VARIABLE} to the same value on every host"
         print(f"nccl-sweep: {listed(unproven)} joined with no secret; {remedy}", file=sys.stderr)
@@ -87,7 +101,7 @@ async def _work(workers: Workers, members: Members) -> None:
         return
     deadline = asyncio.get_running_loop().time() + job_spec.deadline_s
     main_sweep = nccl_tests.sweep if job_spec.grid.engine == "nccl-tests" else sweep.sweep
-    for phase in (setup.set_up, health_check.check_nodes, main_sweep, *_AFTER_THE_SWEEP):
+    for phase in (setup.set_up, health_check.check_nodes, racks.place_nodes, main_sweep, *_AFTER_THE_SWEEP):
         if not workers.nodes:
             workers.complete = False
             return

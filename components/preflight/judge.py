@@ -13,6 +13,7 @@ from .host import check_host
 from .kernel_log import check_kernel_log
 from .pcie import check_pcie
 from .peers import check_peers
+from .racks import check_racks
 from .rdma import check_rdma
 from .settings import check_settings
 from .subject import Subject, subjects
@@ -20,14 +21,22 @@ from .subject import Subject, subjects
 _SETTINGS = ("nccl-ib-hca", "nccl-socket-ifname", "setting-misspelt", "setting-harmful")
 _CHECKS = (check_gpus, check_kernel_log, check_rdma, check_efa, check_tcpxo, check_pcie, check_host, check_settings)
 # What the container needs in order to use the fabric. These say nothing against the node's hardware.
-_ACCESS = ("rdma-device-node", "memlock-limit", "roce-gid", "efa-provider", "net-plugin", "tcpxo-interfaces")
+_ACCESS = (
+    "rdma-device-node",
+    "memlock-limit",
+    "roce-gid",
+    "efa-provider",
+    "net-plugin",
+    "tcpxo-interfaces",
+    "imex-channel",
+)
 
 
 def judge_nodes(facts: list[NodeFacts], policy: Policy) -> list[Finding]:
     """Give it all the nodes at once: what the configuration and the machine table leave open, the majority decides."""
     judged = subjects(facts, policy)
     findings = [replace(f, node=subject.facts.node) for subject in judged for f in _judge(subject)]
-    return settle([*findings, *check_peers(judged)], len(facts), policy)
+    return settle([*findings, *check_peers(judged), *check_racks(judged)], len(facts), policy)
 
 
 def _judge(subject: Subject) -> list[Finding]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ..core.hardware.fabric_detection import held_elsewhere
 from ..core.hardware.facts import PciDevice, PciLink, Port
+from ..core.hardware.gpu_links import hangs_on_its_cpu
 from ..core.types.findings import Finding, FindingStatus
 from ..core.types.registry import found, or_pass
 from .subject import Subject
@@ -31,7 +32,7 @@ def check_pcie(subject: Subject) -> Iterator[Finding]:
             yield found(code, "unknown", message, fix="Mount the host's /sys.")
     if nics:
         yield from _links(nics, _SPEED, subject)
-    if len(gpus + nics) > 1:
+    if len(gpus + nics) > 1 and not hangs_on_its_cpu(subject.facts.gpu_model):
         yield from _acs(gpus + nics, subject)
     if gpus and nics and not held_elsewhere(subject.facts):
         yield from _distances(gpus, _nics(subject, subject.ports + subject.ports_without_settings()), subject)
@@ -46,6 +47,8 @@ def check_loaded_links(subject: Subject) -> Iterator[Finding]:
 
 def _gpus(subject: Subject) -> list[PciDevice]:
     """In the sweep's pods, only those that the pod was given."""
+    if hangs_on_its_cpu(subject.facts.gpu_model):
+        return []
     given = {gpu.pci_address for gpu in subject.facts.gpus or []} if subject.facts.in_sweep else set()
     devices = [device for device in subject.facts.pci_devices("gpu") if not device.lost]
     return [device for device in devices if device.address in given] or devices

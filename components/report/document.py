@@ -1,7 +1,7 @@
 """A page as plain data. The HTML, Markdown and terminal renderers each draw it and escape its text."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -96,6 +96,8 @@ class HeatMap:
     rails: Sequence[str]
     shares: Sequence[Sequence[float | None]]  # by node, then rail: of the median; 0 if it failed, None if not measured
     caption: str
+    racks: Sequence[str] = ()  # by node; those of one rack stand together
+    blamed: Collection[tuple[str, str]] = ()  # node and rail
 
 
 @dataclass

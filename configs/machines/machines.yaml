@@ -78,7 +78,7 @@ a3-mega:
        source: "lessizzmore/create-a3mega-ztan-fork, ztan-NCCL-test-result"}
 a3-ultra:
   pattern: 'a3-ultragpu-8g(-nolssd)?'
-  fabrics: [roce]
+  fabrics: [gib, roce]
   expected: {gpus: 8, gpu_model: H200, nvlinks: 18, rdma_ports: 8, rdma_rate_gbit_per_s: 400}
   source: GoogleCloudPlatform/cluster-toolkit, examples/gke-a3-ultragpu/gke-a3-ultragpu.yaml
   sources:
@@ -123,17 +123,72 @@ dgx-h100:
        conditions: "peak on 1 node, with NVLink SHARP", source: *slide, gpu: *hopper}
     - {collective: all_reduce, nodes: [3, 100000], algorithms: [default, ring], busbw_gb_per_s: 380,
        conditions: "peak on many nodes, 8 x 400 Gb/s, without SHARP (480 with it)", source: *slide}
+nd-h200-v5:
+  pattern: 'Standard_ND96isr_H200_v5'
+  fabrics: [infiniband]
+  expected: {gpus: 8, gpu_model: H200, nvlinks: 18}
+  source: inferred from nd-h100-v5
+oci-h200:
+  pattern: 'BM\.GPU\.H200\.8'
+  fabrics: [roce]
+  expected: {gpus: 8, gpu_model: H200, nvlinks: 18}
+  source: &oke oracle-quickstart/oci-hpc-oke, manifests/nccl-tests
+  sources: {nvlinks: *nvlinks}
+oci-b200:
+  pattern: 'BM\.GPU\.B200\.8'
+  fabrics: [roce]
+  expected: {gpus: 8, gpu_model: B200, nvlinks: 18}
+  source: *oke
+  sources: {nvlinks: *nvlinks}
+a4:
+  pattern: 'a4-highgpu-8g(-\w+)?'
+  fabrics: [gib, roce]
+  expected: {gpus: 8, gpu_model: B200, nvlinks: 18, rdma_ports: 8}
+  source: &gke GoogleCloudPlatform/container-engine-accelerators, gpudirect-rdma
+  sources: {nvlinks: *nvlinks}
+a4x:
+  pattern: 'a4x-highgpu-4g(-\w+)?'
+  fabrics: [gib, roce]
+  expected: {gpus: 4, gpu_model: GB200, rdma_ports: 4}
+  source: *gke
+p6e-gb200:
+  pattern: 'p6e-gb200\.36xlarge'
+  fabrics: [efa]
+  expected: {gpus: 4, gpu_model: GB200}
+  source: Amazon EKS user guide, ml-eks-nvidia-ultraserver
+oci-gb200:
+  pattern: 'BM\.GPU\.GB200(-v\d)?\.4'
+  fabrics: [roce, infiniband]
+  expected: {gpus: 4, gpu_model: GB200}
+  source: *oke
+oci-gb300:
+  pattern: 'BM\.GPU\.GB300\.4'
+  fabrics: [roce, infiniband]
+  expected: {gpus: 4, gpu_model: GB300}
+  source: *oke
+nd-gb300-v6:
+  pattern: 'Standard_ND128isr_GB300_v6'
+  fabrics: [infiniband]
+  expected: {gpus: 4, gpu_model: GB300, rdma_ports: 4, rdma_rate_gbit_per_s: 400}
+  source: &azure Azure/ai-infrastructure-on-azure, skills/slurm/sku_performance_baseline
 gb200:
-  pattern: '(NVIDIA )?GB200 NVL.*'
-  fabrics: [infiniband, roce, efa]
+  pattern: '(NVIDIA )?GB200 NVL.*|gb200-4x'
+  fabrics: [infiniband, roce]
   expected: {gpus: 4, gpu_model: GB200}
   source: &coreweave coreweave/nccl-tests, README.md
   published:
-    - {collective: all_reduce, nodes: [8, 18], size: 8G, busbw_gb_per_s: 897, gpu: GB200,
-       conditions: "16 nodes of one rack, over NVLink",
-       source: "kubernetes-sigs/dranet, examples/oci_oke_examples/BM.GPU.GB200-v3.4/README.md",
-       fix: &imex "If the nodes are in one rack, NVLink between them may be unused. Check IMEX, the ComputeDomain and NCCL_MNNVL_ENABLE."}
-    - {collective: all_reduce, nodes: [2, 18], size: 2G, busbw_gb_per_s: 757.78, gpu: GB200,
-       conditions: "18 nodes of one rack, over NVLink", source: *coreweave, fix: *imex}
-    - {collective: all_reduce, nodes: [2, 18], size: 8G, busbw_gb_per_s: 834.59, gpu: GB200,
-       conditions: "18 nodes of one rack, over NVLink", source: *coreweave, fix: *imex}
+    - {collective: all_reduce, nodes: [8, 18], size: 8G, busbw_gb_per_s: 897, gpu: 'GB[23]00', over_nvlink: true,
+       conditions: "16 nodes of one GB200 rack",
+       source: "kubernetes-sigs/dranet, examples/oci_oke_examples/BM.GPU.GB200-v3.4/README.md"}
+    - {collective: all_reduce, nodes: [2, 18], size: 2G, busbw_gb_per_s: 757.78, gpu: 'GB[23]00', over_nvlink: true,
+       conditions: "18 nodes of one GB200 rack", source: *coreweave}
+    - {collective: all_reduce, nodes: [2, 18], size: 8G, busbw_gb_per_s: 834.59, gpu: 'GB[23]00', over_nvlink: true,
+       conditions: "18 nodes of one GB200 rack", source: *coreweave}
+gb300:
+  pattern: '(NVIDIA )?GB300 NVL.*'
+  fabrics: [infiniband, roce]
+  expected: {gpus: 4, gpu_model: GB300}
+  source: *azure
+  published:
+    - {collective: all_reduce, nodes: [8, 18], size: 16G, busbw_gb_per_s: 937, gpu: GB300, over_nvlink: true,
+       conditions: "18 nodes of one GB300 rack", source: *azure}

@@ -19,6 +19,10 @@ def ip(*arguments):
     subprocess.run(["ip", *map(str, arguments)], check=True, capture_output=True)
 
 
+def _shaping(mbit_per_s):
+    return f"root tbf rate {round(mbit_per_s * 1000)}kbit burst 128kb latency 50ms".split()
+
+
 class Network:
     def __init__(self, count, rails, folder):
         self.names = [f"host{index}" for index in range(count)]
@@ -58,8 +62,18 @@ class Network:
                 self.limit_link(mbit_per_s, index, link)
 
     def limit_link(self, mbit_per_s, host, link):
-        shaping = f"root tbf rate {round(mbit_per_s * 1000)}kbit burst 128kb latency 50ms".split()
-        ip("netns", "exec", self._namespace(host), "tc", "qdisc", "replace", "dev", link, *shaping)
+        ip("netns", "exec", self._namespace(host), "tc", "qdisc", "replace", "dev", link, *_shaping(mbit_per_s))
+
+    def rack(self, rail, hosts, uplink_mbit_per_s):
+        """Move the hosts' links of that rail to a switch of their own, behind an uplink."""
+        switch, ends = f"rack{rail}-{hosts[0]}", [f"{end}{rail}-{hosts[0]}" for end in ("up", "down")]
+        ip("-n", self._switch, "link", "add", switch, "up", "type", "bridge")
+        ip("-n", self._switch, "link", "add", ends[0], "type", "veth", "peer", "name", ends[1])
+        for port in (ends[0], *(f"rail{rail}-{host}" for host in hosts)):
+            ip("-n", self._switch, "link", "set", port, "master", switch, "up")
+        ip("-n", self._switch, "link", "set", ends[1], "master", f"rail{rail}", "up")
+        for end in ends:
+            ip("netns", "exec", self._switch, "tc", "qdisc", "replace", "dev", end, *_shaping(uplink_mbit_per_s))
 
     def cut(self, host, rail=0):
         """At the switch, so that the host's own link stays up and its packets just vanish."""

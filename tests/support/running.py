@@ -40,7 +40,8 @@ def started_on_two_hosts(config, folder, **options):
     try:
         for rank in range(2):
             with (folder / f"host{rank}.log").open("w") as log:
-                command = [*COMMAND, "run", folder / "config.yaml", "--out", run.out, "--node-rank", str(rank), *place]
+                command = ["env", "--default-signal=HUP"]  # which nohup would have the run ignore
+                command += [*COMMAND, "run", folder / "config.yaml", "--out", run.out, "--node-rank", str(rank), *place]
                 environment = os.environ | {"NODE_NAME": f"host{rank}", "HOME": str(folder)}
                 streams = {"stdout": log, "stderr": log} | ({} if rank else options)
                 run.processes.append(subprocess.Popen(command, env=environment, **streams))

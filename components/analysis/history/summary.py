@@ -19,7 +19,8 @@ from ...model.record import Record, Verdict
 LONG_AGO = datetime.min.replace(tzinfo=UTC)
 # A run that failed measured a fault, and not the cluster's usual. So did one that was only warned of these.
 _SLOWING = {
-    "below-floor", "below-ceiling", "below-published", "socket-fallback", "gdr-disabled", "gpu-slowdown",
+    "below-floor", "below-ceiling", "below-published", "socket-fallback", "gdr-disabled", "nvlink-unused",
+    "gpu-slowdown",
     "rdma-counters", "efa-counters", "gpu-counters", INTERMITTENT, *BLAME_CODES,
 }  # fmt: skip
 # A site may have these fail a run, but they say nothing about its speed.

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from ...core.hardware.ceiling import FAIL_SHARE, GOOD_SHARE, FabricReading, describe_limit, read_fabric
+from ...core.hardware.gpu_links import spans_nodes
+from ...core.hardware.topology import domains
 from ...core.sweep.curves import alarming_dips, dips
 from ...core.sweep.series import Points, Series
 from ...core.thresholds.floors import Reading, applies, read_again, read_floor
@@ -16,9 +18,11 @@ from ...model.assessment import Assessment, Curve, Rating
 from ...model.record import Record
 from ..labels import label, scale, unknown_choices
 from .curve_metrics import describe_curve, swept_curves
+from .racks import judge_racks
 from .standards import Standards, machine_name
 
 _NEAR_PUBLISHED = 0.8  # published figures are from good days, and leave out many conditions
+_RATINGS: dict[FindingStatus, Rating] = {"pass": "good", "unknown": "unknown"}
 _CEILING_STATUS: dict[str, FindingStatus] = {"good": "pass", "full": "pass", "slow": "warn", "broken": "fail"}
 
 
@@ -42,7 +46,8 @@ def rate_group(group: Record, standards: Standards, must_confirm: bool) -> tuple
     opinions = [
         *_by_floors(group, standards, curves, every, must_confirm),
         *_by_ceiling(group, standards, main),
-        *_by_published(curves[: len(main)]),
+        *_by_published(group, curves[: len(main)]),
+        *(_Opinion(_RATINGS.get(f.status, "slow"), f.message, f) for f in judge_racks(group, standards)),
     ]
     opinions.sort(key=lambda opinion: not (opinion.finding and opinion.finding.status == "fail"))
     findings = [opinion.finding for opinion in opinions if opinion.finding]
@@ -99,6 +104,9 @@ def _result(curve: Curve, main: Mapping[Series, Points]) -> str:
 def _by_ceiling(group: Record, standards: Standards, main: Mapping[Series, Points]) -> Iterator[_Opinion]:
     if not standards.wire or not (reading := read_fabric(standards.wire, main)):
         return
+    over_nvlink = domains(group.site.places) or (standards.one_rack and spans_nodes(standards.gpu))
+    if over_nvlink and reading.outcome not in ("slow", "broken"):  # the wire rate is then only the least to expect
+        return
     sentence = _fabric_sentence(reading, describe_limit(standards.wire, reading.series))
     status = _CEILING_STATUS.get(reading.outcome, "unknown")
     again_us = best_repeats_us(reading.series, group.repeat_measurements, group.nodes).get(reading.size_bytes)
@@ -148,7 +156,7 @@ def _imported_on_sockets(group: Record, standards: Standards) -> Iterator[Findin
     )
 
 
-def _by_published(curves: list[Curve]) -> Iterator[_Opinion]:
+def _by_published(group: Record, curves: list[Curve]) -> Iterator[_Opinion]:
     matches = [(curve, curve.published) for curve in curves if curve.published]
     if not matches:
         return
@@ -160,11 +168,15 @@ def _by_published(curves: list[Curve]) -> Iterator[_Opinion]:
         f"{curve.series.name} at {format_size(published.size_bytes)} is {published.share:.0%} of the "
         f"{bandwidth(published.busbw_gb_per_s)} published for this machine ({published.conditions})."
     )
+    # Where the ranks' own logs were read, those say whether NVLink was used.
+    if published.over_nvlink and published.share < FAIL_SHARE and group.source:
+        sentence = f"{sentence} The rack has fallen off NVLink."
+        yield _Opinion("slow", sentence, new_finding("nvlink-unused", sentence, evidence=[published.source]))
+        return
     finding = new_finding(
         "below-published",
         sentence,
         status="fail" if broken else "warn" if low else "pass",
-        fix=published.fix if low else None,
         evidence=[published.source],
     )
     yield _Opinion("slow" if low else "good", sentence, finding)

@@ -27,7 +27,7 @@ class _Row(BaseModel):
     conditions: str
     source: str
     gpu: str | None = None  # it holds for any machine whose GPUs' name matches
-    fix: str | None = None
+    over_nvlink: bool = False  # between the nodes of one rack
 
     def covers(self, series: Series) -> bool:
         fewest, most = (self.nodes, self.nodes) if isinstance(self.nodes, int) else self.nodes
@@ -58,7 +58,8 @@ def _rows_for(standards: Standards, series: Series) -> Iterator[_Row]:
         # A log is no yardstick for itself.
         itself = {row.source for row in rows if (row.size, row.busbw_gb_per_s) in standards.imported_figures}
         for row in rows:
-            if row.source not in itself and (same or (row.gpu and re.search(row.gpu, standards.gpu))):
+            fits = same or (row.gpu and re.search(row.gpu, standards.gpu))
+            if fits and row.source not in itself and (standards.one_rack or not row.over_nvlink):
                 yield row
 
 
@@ -78,6 +79,6 @@ def find_published(standards: Standards, series: Series, points: Points) -> Publ
                 share=measured / row.busbw_gb_per_s,
                 conditions=row.conditions,
                 source=row.source,
-                fix=row.fix,
+                over_nvlink=row.over_nvlink,
             )
     return None

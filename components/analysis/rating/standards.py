@@ -7,6 +7,8 @@ from pydantic import BaseModel, ValidationError
 from ...core.hardware.ceiling import Wire, find_wire
 from ...core.hardware.fabric_detection import detect_fabric
 from ...core.hardware.fabrics import AUTO
+from ...core.hardware.facts import NodeFacts
+from ...core.hardware.topology import MNNVL, domains
 from ...core.thresholds.reference import Limit
 from ...core.types.policy import Machine, Policy, Severity
 from ...model.config import Config
@@ -32,7 +34,8 @@ class Standards:
     floors: list[Limit]
     machine: Machine | None  # None also where the run did not measure that machine's hardware
     wire: Wire | None
-    gpu: str  # the model; empty where the run did not measure it, or was kept off NVLink between nodes
+    gpu: str  # the model; empty where the run did not measure it
+    one_rack: bool  # nothing says that its nodes could not all use NVLink
     imported_figures: set[tuple[int | None, float | None]]  # size and bus bandwidth, as printed
 
 
@@ -64,16 +67,22 @@ def standards_of(group: Record) -> Standards:
     real = group.backend != "gloo" and not group.site.shared_gpu
     policy = to_policy(_fabric(group, recorded.fabric), recorded.machine, recorded.expect, recorded.checks)
     policy = replace(policy, fabric=detect_fabric(group.facts, policy))
-    swept = set(group.nodes)
+    swept, machine = set(group.nodes), machine_row(recorded.machine or group.site.machine_type)
     facts = [node for node in group.facts if node.node in swept]
     return Standards(
         policy=policy,
         floors=to_limits(recorded.floors),
-        machine=machine_row(recorded.machine or group.site.machine_type) if real else None,
+        machine=machine if real else None,
         wire=find_wire(policy, group.site.machine_type, facts, group.software.gpu) if real else None,
-        gpu=(group.software.gpu or "") if real and group.software.settings.get("NCCL_MNNVL_ENABLE") != "0" else "",
+        gpu=(group.software.gpu or (machine and machine.expected.gpu_model) or "") if real else "",
+        one_rack=group.software.settings.get(MNNVL) != "0" and len(_domains(group, facts)) <= 1,
         imported_figures={(m.size_bytes, m.busbw_gb_per_s) for m in group.measurements if group.source},
     )
+
+
+def _domains(group: Record, facts: list[NodeFacts]) -> set[str]:
+    seen = {gpu.nvlink_domain for node in facts for gpu in node.gpus or [] if gpu.nvlink_domain}
+    return set(domains(group.site.places)) or seen
 
 
 def _fabric(group: Record, configured: str) -> str:

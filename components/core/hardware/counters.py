@@ -50,6 +50,9 @@ GPU_LIMITS = {
     "nvlink_recovery_errors": Limit(1, 5),
     "nvlink_replay_errors": Limit(100),
     "nvlink_crc_errors": Limit(100),
+    "nvlink_receive_errors": Limit(100),
+    "nvlink_integrity_errors": Limit(1),
+    "nvlink_failed_recoveries": Limit(1, 1),
 }
 
 

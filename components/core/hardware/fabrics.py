@@ -64,6 +64,15 @@ FABRICS = {
         profile="nccl-env-profile.sh",
         prescribed=("NCCL_PROTO",),
     ),
+    "gib": Fabric(
+        title="gIB (RoCE)",
+        port_kind="roce",
+        plugin=True,
+        tuner="Google's tuner",
+        setup_note="Set kubernetes.gib.networks if your RDMA networks are not rdma-0 and up.",
+        libraries="/usr/local/gib/lib64",
+        profile="../scripts/set_nccl_env.sh",
+    ),
 }
 
 

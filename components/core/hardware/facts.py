@@ -27,6 +27,7 @@ class Gpu:
     repair_failed: bool | None = None
     nvlinks: int | None = None  # those that are up
     fabric_state: str | None = None  # none, not-started, in-progress, ready, limited or failed
+    nvlink_domain: str | None = None  # its cluster UUID and clique id, where NVLink can leave the node
     mig: bool | None = None
     processes: int | None = None  # other people's
     # From the active tests:
@@ -127,6 +128,7 @@ class Host:
     # The rest is what the ranks' own container has, so a preflight pod leaves it out.
     memlock_bytes: int | None = None  # -1 is no limit, as is CAP_IPC_LOCK
     shm_bytes: int | None = None
+    imex_channels: int | None = None  # through which GPUs of different nodes share memory
     apertures: int | None = None  # entries in the folder that TCPXO's plugin is pointed at
     net_plugins: list[str] | None = None
     efa_provider: bool | None = None

@@ -52,6 +52,16 @@ def find_gpu_link(nodes: Sequence[NodeFacts], model: str | None) -> GpuLink | No
     return GpuLink("NVLink", links * _NVLINK_GB_PER_S) if links else None
 
 
+def spans_nodes(model: str | None) -> bool:
+    """Whether it is sold in racks that are one NVLink domain."""
+    return _has(model or "", "GB[23]00")
+
+
+def hangs_on_its_cpu(model: str | None) -> bool:
+    """Grace reaches its GPUs over NVLink-C2C, so their PCIe links and places carry none of NCCL's traffic."""
+    return _has(model or "", "G[BH][23]00")
+
+
 def one_node_gb_per_s(model: str) -> float | None:
     return next((rate for words, rate in _ONE_NODE_GB_PER_S.items() if _has(model, words)), None)
 

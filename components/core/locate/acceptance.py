@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from statistics import median
 
 from ..hardware.counters import Snapshot
+from ..hardware.topology import NVLINK_OFF
 from ..types.cells import Measurement
 from ..types.findings import Finding
 from ..types.registry import new_finding
-from .pairing import ACROSS, FLOOR, Trial, pair_of
+from .pairing import ACROSS, ACROSS_ALONE, FLOOR, Trial, pair_of
 
 _WINDOW = 3  # slices of the soak that are judged together, so that one bad moment decides nothing
 
@@ -24,10 +25,15 @@ def best_alone(measurements: Iterable[Measurement]) -> dict[str, float]:
 
 
 def best_by_rail(measurements: Iterable[Measurement]) -> dict[str, dict[int, float]]:
-    """By node and rail, the bus bandwidth with its best partner; 0 if every test failed."""
+    """By node and rail, the bus bandwidth through its NIC with its best partner; 0 if every test failed."""
     best: dict[str, dict[int, float]] = defaultdict(dict)
-    for m in measurements:
-        if m.rail is not None and m.purpose != ACROSS and m.status not in ("skipped", "unsupported"):
+    cells = list(measurements)
+    for m in [m for m in cells if m.variant == NVLINK_OFF] or cells:
+        if (
+            m.rail is not None
+            and m.purpose not in (ACROSS, ACROSS_ALONE)
+            and m.status not in ("skipped", "unsupported")
+        ):
             for name in m.nodes:
                 best[name][m.rail] = max((m.busbw_gb_per_s or 0.0) * m.usable, best[name].get(m.rail, 0.0))
     return dict(best)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import median
 
 from ..types.findings import Finding
@@ -16,6 +16,7 @@ from .search import Fault, Outcome
 
 WHOLE_NODE = 0.75  # with this share of its rails at fault, the cause is the node and not each rail
 CODES = tuple(f"{state}-{part}" for state in ("slow", "dead") for part in ("node", "rail", "link", "uplink", "fabric"))
+CODES += ("slow-rack", "slow-switch")
 
 _MOST_TESTS_SHOWN = 6
 
@@ -58,13 +59,20 @@ def blame(layout: Layout, outcome: Outcome, background: Background) -> list[Find
     return (findings or [_nobody(layout, outcome, background.slowness)]) + brief
 
 
+def over_nvlink(finding: Finding, rack: str) -> Finding:
+    """For what the search found inside one NVLink domain, where no NIC takes part."""
+    fix = "Check the NVLinks (`nvidia-smi nvlink -s`), the tray's seating, the NVSwitch trays and IMEX."
+    blames = finding.code in (*CODES, INTERMITTENT)
+    return replace(finding, message=f"Over NVLink in {rack}: {finding.message}", fix=fix if blames else finding.fix)
+
+
 def _intermittent(layout: Layout, part: Intermittent, background: Background) -> Finding:
     """A warning: the part works, and whether to drain it for that is the site's choice."""
     node = part.names[0] if len(part.names) == 1 and not part.are_groups else None
     view = background.views.get((node or "", part.rail), RailView())
     subject = f"Between {' and '.join([*part.names, 'other groups'][:2])}, bandwidth" if not node else "Its bandwidth"
     others = f" Other pairs were slow in {part.others_slow} of {part.other_tests}." if part.other_tests else ""
-    involved = [name for group in part.names for name in layout.groups()[group]] if part.are_groups else part.names
+    involved = [name for group in part.names for name in layout.members(group)] if part.are_groups else part.names
     return new_finding(
         INTERMITTENT,
         f"{subject}{_on_rail(layout, part)} keeps dropping: to {part.share:.0%} of the usual, in "
@@ -138,8 +146,7 @@ def _one_rail(fault: Fault, background: Background) -> Finding:
 
 def _shared(layout: Layout, faults: list[Fault], background: Background) -> Finding:
     kind, names, dead = faults[0].kind, faults[0].names, not faults[0].gb_per_s
-    members = layout.groups()
-    alone = kind == "group" and len(members[names[0]]) == 1
+    alone = kind == "group" and len(layout.members(names[0])) == 1
     # Without peers to compare with, what is slow may be built so.
     sure = kind == "uplink" or (kind == "group" and not alone) or (kind == "link" and len(layout.names) > 2)
     part, subject, remark = {
@@ -152,7 +159,7 @@ def _shared(layout: Layout, faults: list[Fault], background: Background) -> Find
     rails = ", ".join(str(fault.rail) for fault in faults)
     where = f" on rail{'s' * (len(faults) > 1)} {rails}" if layout.rails > 1 else ""
     seen = "every test failed" if dead else f"bandwidth is {_level(faults)}"
-    involved = names if kind == "link" else members[names[0]] if kind in ("group", "uplink") else ()
+    involved = names if kind == "link" else layout.members(names[0]) if kind in ("group", "uplink") else ()
     evidence = list(_tests(faults, background))
     for name in names if kind == "link" else ():
         evidence += [f"{name}: {line}" for line in _seen_on_node(name, faults, background)]

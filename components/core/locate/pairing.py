@@ -1,15 +1,17 @@
 """Who is tested with whom: rounds of disjoint pairs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 # A pair measurement's `purpose`.
 SURVEY, RETEST, CONTROL, ACROSS = "survey", "retest", "control", "across"
+ACROSS_ALONE = "across-alone"  # one pair, which even an oversubscribed uplink has room for
 QUIET = "quiet"  # a retest with no other test on its rail, so that the search itself does not crowd an uplink
 FOLLOW_UP = "follow-up"  # a quiet test of a pair that was slow and then was not, or of a pair to compare it with
 # Those of what follows a search: all nodes but the blamed ones, and acceptance.
 WITHOUT_BLAMED, FLOOR, SOAK = "without-blamed", "floor", "soak"
+RACK = "rack"  # all nodes of one NVLink domain
 
 Pair = tuple[str, str]
 
@@ -28,6 +30,7 @@ class Layout:
     names: Sequence[str]
     rails: int
     group_of: Mapping[str, str] = field(default_factory=dict)  # for every name, or empty
+    wider: Sequence[Mapping[str, str]] = ()  # the same for each tier above that, the nearest first
     thorough: bool = False
     min_slowdown: float = 0.1
 
@@ -36,6 +39,22 @@ class Layout:
         for name in self.names:
             members.setdefault(self.group_of.get(name, ""), []).append(name)
         return members
+
+    def members(self, group: str) -> list[str]:
+        """Of a group of any tier."""
+        return [name for name in self.names if any(tier.get(name) == group for tier in (self.group_of, *self.wider))]
+
+    def tiers(self) -> "Layout":
+        """Without the nearest tiers that hold all nodes in one group, or each by itself."""
+        layout = self
+        while layout.group_of and len(layout.groups()) in (1, len(layout.names)):
+            layout = replace(layout, group_of=next(iter(layout.wider), {}), wider=layout.wider[1:])
+        return layout
+
+    def of_groups(self, groups: Mapping[str, Sequence[str]]) -> "Layout":
+        """One tier up, where each of these groups counts as a node."""
+        above = [{group: tier[names[0]] for group, names in groups.items()} for tier in self.wider]
+        return replace(self, names=list(groups), group_of=next(iter(above), {}), wider=above[1:]).tiers()
 
 
 def in_turn(trials: Sequence[Trial]) -> list[Trial]:

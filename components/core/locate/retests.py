@@ -78,7 +78,9 @@ def _partner(
     pool = near if len(near) >= 2 else [*near, *filter(healthy, evidence.layout.names)]
     # A fresh partner tells more, but once two have been met, any will do for another look.
     offered = [other for other in pool if other in free and (other not in met or sum(map(healthy, met)) >= 2)]
-    return min(offered, key=lambda other: (other in busy, other in met), default=None)
+    group_of = evidence.layout.group_of
+    crossed = {group_of.get(other) for other in met} - {group_of.get(name)}  # that group's uplink may be the slow part
+    return min(offered, key=lambda other: (group_of.get(other) in crossed, other in busy, other in met), default=None)
 
 
 def _controls(evidence: PairEvidence, rails: list[int], free: dict[str, None]) -> Iterator[Pair]:

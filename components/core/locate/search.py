@@ -12,7 +12,7 @@ from typing import Literal, TypeVar
 
 from .evidence import PairEvidence, Result
 from .follow_up import Intermittent, follow_up
-from .pairing import ACROSS, Layout, Pair, Round, Trial, pair_of, survey, turns
+from .pairing import ACROSS, ACROSS_ALONE, Layout, Pair, Round, Trial, pair_of, survey, turns
 from .retests import retests
 
 T = TypeVar("T")
@@ -54,17 +54,26 @@ class Outcome:
 
 def search(layout: Layout, noticed: Sequence[Pair] = ()) -> Generator[list[Trial], Round, Outcome]:
     """`noticed` are pairs that have been slow before the search."""
-    if len(layout.groups()) in (1, len(layout.names)):
-        layout = dataclasses.replace(layout, group_of={})
-    evidence = yield from _gather_evidence(layout)
-    outcome = _conclude(evidence)
-    if layout.group_of:
-        outcome.faults = list(_by_group(layout, outcome.faults))
-        yield from _across(evidence, outcome)
-    outcome.intermittent += yield from follow_up(evidence, noticed)
+    outcome, _ = yield from _search_tier(layout.tiers(), noticed)
     unclear = (name for part in outcome.intermittent if part.recurs is None for name in part.names)
     outcome.undecided = list(dict.fromkeys([*outcome.undecided, *unclear]))
     return outcome
+
+
+def _search_tier(
+    layout: Layout, noticed: Sequence[Pair] = (), of_groups: bool = False
+) -> Generator[list[Trial], Round, tuple[Outcome, PairEvidence]]:
+    # A leaf that is alone in its block has nobody to be tested with, short of crossing a tier that may be narrower.
+    alone = {group: names for group, names in layout.groups().items() if of_groups and group and len(names) == 1}
+    inside = [name for name in layout.names if layout.group_of.get(name) not in alone]
+    evidence = yield from _gather_evidence(dataclasses.replace(layout, names=inside))
+    outcome = _conclude(evidence)
+    if layout.group_of:
+        outcome.faults = list(_by_group(layout, outcome.faults))
+        yield from _across(evidence, outcome, alone)
+        outcome.faults = [fault for fault in outcome.faults if not _crosses_slow_uplink(layout, fault, outcome.faults)]
+    outcome.intermittent += yield from follow_up(evidence, noticed)
+    return outcome, evidence
 
 
 def advance(steps: Generator[list[Trial], Round, T], results: Round) -> list[Trial] | T:
@@ -160,27 +169,32 @@ def _by_group(layout: Layout, faults: Sequence[Fault]) -> Iterator[Fault]:
             yield dataclasses.replace(own[0], kind="group", names=(group,), results=list(dict.fromkeys(results)))
 
 
-def _across(inside: PairEvidence, outcome: Outcome) -> Generator[list[Trial], Round, None]:
+def _crosses_slow_uplink(layout: Layout, link: Fault, faults: Sequence[Fault]) -> bool:
+    """A node that is alone in its group has to be tested through other groups' uplinks."""
+    return link.kind == "link" and any(
+        len({*link.names} & {*layout.members(fault.names[0])}) == 1
+        for fault in faults
+        if fault.kind == "uplink" and fault.rail == link.rail
+    )
+
+
+def _across(inside: PairEvidence, outcome: Outcome, alone: dict[str, list[str]]) -> Generator[list[Trial], Round, None]:
     """The same search once more, with each group as one node, and its healthy nodes standing for it."""
     layout = inside.layout
     suspects = {name for name, _ in inside.suspect_ends()}
-    members = {
-        g: healthy for g, names in layout.groups().items() if (healthy := [n for n in names if n not in suspects])
-    }
+    healthy = {group: [name for name in names if name not in suspects] for group, names in layout.groups().items()}
+    members = {group: names for group, names in healthy.items() if names} | alone
     if len(members) < 2 or not inside.healthy:
         return
     # The same number of pairs crosses every uplink, or a large group would look slow on an oversubscribed fabric.
     width = min(map(len, members.values()))
-    evidence = yield from _as_groups(
-        _gather_evidence(dataclasses.replace(layout, names=list(members), group_of={})), members, width
-    )
-    found = _conclude(evidence)
-    intermittent = yield from _as_groups(follow_up(evidence), members, width)
-    outcome.intermittent += [dataclasses.replace(part, are_groups=True) for part in intermittent if part.recurs]
+    found, evidence = yield from _as_groups(_search_tier(layout.of_groups(members), of_groups=True), members, width)
+    outcome.intermittent += [dataclasses.replace(part, are_groups=True) for part in found.intermittent if part.recurs]
     known = {fault.rail for fault in outcome.faults if fault.kind == "fabric"}
     for fault in found.faults:
         if fault.rail not in known:
-            outcome.faults.append(dataclasses.replace(fault, kind="uplink" if fault.kind == "node" else "between"))
+            kind: Kind = "uplink" if fault.kind in ("node", "group", "uplink") else "between"
+            outcome.faults.append(dataclasses.replace(fault, kind=kind))
     outcome.undecided += found.undecided
     known |= {fault.rail for fault in found.faults}
     if rails := [r for r in range(layout.rails) if r not in known and _under(inside, r, evidence.usual_gb_per_s[r])]:
@@ -205,7 +219,7 @@ def _lone_pair_across(
 ) -> Generator[list[Trial], Round, list[Fault]]:
     """All crossings are slower than the inside. An oversubscribed fabric is, by design, but not for a single pair."""
     first, second, *_ = members
-    trials = [Trial(pair_of(first, second), rail, ACROSS) for rail in rails]
+    trials = [Trial(pair_of(first, second), rail, ACROSS_ALONE) for rail in rails]
     results: dict[int, list[Result]] = defaultdict(list)
     for _ in range(2):
         for trial, value in (yield from _between_groups(trials, members, 1)).items():
@@ -227,10 +241,11 @@ def _between_groups(
     """A trial of two groups is `width` pairs of their nodes at once, and its result is their median."""
     parts = {
         trial: [
-            Trial(pair_of(members[trial.pair[0]][seat], members[trial.pair[1]][seat]), trial.rail, ACROSS)
-            for seat in range(width)
+            Trial(pair_of(members[trial.pair[0]][seat], members[trial.pair[1]][seat]), trial.rail, purpose)
+            for seat in range(width if purpose == ACROSS else 1)
         ]
         for trial in trials
+        for purpose in [ACROSS_ALONE if trial.purpose == ACROSS_ALONE else ACROSS]
     }
     results = yield [part for own in parts.values() for part in own]
     measured = {trial: [results[part] for part in own if part in results] for trial, own in parts.items()}

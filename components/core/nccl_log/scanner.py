@@ -231,6 +231,7 @@ _FACTS: list[tuple[str, re.Pattern[str], _Note]] = [
         ),
         (" nNodes ", r"nRanks \d+ nNodes (\d{1,7})\b", Scanner._node_count),
         (" nNodes ", r"localRank \d+ MNNVL 1", _noting("mnnvl")),
+        ("MNNVL 1 cliqueId", "MNNVL 1 cliqueId", _noting("mnnvl")),
         ("Init COMPLETE", "Init COMPLETE", Scanner._started),
         ("Avg bus bandwidth", "Avg bus bandwidth", Scanner._started),
         ("CCL version ", r"[NR]CCL version (?:: )?(\d{1,3}\.\d{1,3}\.\d{1,3})", _first("nccl")),

@@ -1,5 +1,6 @@
 """What a sweep's own logs say. It knows its fabric, and provokes some failures on purpose."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from ..protocol.updates import Update
@@ -28,6 +29,7 @@ class Circumstances:
     swept: list[str]  # the nodes that were not left out
     fabric_in_doubt: bool = False  # it is `tcp` for want of any other, though the nodes may have RDMA adapters
     shared_gpu: bool = False
+    in_racks: Collection[str] = ()  # the nodes that share an NVLink domain with another
     broke: bool = False  # a cell hung or failed, a node was left out, or the launch was cut short
     lost_a_rank: bool = False  # one crashed or hung, or its node was lost, which explains its peers' network errors
     ran_out_of_memory: bool = False  # a cell failed for it; a size that does not fit is otherwise only skipped
@@ -53,6 +55,10 @@ def diagnose_sweep(summary: LogSummary, run: Circumstances) -> Update:
     elif run.fabric_in_doubt and swept.several_nodes and not run.shared_gpu and (nodes := on_sockets(swept)):
         expected = "no RDMA fabric was recognised on the nodes, so write `fabric` to say whether they have one"
         findings.append(replace(socket_finding(swept, nodes, "unknown", expected), node=None))
+    logs = {name: host for name, host in summary.hosts.items() if name in run.in_racks}
+    if any(host.node_count for host in logs.values()) and not any("mnnvl" in host.notes for host in logs.values()):
+        message = "These nodes share NVLink domains, and NCCL's log shows that it did not use NVLink between them."
+        findings.append(new_finding("nvlink-unused", message, nodes=list(logs)))
     if swept.transport and (seen := transport_finding(swept)).status == "pass" and not findings:
         findings.append(seen)
     # The settings in a log are a mixture of every cell's.

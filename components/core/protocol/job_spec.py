@@ -12,8 +12,8 @@ from ..types.policy import Policy
 
 @dataclass(frozen=True)
 class Search:
-    topology_label: str | None
     groups: dict[str, list[str]]
+    nvlink_domains: dict[str, list[str]]
     thorough: bool
     min_loss_percent: float
 
@@ -76,4 +76,5 @@ class JobSpec:
     training: Training | None
     nccl_tests: NcclTests
     node_labels: dict[str, dict[str, str]] = field(default_factory=dict)  # topology labels, by node
+    tier_labels: list[str] = field(default_factory=list)  # which of those name the switches, the nearest first
     fingerprint: str = ""  # on plain hosts: a digest of the configuration and the release, which all must share

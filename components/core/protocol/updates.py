@@ -34,6 +34,7 @@ class Update:
     participants: Participants | None = None
     software: Software | None = None  # fields that are set replace the record's
     facts: list[NodeFacts] = field(default_factory=list)  # replace the same node's earlier facts
+    places: dict[str, dict[str, str]] = field(default_factory=dict)  # by node, its NVLink domain and switch tiers
     findings: list[Finding] = field(default_factory=list)
     withdrawn: list[Finding] = field(default_factory=list)  # earlier findings that a closer look has replaced
     measurements: dict[Section, list[Measurement]] = field(default_factory=dict)

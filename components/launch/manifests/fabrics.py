@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Mapping
 
 from ...core.hardware.fabrics import AUTO, EFA_RESOURCE, FABRICS
+from ...kube.dra import EFA_CLASS
 from ...kube.kinds import Object
 from ...model.config.expect import machine_row
 from .patching import env_entries, host_path, in_container, requesting
@@ -34,12 +35,25 @@ def fabric_of(launch: Launch) -> str:
         return offered[0]
     if rdma.resource or rdma.networks or rdma.host_devices or _offered_rdma(allocatable):
         return "infiniband"  # RoCE needs the same
-    machine = machine_row(config.machine or launch.hardware.instance_type)
-    return machine.fabrics[0] if machine else "tcp"
+    if machine := machine_row(config.machine or launch.hardware.instance_type):
+        return machine.fabrics[0]
+    nic_class = launch.settings.dra.nic_class or launch.hardware.offer.nic_class
+    return "efa" if nic_class == EFA_CLASS else "infiniband" if nic_class else "tcp"
+
+
+def claims_nics(launch: Launch) -> bool:
+    """Where the configuration says so, or no device plugin or setting gives the pods their NICs."""
+    settings, allocatable = launch.settings, launch.hardware.allocatable or {}
+    rdma, plugin = settings.rdma, allocatable.get(EFA_RESOURCE) or _offered_rdma(allocatable)
+    by_hand = rdma.resource or rdma.networks or rdma.host_devices or settings.gib.networks or settings.host_network
+    patched = "resourceClaims" in str(settings.pod_patch)
+    offered = launch.hardware.offer.nic_class and not (plugin or by_hand or patched)
+    return bool(FABRICS[fabric_of(launch)].port_kind and (settings.dra.nic_class or offered))
 
 
 def fabric_image(launch: Launch) -> str:
-    return FABRICS[fabric_of(launch)].image
+    """Only NVIDIA's image is built for arm64 too."""
+    return FABRICS["tcp" if launch.hardware.arm else fabric_of(launch)].image
 
 
 def fabric_patches(launch: Launch) -> list[Object]:
@@ -54,7 +68,8 @@ def fabric_command(launch: Launch, command: list[str]) -> list[str]:
     if not (profile := FABRICS[fabric_of(launch)].profile):
         return command
     # Set in the pod, LD_LIBRARY_PATH would replace the image's, which its torch may need.
-    libraries = 'export LD_LIBRARY_PATH="$NCCL_LIB_DIR${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"'
+    driver = "" if FABRICS[fabric_of(launch)].libraries == _GKE_LIBRARIES else f":{_GKE_LIBRARIES}"
+    libraries = f'export LD_LIBRARY_PATH="$NCCL_LIB_DIR{driver}${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}"'
     return ["bash", "-c", f'{libraries} && source "$NCCL_LIB_DIR/{profile}" && exec "$@"', "nccl-sweep", *command]
 
 
@@ -80,7 +95,7 @@ def _rdma(launch: Launch) -> list[Object]:
 
 def _rdma_resource(launch: Launch) -> str | None:
     rdma, allocatable = launch.settings.rdma, launch.hardware.allocatable
-    if rdma.resource or rdma.host_devices:
+    if rdma.resource or rdma.host_devices or claims_nics(launch) or fabric_of(launch) == "gib":
         return rdma.resource
     if allocatable is None:
         return _USUAL_SHARED_DEVICE
@@ -109,7 +124,7 @@ def _efa(launch: Launch) -> list[Object]:
     machine = machine_row(hardware.instance_type or launch.config.machine)
     in_table = machine.expected.rdma_ports if machine else None
     usual = allocatable.get(EFA_RESOURCE) or in_table or launch.config.expect.rdma_ports or 1
-    devices = usual if efa.devices is None else efa.devices
+    devices = 0 if claims_nics(launch) else usual if efa.devices is None else efa.devices
     offered_mib = _HUGE_PAGES_MIB if hardware.allocatable is None else allocatable.get(_HUGE_PAGES, 0) >> 20
     pages = efa.huge_pages or f"{min(offered_mib, _HUGE_PAGES_MIB)}Mi"
     patches = [requesting({EFA_RESOURCE: devices} if devices else {})]
@@ -139,11 +154,27 @@ def _tcpxo_annotations(launch: Launch) -> dict[str, str]:
     devices = [*(f"nvidia{n}" for n in range(launch.hardware.gpus)), "nvidiactl", "nvidia-uvm", "dmabuf_import_helper"]
     annotations = {"devices.gke.io/container.tcpxo-daemon": "".join(f"- path: /dev/{name}\n" for name in devices)}
     if not launch.settings.host_network:
-        networks = ["default", *launch.settings.tcpxo.networks]
-        interfaces = [{"interfaceName": f"eth{n}", "network": name} for n, name in enumerate(networks)]
-        annotations["networking.gke.io/default-interface"] = "eth0"
-        annotations["networking.gke.io/interfaces"] = json.dumps(interfaces)
+        annotations |= _gke_networks(launch.settings.tcpxo.networks, first=1)
     return annotations
+
+
+def _gke_networks(networks: list[str], first: int) -> dict[str, str]:
+    numbered = [(0, "default"), *enumerate(networks, first)]
+    interfaces = [{"interfaceName": f"eth{number}", "network": name} for number, name in numbered]
+    return {"networking.gke.io/default-interface": "eth0", "networking.gke.io/interfaces": json.dumps(interfaces)}
+
+
+def _gib(launch: Launch) -> list[Object]:
+    patches = [
+        *_rdma(launch),
+        host_path("nvidia", "/home/kubernetes/bin/nvidia", "/usr/local/nvidia"),
+        host_path("gib", "/home/kubernetes/bin/gib", "/usr/local/gib"),
+        in_container({"env": env_entries({"NCCL_LIB_DIR": str(FABRICS["gib"].libraries)})}),
+    ]
+    if launch.settings.host_network or claims_nics(launch):
+        return patches
+    networks = launch.settings.gib.networks or [f"rdma-{number}" for number in range(launch.hardware.gpus)]
+    return [*patches, {"metadata": {"annotations": _gke_networks(networks, first=2)}}]
 
 
 def _tcpxo_daemon(launch: Launch) -> Object:
@@ -172,4 +203,5 @@ _PATCHES: dict[str | None, Callable[[Launch], list[Object]]] = {
     "roce": _rdma,
     "efa": _efa,
     "tcpxo": _tcpxo,
+    "gib": _gib,
 }

@@ -4,8 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 
+from ...core.hardware.topology import domains
+from ...kube.dra import Offer
 from ...kube.kinds import Object
-from ...kube.nodes import HOSTNAME_LABEL, INSTANCE_TYPE_LABEL, Node, most_offered, usually_offered
+from ...kube.nodes import ARCH_LABEL, HOSTNAME_LABEL, INSTANCE_TYPE_LABEL, Node, most_offered, usually_offered
 from ...model.config import Config
 from ...model.config.expect import machine_row
 from .spec import ROLE_LABEL, Hardware, Launch
@@ -25,6 +27,11 @@ def hardware_of(nodes: Sequence[Node], config: Config) -> Hardware:
         gpus=(gpus or _USUAL_GPUS) if settings.gpus_per_node is None else settings.gpus_per_node,
         instance_type=instance_type,
         allocatable=usually_offered(nodes) if nodes else None,
+        offer=max(
+            (node.offer for node in nodes), key=lambda offer: (len(offer.gpus), len(offer.nics)), default=Offer()
+        ),
+        arm=labels.get(ARCH_LABEL) == "arm64",
+        in_racks=bool(domains({node.name: node.labels for node in nodes})),
     )
 
 

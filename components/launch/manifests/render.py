@@ -17,6 +17,7 @@ from ...model.config.credentials import split_secrets
 from ...model.errors import InputError
 from ...model.plan import Plan
 from .bundle import node_files
+from .claims import claim_objects
 from .launchers import LAUNCHERS
 from .placement import hardware_of, named, together
 from .queues import pod_groups
@@ -69,7 +70,7 @@ def example_launch(config: Config, name: str, namespace: str | None) -> Launch:
 def sweep_objects(launch: Launch, job_spec: JobSpec) -> list[Object]:
     launcher = LAUNCHERS[launch.config.launcher]
     code = code_map(launch, job_spec, launcher.scripts)
-    return [code, launch_secret(launch), *pod_groups(launch), *launcher.objects(launch)]
+    return [code, launch_secret(launch), *claim_objects(launch), *pod_groups(launch), *launcher.objects(launch)]
 
 
 def code_map(launch: Launch, job_spec: JobSpec, scripts: Mapping[str, str]) -> Object:

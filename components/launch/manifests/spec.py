@@ -7,6 +7,7 @@ import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from ...kube.dra import Offer
 from ...kube.kinds import POD, Object
 from ...model.config import Config
 from ...model.config.kubernetes import LABEL_VALUE, OWN_LABEL_PREFIX, Kubernetes
@@ -36,6 +37,9 @@ class Hardware:
     gpus: int
     instance_type: str | None = None
     allocatable: Mapping[str, int] | None = None  # None where there is no node to ask
+    offer: Offer = field(default_factory=Offer)  # through DRA, on the node that has the most
+    arm: bool = False
+    in_racks: bool = False  # some of the nodes share an NVLink domain
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,6 +10,7 @@ from ...kube.kinds import Object
 from ...kube.nodes import HOSTNAME_LABEL
 from ...model.config.credentials import references, split_secrets
 from ...model.plan import AGENT_SECTIONS
+from .claims import claimed_devices, claims_patch
 from .fabrics import fabric_command, fabric_image, fabric_patches
 from .patching import CONTAINER, env_entries, host_path, in_container, literal, patched, requesting
 from .queues import scheduler_patch
@@ -53,6 +54,7 @@ def worker_template(launch: Launch, command: Sequence[str], *patches: Object) ->
     """`patches` are the launcher's. The site's settings are applied after them, and its `pod_patch` last."""
     launch = replace(launch, config=split_secrets(launch.config)[0])
     settings = launch.settings
+    gpus = 0 if settings.gpu_resource in claimed_devices(launch) else launch.hardware.gpus
     carriers = env_entries({carrier(match[0]): match[0] for match in references(launch.config, AGENT_SECTIONS)})
     shm = {"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": settings.shm_size}}
     apart = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [_ONE_WORKER_PER_NODE]}}
@@ -63,7 +65,8 @@ def worker_template(launch: Launch, command: Sequence[str], *patches: Object) ->
         fabric_command(launch, list(command)),
         {"spec": placement | {"priorityClassName": launch.priority_class}},
         in_container({"volumeMounts": [{"name": "shm", "mountPath": "/dev/shm"}]}, volumes=[shm]),
-        requesting({settings.gpu_resource: launch.hardware.gpus} if launch.hardware.gpus else {}),
+        requesting({settings.gpu_resource: gpus} if gpus else {}),
+        claims_patch(launch),
         _PRIVILEGED if settings.privileged else {},
         _HOST_NETWORK if settings.host_network else {},
         *fabric_patches(launch),

@@ -16,7 +16,8 @@ from .section import Section
 JUDGEMENTS = (
     "regression", "below-floor", "below-ceiling", "below-published", "bandwidth-dip", "stale-nodes",
     "history-unavailable", "history-unreadable", "too-noisy", "baseline-lost",
-    "slow-node", "slow-rail", "slow-link", "slow-uplink", "slow-fabric", "intermittent", "sample-only",
+    "slow-node", "slow-rail", "slow-link", "slow-uplink", "slow-fabric", "slow-rack", "slow-switch", "nvlink-unused",
+    "intermittent", "sample-only",
 )  # fmt: skip
 
 

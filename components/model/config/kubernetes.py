@@ -120,6 +120,22 @@ class Tcpxo(Section):
     """The GKE networks of eth1 to eth8. Not used with `host_network`."""
 
 
+class Gib(Section):
+    networks: list[Name] = []
+    """The GKE networks of eth2 and up. By default rdma-0 and up, one for each GPU."""
+
+
+class Dra(Section):
+    gpu_class: Name | None = None
+    """Claim GPUs of this DeviceClass. By default `gpu.nvidia.com`, on nodes that have no device plugin."""
+    nic_class: Name | None = None
+    """Claim NICs of this DeviceClass. By default DraNet's, on nodes that have no RDMA or EFA resource."""
+    nics: Annotated[int, Field(ge=1, le=32)] | None = None
+    """How many. By default the same share of a node's NICs as of its GPUs."""
+    compute_domain: bool | None = None
+    """Whether to make a ComputeDomain. By default where nodes share an NVLink domain and have NVIDIA's DRA driver."""
+
+
 class Waits(Section):
     schedule_s: Seconds = 20
     """How long the scheduler may fail to place any more pods before the job goes with those it has, or gives up."""
@@ -205,6 +221,10 @@ class Kubernetes(Section):
     """For the fabric `efa`."""
     tcpxo: Tcpxo = Tcpxo()
     """For the fabric `tcpxo`."""
+    gib: Gib = Gib()
+    """For the fabric `gib`."""
+    dra: Dra = Dra()
+    """Devices that are claimed through dynamic resource allocation."""
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

@@ -19,9 +19,13 @@ _OURS = ("NCCL_DEBUG", "NCCL_DEBUG_SUBSYS", "NCCL_DEBUG_FILE", "NCCL_COMM_ID")
 
 class Search(Section):
     topology_label: Key | None = None
-    """A node label that names the rack or block. Pairs are then tested inside the groups first, and then across."""
+    """A node label that names the rack or block. By default the cloud's own topology labels, or Kueue's Topology."""
     groups: dict[Annotated[str, Field(min_length=1, max_length=200)], list[str]] = {}
     """The same without labels: each group's name, and the names of its nodes."""
+    nvlink_domains: dict[Annotated[str, Field(min_length=1, max_length=200)], list[str]] = {}
+    """Each NVLink domain's name, and the names of its nodes. By default NVML or the nodes' labels say."""
+    ibnetdiscover: Annotated[str, Field(min_length=1)] | None = None
+    """A file with the output of ibnetdiscover, so that a blamed NIC comes with its switch and port."""
     thorough: bool = False
     """Test every pair of nodes, in N-1 rounds. It finds a slow link between two nodes that are each healthy."""
     min_loss_percent: Percent = 10
@@ -31,9 +35,10 @@ class Search(Section):
     def _one_group_for_each_node(self) -> Self:
         if self.topology_label and self.groups:
             raise ValueError("topology_label and groups both say where the nodes are; keep one")
-        places = Counter(node for nodes in self.groups.values() for node in set(nodes))
-        if twice := next((node for node, count in places.items() if count > 1), None):
-            raise ValueError(f'groups has "{twice}" in more than one group; keep it in one')
+        for key, groups in (("groups", self.groups), ("nvlink_domains", self.nvlink_domains)):
+            places = Counter(node for nodes in groups.values() for node in set(nodes))
+            if twice := next((node for node, count in places.items() if count > 1), None):
+                raise ValueError(f'{key} has "{twice}" in more than one group; keep it in one')
         return self
 
 

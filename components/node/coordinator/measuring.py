@@ -38,6 +38,7 @@ class Method:
     nccl_version: str | None
     variant: str | None
     variables: dict[str, str]  # the variant's
+    enforced: dict[str, str] = dataclasses.field(default_factory=dict)
     main_sweep: bool = False
 
 
@@ -61,8 +62,17 @@ class Benchmark(ABC):
     def _cannot_measure(self, cell: Cell, nccl_version: str | None) -> Measurement | None:
         if reason := too_old_for(cell.algorithm, nccl_version):
             return self._without_figures(cell, "unsupported", reason)
+        if forbidden := self._forbidden(cell):
+            return forbidden
         if self._ranks == 1 and (cell.in_place or cell.collective == "sendrecv"):
             return self._without_figures(cell, "skipped", "on one rank it moves no data")
+        return None
+
+    def _forbidden(self, cell: Cell) -> Measurement | None:
+        for name, value in (self._method.variables | choice_environment(cell.algorithm, cell.protocol)).items():
+            if (enforced := self._method.enforced.get(name, value)) != value:
+                reason = f"the site's configuration checker enforces {name}={enforced}"
+                return self._without_figures(cell, "unsupported", reason)
         return None
 
     def _without_figures(self, cell: Cell, status: CellStatus, reason: str | None) -> Measurement:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from statistics import median
 
 from ...core.hardware.facts import Gpu
+from ...core.hardware.topology import MNNVL, NVLINK_OFF
 from ...core.locate.blame import RailView
 from ...core.locate.pairing import ACROSS, QUIET, RETEST, Pair, Round, Trial, in_turn
 from ...core.protocol.updates import Update
@@ -49,8 +50,9 @@ def _by_pair(trials: Sequence[Trial]) -> list[list[Trial]]:
 
 
 class PairTests:
-    def __init__(self, workers: Workers) -> None:
+    def __init__(self, workers: Workers, nvlink_off: bool = False) -> None:
         self._workers = workers
+        self._variant = NVLINK_OFF if nvlink_off else None  # in fresh ranks, since NCCL reads the variable once
         self._nodes = {node.name: node for node in workers.nodes}
         # Ring, since on two nodes NCCL may choose an algorithm that hides a slow wire.
         self.cell = dataclasses.replace(
@@ -109,7 +111,14 @@ class PairTests:
         nodes = sorted((self._nodes[name] for name in trial.pair), key=lambda node: node.index)
         cell = self.cell
         (m,) = await self._workers.measure(
-            [cell], nodes, section=None, rail=trial.rail, purpose=trial.purpose, timeout_s=self._timeout_s
+            [cell],
+            nodes,
+            section=None,
+            rail=trial.rail,
+            purpose=trial.purpose,
+            timeout_s=self._timeout_s,
+            variant=self._variant,
+            variables={MNNVL: "0"} if self._variant else None,
         )
         if m.status == "unsupported" and cell.algorithm != "default":  # some clouds forbid NCCL_ALGO
             self.cell = dataclasses.replace(cell, algorithm="default")

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar, overload
 
+from ...core.hardware.topology import NVLINK_LABEL, domains, place_name
 from ...core.protocol.job_spec import JobSpec
 from ...core.protocol.updates import Progress, Update
 from ...core.sweep.grid import Grid
@@ -32,6 +33,7 @@ class Workers:
         self.engine: Engine = "nccl-tests"  # until the ranks have said which they use
         self.benchmark: Callable[[ProcessGroup, Method], Benchmark] = RankBenchmark
         self.software = Software()  # as the first rank describes itself
+        self.enforced: dict[str, str] = {}  # the values that the site's configuration checker insists on
         self.search_reason: str | None = None  # why the sweep calls for a search: it was slow, or it hung
         self.complete = True  # a phase clears it when planned work was not reached
         self.measurements: dict[Section, list[Measurement]] = defaultdict(list)  # all that were published
@@ -52,6 +54,16 @@ class Workers:
     def exclude(self, node: Node) -> None:
         """Sweep without it. Publish the finding that says why."""
         self.nodes = [other for other in self.nodes if other is not node]
+
+    def racks(self, nodes: Sequence[Node] | None = None) -> dict[str, list[Node]]:
+        """By name, the NVLink domains that hold several of the nodes."""
+        named = {node.name: node for node in (self.nodes if nodes is None else nodes)}
+        found = domains({name: node.labels for name, node in named.items()})
+        return {
+            place_name(NVLINK_LABEL, domain): [named[name] for name in names]
+            for domain, names in found.items()
+            if len(names) > 1
+        }
 
     @property
     def grid(self) -> Grid:
@@ -101,6 +113,7 @@ class Workers:
             nccl_version=self.software.nccl,
             variant=variant,
             variables=variables or {},
+            enforced=self.enforced,
             main_sweep=section == "measurements",
         )
         names = [] if nodes is None else [node.name for node in nodes]

@@ -42,6 +42,10 @@ class NcclTestsBenchmark(Benchmark):
 
     async def run(self, cells: list[Cell]) -> AsyncIterator[Outcome]:
         grid, self._pending = self._workers.job_spec.grid, list(cells)
+        for cell in cells:
+            if forbidden := self._forbidden(cell):
+                self._pending.remove(cell)
+                yield Outcome(forbidden)
         while self._pending and self._failures < MAX_FAILURES_IN_A_ROW:
             stretch = next_stretch(self._pending, grid_sizes(grid, "nccl"), grid.step_factor, self._ranks)
             async for outcome in self._launch(stretch):

@@ -38,7 +38,7 @@ def _by_place(nodes: Sequence[Node]) -> list[list[Node]]:
     places: dict[frozenset[tuple[str, str]], list[Node]] = {}
     for node in nodes:
         places.setdefault(frozenset(node.labels.items()), []).append(node)
-    return list(places.values())
+    return list(places.values()) if len(places) < len(nodes) else [list(nodes)]
 
 
 async def _measure_at_once(

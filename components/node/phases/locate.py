@@ -5,7 +5,8 @@ import dataclasses
 import itertools
 from statistics import median
 
-from ...core.locate.blame import Background, blame
+from ...core.hardware.topology import GROUP_LABEL, NVLINK_LABEL, tiers
+from ...core.locate.blame import Background, blame, over_nvlink
 from ...core.locate.pairing import WITHOUT_BLAMED, Layout, Pair, Trial, pair_of
 from ...core.locate.search import Outcome, advance, search
 from ...core.protocol.updates import Update
@@ -19,7 +20,6 @@ from ..coordinator.members import Node
 from ..coordinator.pair_tests import PairTests, failed
 from ..coordinator.workers import Workers
 
-_NO_GROUP = "(no group)"
 # A quicker test shows latency, which differs with the number of switches between two healthy nodes.
 _SHOWS_BANDWIDTH_US = 500.0
 _NODE_CODES = ("slow-node", "slow-rail", "dead-node", "dead-rail")
@@ -31,7 +31,7 @@ async def locate(workers: Workers) -> None:
     if always and len(workers.nodes) < 2:
         message = "With one node there is no pair to test."
         workers.publish(Update(findings=[new_finding("search", message, fix="")]))
-    elif always or (job_spec.locate == "auto" and (workers.search_reason or _has_odd_pair(workers))):
+    elif always or (job_spec.locate == "auto" and (workers.search_reason or workers.racks() or _has_odd_pair(workers))):
         hung = any(map(failed, workers.measurements["measurements"]))
         if await find_culprits(workers, None if hung else workers.search_reason):
             await _measure_without_blamed(workers)
@@ -47,8 +47,34 @@ async def find_culprits(workers: Workers, slowness: str | None = None) -> bool:
     nodes = unblamed(workers)
     if len(nodes) < 2:
         return False
-    layout, tests = _layout(workers, nodes), PairTests(workers)
-    outcome = await _search(workers, layout, tests)
+    # In a rack, NVLink is many times faster than the NICs and hides them, so each is searched by itself.
+    racks = workers.racks(nodes)
+    inside = await asyncio.gather(*(_search_rack(workers, name, members) for name, members in racks.items()))
+    findings = [finding for own in inside for finding in own]
+    layout = _layout(workers, nodes)
+    findings += await _findings(
+        workers, layout, PairTests(workers, bool(racks)), None if racks else slowness, not racks
+    )
+    findings += _rails_left_out(nodes, layout.rails)
+    workers.publish(Update(findings=workers.job_spec.policy.apply(findings)))
+    dead = {finding.node for finding in findings if finding.code.startswith("dead-")}
+    healthy = unblamed(workers)
+    for node in nodes:
+        if node.name in dead:
+            workers.exclude(node)
+    return len(healthy) < len(nodes)
+
+
+async def _search_rack(workers: Workers, name: str, nodes: list[Node]) -> list[Finding]:
+    findings = await _findings(workers, _plain_layout(workers, nodes), PairTests(workers), None, True)
+    return [over_nvlink(finding, name) for finding in findings if finding.status != "pass"]
+
+
+async def _findings(
+    workers: Workers, layout: Layout, tests: PairTests, slowness: str | None, like_the_sweep: bool
+) -> list[Finding]:
+    noticed = [pair for pair in _slow_pairs(workers) if like_the_sweep and set(pair) <= set(layout.names)]
+    outcome = await _search(workers, layout, tests, noticed)
     ends = [(name, f.rail) for f in outcome.faults if f.kind in ("node", "link") for name in f.names]
     ends += [(part.names[0], part.rail) for part in outcome.intermittent if part.recurs and not part.are_groups]
     views = dict(zip(ends, await asyncio.gather(*(tests.view(*end) for end in ends)), strict=True))
@@ -60,14 +86,7 @@ async def find_culprits(workers: Workers, slowness: str | None = None) -> bool:
         )
         too_small = new_finding("search", message, fix="Raise sweep.max_bytes.")
         findings = [finding for finding in findings if finding.code.startswith("dead-")] + [too_small]
-    findings += _rails_left_out(nodes, layout.rails)
-    workers.publish(Update(findings=workers.job_spec.policy.apply(findings)))
-    dead = {finding.node for finding in findings if finding.code.startswith("dead-")}
-    healthy = unblamed(workers)
-    for node in nodes:
-        if node.name in dead:
-            workers.exclude(node)
-    return len(healthy) < len(nodes)
+    return findings
 
 
 def _rails_left_out(nodes: list[Node], rails: int) -> list[Finding]:
@@ -97,27 +116,31 @@ def _slow_pairs(workers: Workers) -> list[Pair]:
     return [pair for time_us, pair in reversed(timed) if timed[len(timed) // 4][0] / time_us < 1 - min_slowdown]
 
 
-def _layout(workers: Workers, nodes: list[Node]) -> Layout:
+def _plain_layout(workers: Workers, nodes: list[Node]) -> Layout:
     settings = workers.job_spec.search
-    label, listed = settings.topology_label, settings.groups
-    known = {name: group for group, names in listed.items() for name in names}
-    known |= {node.name: node.labels[label] for node in nodes if label in node.labels}
-    if (label or listed) and (strays := [node.name for node in nodes if node.name not in known]):
-        lack = f"lack the label {label}" if label else "are not in search.groups"
-        message = f"{len(strays)} of {len(nodes)} nodes, such as {strays[0]}, {lack}; they count as one group."
-        fix = "Give each node its group, or a slow uplink may be blamed on the nodes behind it."
-        workers.publish(Update(findings=[new_finding("search", message, fix=fix)]))
     return Layout(
         names=[node.name for node in nodes],
         rails=min(node.ranks for node in nodes),
-        group_of={node.name: known.get(node.name, _NO_GROUP) for node in nodes},
         thorough=settings.thorough,
         min_slowdown=settings.min_loss_percent / 100,
     )
 
 
-async def _search(workers: Workers, layout: Layout, tests: PairTests) -> Outcome:
-    steps, numbers = search(layout, _slow_pairs(workers)), itertools.count(1)
+def _layout(workers: Workers, nodes: list[Node]) -> Layout:
+    """Where nothing else says how the network is built, a rack's nodes are taken to share their switches."""
+    labels = [GROUP_LABEL] if workers.job_spec.search.groups else workers.job_spec.tier_labels
+    labels = labels or [NVLINK_LABEL] * bool(workers.racks(nodes))
+    if labels and (strays := [node.name for node in nodes if labels[0] not in node.labels]):
+        lack = "are not in search.groups" if labels == [GROUP_LABEL] else f"lack the label {labels[0]}"
+        message = f"{len(strays)} of {len(nodes)} nodes, such as {strays[0]}, {lack}; they count as one group."
+        fix = "Give each node its group, or a slow uplink may be blamed on the nodes behind it."
+        workers.publish(Update(findings=[new_finding("search", message, fix=fix)]))
+    nearest, *wider = tiers({node.name: node.labels for node in nodes}, labels) or [{}]
+    return dataclasses.replace(_plain_layout(workers, nodes), group_of=nearest, wider=wider)
+
+
+async def _search(workers: Workers, layout: Layout, tests: PairTests, noticed: list[Pair]) -> Outcome:
+    steps, numbers = search(layout, noticed), itertools.count(1)
     step: list[Trial] | Outcome = next(steps)
     while not isinstance(step, Outcome):
         workers.announce(f"testing pairs, round {next(numbers)}")

@@ -60,6 +60,7 @@ def _circumstances(workers: Workers) -> Circumstances:
         fabric=fabric,
         fabric_in_doubt=fabric == "tcp" and workers.job_spec.fabric == AUTO and may_have_rdma,
         swept=[node.name for node in workers.nodes],
+        in_racks={node.name for nodes in workers.racks().values() for node in nodes},
         shared_gpu=workers.job_spec.grid.share_gpu,
         broke=bool(failed) or not workers.complete or len(workers.nodes) < len(workers.everyone),
         lost_a_rank=starved

@@ -13,6 +13,7 @@ from ..coordinator.members import Node, NodeLost
 from ..coordinator.memory import check_memory
 from ..coordinator.process_group import START_TIMEOUT_S
 from ..coordinator.workers import Workers
+from ..probes.checker import enforced_settings
 
 _NO_LIBRARY = "Use an image with NCCL or with torch 2.2 or later, and check the pod's GPUs."
 
@@ -51,6 +52,7 @@ async def set_up(workers: Workers) -> None:
     if workers.nodes:
         first = workers.nodes[0]
         software = described.get(first.name, {}) | {"settings": await first.call(_settings)}
+        workers.enforced = await first.call(_enforced)
         if workers.backend == "gloo":
             software |= {"nccl": None, "nccl_library": None}
         workers.software = decode(Software, software)
@@ -80,6 +82,10 @@ def _leave_out(workers: Workers, problems: dict[str, tuple[str, str]]) -> None:
 
 async def _keep_ranks(host: Host, count: int) -> None:
     await kill_ranks(host, [local_rank for local_rank in host.ranks if local_rank >= count])
+
+
+async def _enforced(host: Host) -> dict[str, str]:
+    return enforced_settings(host.environment)
 
 
 async def _settings(host: Host) -> dict[str, str]:

@@ -65,7 +65,7 @@ async def _hold_nodes_to(workers: Workers, floor_gb_per_s: float | None) -> None
 async def _hold_rails_to(workers: Workers, floor_gb_per_s: float | None) -> None:
     if not floor_gb_per_s:
         return
-    names, tests = {node.name for node in unblamed(workers)}, PairTests(workers)
+    names, tests = {node.name for node in unblamed(workers)}, PairTests(workers, nvlink_off=bool(workers.racks()))
 
     def best() -> dict[str, dict[int, float]]:
         return {n: rails for n, rails in best_by_rail(workers.measurements["pair_measurements"]).items() if n in names}

@@ -66,6 +66,7 @@ def read_host(root: Path, environment: Mapping[str, str], *, in_sweep: bool) -> 
         memlock_bytes=_memlock_bytes(root),
         shm_bytes=shutil.disk_usage(root / "dev/shm").total if os.path.ismount(root / "dev/shm") else None,
         apertures=len(entries(root / apertures)) if apertures and exists(root / "dev") else None,
+        imex_channels=len(entries(root / "dev/nvidia-caps-imex-channels")) if exists(root / "dev") else None,
         net_plugins=_net_plugins(root, environment),
     )
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+from uuid import UUID
 
 import pynvml
 
@@ -17,13 +18,25 @@ from ...core.hardware.facts import Gpu
 from .sysfs import read, read_match
 
 _LOST = {15: "it has fallen off the bus", 16: "it needs a reset"}  # by NVML's return code
-_RECOVERY = {0: "none", 1: "a reset", 2: "a reboot", 3: "its peer traffic drained", 4: "draining and a reset"}
+_RECOVERY = {
+    0: "none",
+    1: "a reset",
+    2: "a reboot",
+    3: "its peer traffic drained",
+    4: "draining and a reset",
+    5: "its IMEX domain recovered",
+}
 _FABRIC_STATES = {0: "none", 1: "not-started", 2: "in-progress", 3: "ready"}
 _FABRIC_HEALTH = {2: "failed", 3: "limited"}
 _RECOVERY_FIELD = 230
 _NVLINKS = range(18)
 # Each has a field id, which Hopper answers, and a counter number for the older call.
 _NVLINK_ERRORS = {"nvlink_replay_errors": (161, 0), "nvlink_recovery_errors": (162, 1), "nvlink_crc_errors": (163, 2)}
+# Blackwell has none of those, and these field ids instead.
+_BLACKWELL_ERRORS = {
+    "nvlink_receive_errors": 208, "nvlink_integrity_errors": 211, "nvlink_recovery_errors": 213,
+    "nvlink_failed_recoveries": 214,
+}  # fmt: skip
 _GT_PER_S = {1: 2.5, 2: 5.0, 3: 8.0, 4: 16.0, 5: 32.0, 6: 64.0}
 
 
@@ -91,6 +104,9 @@ class Device:
                 value for link in _NVLINKS if (value := self.ask("NvLinkErrorCounter", link, number)) is not None
             ]
             counters[name] = sum(values) if values else None
+        for name, field in _BLACKWELL_ERRORS.items():
+            if counters.get(name) is None and (values := self.fields([(field, link) for link in _NVLINKS])):
+                counters[name] = sum(values)
         return {name: value for name, value in counters.items() if value is not None}
 
 
@@ -127,7 +143,7 @@ def _gpu(device: Device) -> Gpu:
     pci, mig, rows = device.ask("PciInfo"), device.ask("MigMode"), device.ask("RemappedRows")
     pending = rows[2] if rows else device.ask("RetiredPagesPendingStatus")
     links = [state for link in _NVLINKS if (state := device.ask("NvLinkState", link)) is not None]
-    recovery = device.fields([_RECOVERY_FIELD])
+    recovery, fabric = device.fields([_RECOVERY_FIELD]), _fabric_info(device)
     return Gpu(
         index=device.index,
         name=device.ask("Name"),
@@ -143,7 +159,10 @@ def _gpu(device: Device) -> Gpu:
         repair_pending=None if pending is None else bool(pending),
         repair_failed=bool(rows[3]) if rows else None,
         nvlinks=sum(map(bool, links)) if links else None,
-        fabric_state=_fabric_state(device),
+        fabric_state=fabric and _fabric_state(fabric),
+        nvlink_domain=f"{UUID(bytes=bytes(fabric.clusterUuid))}.{fabric.cliqueId}"
+        if fabric and any(fabric.clusterUuid)
+        else None,
         mig=bool(mig[0]) if mig else None,
         processes=_other_processes(device),
         lost=device.lost,  # last, since any query above may be the one that finds out
@@ -154,18 +173,22 @@ def _integer(value: Any) -> int | None:
     return None if value is None else int(value)
 
 
-def _fabric_state(device: Device) -> str | None:
+def _fabric_info(device: Device) -> Any:
     for query, structure in (
         ("GpuFabricInfoV", "c_nvmlGpuFabricInfo_v3_t"),
         ("GpuFabricInfo", "c_nvmlGpuFabricInfo_t"),
     ):
         info = getattr(pynvml, structure)() if hasattr(pynvml, structure) else None
         if info is not None and device.ask(query, ctypes.pointer(info)) is not None:
-            state = _FABRIC_STATES.get(info.state & 0xFF)  # one byte, which some bindings declare as four
-            if state != "ready" or info.status == pynvml.NVML_ERROR_NOT_SUPPORTED:
-                return "none" if state == "ready" else state
-            return "failed" if info.status else _FABRIC_HEALTH.get(getattr(info, "healthSummary", 0), state)
+            return info
     return None
+
+
+def _fabric_state(info: Any) -> str | None:
+    state = _FABRIC_STATES.get(info.state & 0xFF)  # one byte, which some bindings declare as four
+    if state != "ready" or info.status == pynvml.NVML_ERROR_NOT_SUPPORTED:
+        return "none" if state == "ready" else state
+    return "failed" if info.status else _FABRIC_HEALTH.get(getattr(info, "healthSummary", 0), state)
 
 
 def _other_processes(device: Device) -> int | None:

@@ -6,6 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from statistics import median
 
+from ...core.hardware.topology import NVLINK_LABEL, NVLINK_OFF, domains, place_name
+from ...core.locate.blame import CODES
 from ...core.types.cells import Measurement
 from ...core.types.formatting import bandwidth, counted, format_size, listed, percent, relative_change
 from ...model.record import Record
@@ -22,25 +24,29 @@ _ACCEPTANCE_TONES: dict[str, Tone] = {"fail": "fail", "untested": "warn", "pass"
 _HEAT_MAP_CAPTION = (
     "Each node's best result, as a share of the median. A rail is one local rank on two nodes, “pair” is all ranks of "
     "two nodes, and “alone” is all ranks of one. A node that was only paired with a slow node looks slow too: the "
-    "findings name what a second measurement confirmed. A fault that all nodes share does not show here."
+    "frames mark what the findings blame. A fault that all nodes share does not show here."
 )
 
 
 def rails(group: Record) -> Iterator[Block]:
     pairs = _shares_of_median(group.pair_measurements)
     best: dict[str, dict[str, float]] = defaultdict(dict)
+    in_racks = domains(group.site.places)
     for m, share in pairs + _shares_of_median(group.node_measurements):
-        test = "alone" if len(m.nodes) == 1 else "pair" if m.rail is None else f"rail {m.rail}"
+        link = "NVLink" if in_racks and m.variant != NVLINK_OFF else "rail"
+        test = "alone" if len(m.nodes) == 1 else "pair" if m.rail is None else f"{link} {m.rail}"
         for node in m.nodes:
             best[node][test] = max(share, best[node].get(test, 0.0))
     if len(best) > 1:
-        nodes = sorted(best, key=_natural_order)
+        rack = {node: _rack_of(group.site.places.get(node, {})) for node in best}
+        nodes = sorted(best, key=lambda node: (_natural_order(rack[node]), _natural_order(node)))
         tests = sorted({test for shares in best.values() for test in shares}, key=_natural_order)
         worst = {node: min(best[node].values()) for node in nodes}
         slow = sorted((node for node in nodes if worst[node] < _HEALTHY_SHARE), key=worst.__getitem__)
         amount = f"{len(slow) or 'None'} of {counted(len(nodes), 'node')}"
         yield Note(f"{amount} had a result under {_HEALTHY_SHARE:.0%} of the median.")
-        yield HeatMap(nodes, tests, [[best[node].get(test) for test in tests] for node in nodes], _HEAT_MAP_CAPTION)
+        shares = [[best[node].get(test) for test in tests] for node in nodes]
+        yield HeatMap(nodes, tests, shares, _HEAT_MAP_CAPTION, [rack[node] for node in nodes], _blamed(group, best))
         rows = [{"Node": node, **{test: _share_entry(best[node].get(test)) for test in tests}} for node in slow]
         yield from long_table(rows, _MAX_SLOW_ROWS, "The slowest nodes")
         slowest = sorted(pairs, key=lambda pair: pair[1])[: 2 * _MAX_SLOW_ROWS]
@@ -48,11 +54,29 @@ def rails(group: Record) -> Iterator[Block]:
     yield Table(_without_blamed_rows(group), title="Without the blamed nodes")
 
 
+def _rack_of(place: dict[str, str]) -> str:
+    """Its NVLink domain, or else its nearest switch tier."""
+    label = NVLINK_LABEL if NVLINK_LABEL in place else next(iter(place), None)
+    return place_name(label, place[label]) if label else ""
+
+
+def _blamed(group: Record, best: dict[str, dict[str, float]]) -> set[tuple[str, str]]:
+    """The slow results of each blamed node. Where it has none, as behind a slow uplink, all of them."""
+    nodes = {node for f in group.findings if f.code in CODES and f.status == "fail" for node in f.all_nodes}
+    return {
+        (node, test)
+        for node in nodes & best.keys()
+        for test in [test for test, share in best[node].items() if share < _HEALTHY_SHARE] or best[node]
+    }
+
+
 def _shares_of_median(measurements: list[Measurement]) -> list[tuple[Measurement, float]]:
     """Each measurement with its share of the median of comparable ones, or 0 if it failed."""
     ran = (m for m in measurements if m.status in ("timeout", "error") or m.wrong or (m.usable and m.busbw_gb_per_s))
     shares = []
-    for cells in group_by(ran, lambda m: (m.collective, m.size_bytes, m.ranks, m.algorithm, m.rail is None)).values():
+    for cells in group_by(
+        ran, lambda m: (m.collective, m.size_bytes, m.ranks, m.algorithm, m.variant, m.rail is None)
+    ).values():
         # The median is over nodes, not over tests, because suspect nodes are tested more often.
         best: dict[tuple[str, int | None], float] = {}
         for m in cells:

@@ -198,14 +198,27 @@ def _heat_map(shown: HeatMap) -> Figure:
     square_in = 11.2 / across
     longest = min(max(map(len, shown.nodes)), 28)
     gap = (0.2 + 0.06 * longest if named else 0.24) / square_in
-    pitch = len(shown.rails) + gap
+    heading = 0.24 / square_in if any(shown.racks) else 0
+    pitch = heading + len(shown.rails) + gap
     figure = Figure(figsize=(12, strips * pitch * square_in))
     axes = figure.add_axes((0, 0, 1, 1), xlim=(-0.7 / square_in, across + 0.1 / square_in), ylim=(strips * pitch, 0))
     axes.set_axis_off()
-    squares = defaultdict(list)
+    squares, frames = defaultdict(list), []
     for index, (node, shares) in enumerate(zip(shown.nodes, shown.shares, strict=True)):
-        x, top = index % across, index // across * pitch
+        x, top = index % across, index // across * pitch + heading
+        if heading and (x == 0 or shown.racks[index] != shown.racks[index - 1]):
+            room = min(shown.racks[index:].count(shown.racks[index]), across - x) * square_in
+            axes.plot([x - 0.02, x - 0.02], [top - heading, top + len(shares)], color=INK, linewidth=1)
+            axes.text(
+                x + 0.04 / square_in,
+                top - heading / 2,
+                _label(shown.racks[index], max(2, int(14 * room))),
+                va="center",
+                size=8,
+            )
         for row, share in enumerate(shares):
+            if (node, shown.rails[row]) in shown.blamed:
+                frames.append(Path([(x + dx, top + row + dy) for dx, dy in _SQUARE], closed=True))
             if share is not None:
                 squares[band(share).colour].append(Path([(x + dx, top + row + dy) for dx, dy in _SQUARE], closed=True))
                 if across <= 32:
@@ -222,6 +235,10 @@ def _heat_map(shown: HeatMap) -> Figure:
     # One path for each colour: 8,000 separate squares would take seconds, and an image is not allowed.
     for colour, paths in squares.items():
         axes.add_artist(PathPatch(Path.make_compound_path(*paths), facecolor=colour, linewidth=0))
+    if frames:
+        axes.add_artist(
+            PathPatch(Path.make_compound_path(*frames), fill=False, edgecolor=INK, linewidth=min(2, 12 * square_in))
+        )
     return figure
 
 

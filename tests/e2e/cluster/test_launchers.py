@@ -44,6 +44,7 @@ def test_the_server_accepts_a_preset_under_every_fabric(
         ["fabric=roce", "kubernetes.gang_scheduler=volcano", "kubernetes.queue=gpus", "nodes=1"],
         ["fabric=efa", "kubernetes.node_names=[a, b]", "kubernetes.group_by=[rack]"],
         ["fabric=tcpxo"],
+        ["fabric=gib", "kubernetes.dra={gpu_class: gpu.nvidia.com, nic_class: dranet}"],
         ["fabric=tcpxo", "kubernetes.host_network=true", "kubernetes.privileged=true"],
     ]
     for overrides in variants:

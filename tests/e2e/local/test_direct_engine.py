@@ -67,3 +67,17 @@ def test_an_asynchronous_error_costs_one_cell(sweep):
     record = sweep(1, {"STAND_IN_BREAK": "8192"}, placements=["in_place"])
     assert [m["status"] for m in record["measurements"]] == ["ok", "error", "ok"]
     assert "rank 1" in record["measurements"][1]["reason"] and "NCCL error" in record["measurements"][1]["reason"]
+
+
+def test_what_the_sites_checker_enforces_is_left_out(sweep, tmp_path):
+    (tmp_path / "policy.txtpb").write_text("""
+        env_var { check_policy: POLICY_ENFORCED  name: "NCCL_PROTO"  value: "Simple" }
+        # env_var { check_policy: POLICY_ENFORCED name: "NCCL_PROTO" value: "LL" }
+        env_var {
+          name: "NCCL_ALGO"
+          check_policy: POLICY_RECOMMENDED
+        }""")
+    policy = {"NCCL_SHIMNET_GUEST_CONFIG_CHECKER_CONFIG_FILE": str(tmp_path / "policy.txtpb")}
+    record = sweep(env=policy, algorithms=["ring"], protocols=["ll", "simple"])
+    refused = {(m["protocol"], m["reason"]) for m in record["measurements"] if "checker" in (m["reason"] or "")}
+    assert refused == {("ll", "the site's configuration checker enforces NCCL_PROTO=Simple")}

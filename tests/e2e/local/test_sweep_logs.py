@@ -144,3 +144,10 @@ def test_two_real_agents_check_their_nodes_and_read_their_ranks_logs(tmp_path):
     assert [facts["settings"]["NCCL_IB_TIMOUT"] for facts in record["facts"]] == ["22", "22"]
     assert [f["device"] for f in record["findings"] if f["code"] == "setting-misspelt"] == ["NCCL_IB_TIMOUT"]
     assert any("Using network Socket" in one["text"] for one in record["evidence"] if one["node"] == "a")
+
+
+@pytest.mark.parametrize("used", [0, 1])
+def test_a_rack_that_did_not_use_nvlink_fails(used):
+    lines = [line.replace("MNNVL 0", f"MNNVL {used}") for host in "ab" for line in start(host)]
+    update = diagnose_sweep(scan_lines(lines), Circumstances(fabric="roce", swept=["a", "b"], in_racks={"a", "b"}))
+    assert [f.code for f in update.findings if f.status == "fail"] == ["nvlink-unused"] * (not used)

@@ -2,6 +2,7 @@
 
 import contextlib
 import subprocess
+import sys
 from pathlib import Path
 
 from tests.support.cluster.api import has_condition
@@ -26,6 +27,13 @@ class Lab:
 
     def on_node(self, node, *command):
         return self._call("node", node.removeprefix("node"), *command)
+
+    @contextlib.contextmanager
+    def dra_drivers(self, node, *drivers):
+        command = [LAB, "node", node.removeprefix("node"), sys.executable, Path(__file__).with_name("dra_plugin.py")]
+        with subprocess.Popen([*command, *drivers], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as plugin:
+            assert plugin.stdout.readline()
+            yield
 
     def load(self, image_tar):
         self._call("load", image_tar)

@@ -44,6 +44,9 @@ class Workers:
     def announce(self, phase):
         pass
 
+    def racks(self, nodes=None):
+        return {}
+
 
 def run(workers, *pairs):
     trials = [Trial(tuple(pair), rail, purpose) for pair, purpose in pairs for rail in range(workers.nodes[0].ranks)]

@@ -7,17 +7,18 @@ from types import SimpleNamespace as Struct
 import pynvml
 import pytest
 
-from nccl_sweep.components.core.hardware.facts import NodeFacts, PciDevice
+from nccl_sweep.components.core.hardware.facts import Host, NodeFacts, PciDevice
 from nccl_sweep.components.node.probes.nvml import link_under_load, read_gpus
 from nccl_sweep.components.node.probes.snapshot import gpu_snapshot
-from tests.support.trees import alarms, having, judge
+from tests.support.trees import GPU, alarms, having, healthy, judge
 
 ELSEWHERE = 1 << 23  # above any process id here, as the host's are in a container
 
 
-def fabric(state, status=0, health=0):
+def fabric(state, status=0, health=0, rack=0):
     def fill(pointer):
         pointer.contents.state, pointer.contents.status, pointer.contents.healthSummary = state, status, health
+        pointer.contents.clusterUuid[0], pointer.contents.cliqueId = rack, 7
         return 0
 
     return fill
@@ -207,3 +208,50 @@ def test_a_link_is_found_by_uuid_before_index():
     driver = Driver(WELL | {"UUID": "GPU-0", "CurrPcieLinkGeneration": 1}, WELL)
     assert link_under_load("GPU-1", driver) == {"speed_gt_per_s": 16, "max_speed_gt_per_s": 32}
     assert link_under_load("GPU-0", driver)["speed_gt_per_s"] == 2.5
+
+
+def tray(node, *racks, channels=1):
+    gpus = (WELL | {"Name": "NVIDIA GB200", "GpuFabricInfoV": fabric(3, rack=rack)} for rack in racks)
+    return replace(facts_of(*gpus), node=node, gpu_model="NVIDIA GB200", host=Host(imex_channels=channels))
+
+
+@pytest.mark.parametrize(
+    ("racks", "channels", "code"),
+    [
+        ((1, 1), 1, None),
+        ((2, 2), 0, None),
+        ((1, 1), 0, "imex-channel"),
+        ((1, 2), 1, "nvlink-domain"),
+        ((0, 0), 1, "nvlink-domain"),
+    ],
+)
+def test_a_tray_needs_its_domain_and_a_channel(racks, channels, code):
+    nodes = [tray("a", 1, 1), tray("b", 1, 1), tray("c", *racks, channels=channels)]
+    assert nodes[0].gpus[0].nvlink_domain == "01000000-0000-0000-0000-000000000000.7"
+    assert [(f.code, f.node) for f in judge(nodes) if f.status in ("warn", "fail")] == [(code, "c")] * bool(code)
+
+
+def test_a_job_without_any_imex_channel_blames_no_node():
+    findings = judge([tray(node, 1, channels=0) for node in "ab"])
+    assert [(f.code, f.node) for f in findings if f.status == "fail"] == [("imex-channel", None)]
+
+
+def test_blackwells_link_counters_are_read():
+    counters = gpu_snapshot(Driver(WELL | {"FieldValues": fields({208: 1, 213: 2, 214: 0})})).counters["gpu0"]
+    assert counters == {
+        "ecc_uncorrected": 0,
+        "nvlink_receive_errors": 18,
+        "nvlink_recovery_errors": 36,
+        "nvlink_failed_recoveries": 0,
+    }
+
+
+@pytest.mark.parametrize(("model", "objects"), [("NVIDIA GB200", False), ("NVIDIA H100", True)])
+def test_no_check_objects_to_where_grace_has_its_gpus(tmp_path, model, objects):
+    tree = healthy(tmp_path)
+    tree.device("0000:13:00.0", current_link_width=1)
+    for switch in range(1, 5):
+        tree.device(f"0000:{switch}4:00.0", numa_node=0)
+        tree.remove(f"sys/bus/pci/devices/0000:{switch}3:00.0")
+        tree.pci(switch + 4, 0, GPU)
+    assert bool(alarms(judge(replace(tree.facts(), gpu_model=model)))) == objects

@@ -73,7 +73,7 @@ def test_a_misspelling_is_corrected_unless_the_right_name_is_harmful():
 
 def test_every_figure_in_the_machine_table_has_a_source():
     rows = yaml.safe_load((ROOT / "configs/machines/machines.yaml").read_text())
-    assert len(rows) == 13
+    assert {"p5", "a4x", "gb300"} <= rows.keys()
     assert all(row["source"] and row.get("sources", {}).keys() <= row["expected"].keys() for row in rows.values())
 
 

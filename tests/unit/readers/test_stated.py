@@ -102,3 +102,39 @@ def test_a_log_is_not_judged_against_itself(ask):
 
 def test_a_file_keeps_the_run_id_that_earlier_releases_gave_it(ask):
     assert ask(WHOLE, "--set", "cluster=prod")["run_id"] == "import-ca03f331cf60"
+
+
+def test_a_rack_at_its_nics_speed_has_fallen_off_nvlink_unless_that_was_meant(ask):
+    text = (CASES / "gb200-rack-without-nvlink.txt").read_text()
+    ports = ["--set", "expect.rdma_ports=4", "--set", "expect.rdma_rate_gbit_per_s=400"]
+    assert [f["code"] for f in ask(text, *ports)["findings"] if f["status"] != "unknown"] == ["nvlink-unused"]
+    assert ask(text)["verdict"] == "fail"
+    assert ask(text, *ports, "--set", "env.NCCL_MNNVL_ENABLE=0")["assessment"]["rating"] == "good"
+
+
+@pytest.mark.parametrize(
+    ("nodes", "gpu", "busbw"),
+    [
+        (18, "GB200", (758, 835)),
+        (16, "GB200", (820, 897, 924)),
+        (18, "GB300", (936,)),
+        (36, "GB200", (680, 793, 810)),
+        (360, "GB200", (287, 381, 406)),
+    ],
+)
+def test_published_healthy_racks_pass(ask, nodes, gpu, busbw):
+    """The figures of CoreWeave, Oracle and Azure, at 2, 8 and 16 GiB. Azure's very 937 would be its own yardstick."""
+    ranks = 4 * nodes
+    lines = [f"Rank {rank} Pid 1 on n{rank // 4} device 0 [0x01] NVIDIA {gpu}" for rank in range(ranks)]
+    for gib, rate in zip((2, 8, 16) if busbw[1:] else (16,), busbw, strict=False):
+        algbw = rate / (2 * (ranks - 1) / ranks)
+        figures = f"{(gib << 30) / algbw / 1e3:.1f} {algbw:.2f} {rate:.2f} 0 "
+        lines.append(f"{gib << 30} {gib << 28} float sum -1 {figures * 2}")
+    record = ask(
+        "\n".join([*lines, "# Out of bounds values : 0 OK"]),
+        "--set",
+        "expect.rdma_ports=4",
+        "--set",
+        "expect.rdma_rate_gbit_per_s=400",
+    )
+    assert (record["verdict"], record["assessment"]["rating"]) == ("pass", "good" if nodes <= 18 else "unknown")

@@ -1,5 +1,6 @@
 import random
 from collections import Counter
+from dataclasses import replace
 from itertools import combinations
 
 import pytest
@@ -115,6 +116,31 @@ def test_a_bad_uplink_is_not_blamed_on_the_nodes_behind_it(speed, code):
     assert (node.code, node.node) == ("slow-node", "n0011")
     assert (uplink.code, uplink.status, uplink.node) == (code, "fail", None)
     assert uplink.message.startswith("Between rack2 and other groups")
+
+
+@pytest.mark.parametrize("slow", [None, "rack4", "block2", "block4", "zone1"])
+def test_the_search_goes_tier_by_tier_and_names_the_one_that_is_slow(slow):
+    """Three racks to a block and three blocks to a zone, but for one rack that is a block by itself."""
+    simulated = cluster(84, group_size=3)
+    blocks = {name: min(index // 9, 8) for index, name in enumerate(names(84))} | dict.fromkeys(names(84)[-3:], 9)
+    wider = [{n: f"block{b}" for n, b in blocks.items()}, {n: f"zone{min(b // 3, 2)}" for n, b in blocks.items()}]
+    simulated.layout = replace(simulated.layout, wider=wider)
+    simulated.uplinks[slow] = 0.5
+    seen = [(f.code, f.status, f.message.split()[1], f.nodes) for f in findings(simulated) if f.status != "pass"]
+    assert seen == ([("slow-uplink", "fail", slow, simulated.layout.members(slow))] if slow else [])
+
+
+def test_a_core_that_is_oversubscribed_by_design_is_no_fault():
+    simulated = cluster(28, group_size=4)
+    blocks = {name: f"block{index // 12}" for index, name in enumerate(names(28))}
+    simulated.layout, alone = replace(simulated.layout, wider=[blocks]), simulated.measure
+
+    def measure(trial):
+        crowded = trial.purpose == "across" and len({blocks[name] for name in trial.pair}) == 2
+        return alone(trial) * (0.5 if crowded else 1)
+
+    simulated.measure = measure
+    assert found(simulated) == NOBODY
 
 
 def test_of_two_groups_neither_uplink_is_singled_out():
