@@ -25,14 +25,15 @@ def plan(
     min_bytes: str = "",
     max_bytes: str = "",
     history: str = "",
+    candidates: str = "",
     fail_on: str = "fail",
     steps_image: str = "",
     pipeline: str = "sweep",
     run_id: str = "",
     default_namespace: str = "",
     deadline_s: int = 21600,
-) -> None:
-    """Check the parameters, the configuration and the permissions before any GPU is taken."""
+) -> bool:
+    """Check the parameters, the configuration and the permissions, and give whether there is anything to do."""
     from pathlib import Path
 
     from nccl_sweep.components.runtime import tasks
@@ -41,9 +42,9 @@ def plan(
         "config": config, "cluster": cluster, "namespace": namespace, "nodes": nodes, "node_selector": node_selector,
         "worker_image": worker_image, "collectives": collectives, "algorithms": algorithms, "protocols": protocols,
         "min_bytes": min_bytes, "max_bytes": max_bytes, "history": history, "fail_on": fail_on,
-        "steps_image": steps_image,
+        "steps_image": steps_image, "candidates": candidates,
     }  # fmt: skip
-    tasks.plan(
+    return tasks.plan(
         params,
         Path(plan.path),
         pipeline=pipeline,
@@ -91,6 +92,8 @@ def report(
     metrics: Output[Artifact],
     evidence: Output[Artifact],
     acceptance: Output[Dataset],
+    tickets: Output[Markdown],
+    tickets_json: Output[Artifact],
 ) -> str:
     """Write the report, whatever the verdict, and give the verdict."""
     from pathlib import Path
@@ -100,7 +103,7 @@ def report(
     artifacts = {
         "report.html": report, "summary.md": summary, "headline.json": headline, "run.json": record,
         "measurements.csv": measurements, "metrics.prom": metrics, "evidence.txt": evidence,
-        "acceptance.csv": acceptance,
+        "acceptance.csv": acceptance, "tickets.md": tickets, "tickets.json": tickets_json,
     }  # fmt: skip
     figures = tasks.report(Path(record_in.path), {name: Path(artifact.path) for name, artifact in artifacts.items()})
     for name, value in figures.items():

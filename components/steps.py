@@ -34,6 +34,7 @@ OnProgress = Callable[[Progress], None]
 ORDER = {
     "sweep": ("plan", "preflight", "sweep", "analyze", "report", "notify", "gate"),
     "preflight": ("plan", "preflight", "report", "notify", "gate"),
+    "qualify": ("plan", "preflight", "sweep", "analyze", "report", "notify", "gate"),
     "compare": ("compare",),
 }
 # By step, the files that it reads and the one that it writes. A step reads the latest file of each name.
@@ -55,7 +56,7 @@ def plan(
     if sweeping:
         from .analysis.analyze import prepare
 
-        made.reference, made.last_swept = prepare(config, in_pipeline=in_pod)
+        prepare(made, in_pipeline=in_pod)
     write_plan(made, plan_path)
     return made
 
@@ -126,7 +127,13 @@ def notify(plan_path: Path, record_path: Path, origin: Origin | None = None) -> 
     """Tell whoever the site has chosen. What cannot be delivered is said on standard error."""
     from .notify.announce import announce_verdict
 
-    announce_verdict(read_plan(plan_path).config, read_record(record_path), origin)
+    planned, record = read_plan(plan_path), read_record(record_path)
+    if record.qualifies and planned.config.on_kubernetes:
+        from .notify.conditions import update_nodes
+
+        if not update_nodes(planned, record):  # it runs every few minutes, and has nothing new to say
+            return
+    announce_verdict(planned.config, record, origin)
 
 
 def gate(record_path: Path, fail_on: str = "fail") -> int:

@@ -1,4 +1,4 @@
-"""The three pipelines as Argo WorkflowTemplates, and the Workflow and CronWorkflow that start one."""
+"""The pipelines as Argo WorkflowTemplates, and the Workflow and CronWorkflow that start one."""
 
 from collections.abc import Mapping
 from itertools import pairwise
@@ -11,7 +11,7 @@ from nccl_sweep.components.kube.kinds import Object
 from nccl_sweep.components.launch.manifests.template import DO_NOT_EVICT
 from nccl_sweep.components.model.config.judging import CLAIM_MOUNT
 from nccl_sweep.components.runtime import pod
-from nccl_sweep.components.runtime.argo_task import COMPARISON_FILES, INPUTS, OUTPUTS, PLAN, RECORD, REPORT_FILES
+from nccl_sweep.components.runtime.argo_task import COMPARISON_FILES, IDLE, INPUTS, OUTPUTS, PLAN, RECORD, REPORT_FILES
 from nccl_sweep.components.runtime.parameters import FAIL_ON, FIELDS, PIPELINE_PARAMETERS
 from nccl_sweep.components.steps import ORDER, READS, WRITES
 
@@ -26,7 +26,7 @@ _WRITES |= {"report": REPORT_FILES, "compare": COMPARISON_FILES}
 
 
 def workflow_template(site: Installation, name: str) -> Object:
-    """`name` is sweep, preflight or compare."""
+    """`name` is a key of ORDER."""
     on_exit = () if name == "compare" else ("cleanup",)
     parameters = [
         m.Parameter(
@@ -44,12 +44,17 @@ def workflow_template(site: Installation, name: str) -> Object:
         entrypoint="main",
         on_exit=on_exit[0] if on_exit else None,
         arguments=m.Arguments(parameters=parameters),
-        templates=[_dag(ORDER[name]), *(_container(site, name, task) for task in (*ORDER[name], *on_exit))],
+        templates=[
+            _dag(ORDER[name], name == "qualify"),
+            *(_container(site, name, task) for task in (*ORDER[name], *on_exit)),
+        ],
         service_account_name=site.service_account or fixed.SERVICE_ACCOUNT,
         image_pull_secrets=[site.pull_secret] if site.pull_secret else None,
         active_deadline_seconds=site.deadline_s,
         # Two sweeps at once share the fabric. Unlike a schedule's own policy, this covers runs started by hand.
-        synchronization=m.Synchronization(mutexes=[m.Mutex(name=fixed.NAMES[name])]) if name == "sweep" else None,
+        synchronization=m.Synchronization(mutexes=[m.Mutex(name=fixed.NAMES[name])])
+        if "sweep" in ORDER[name]
+        else None,
         pod_metadata=m.Metadata(labels={"sidecar.istio.io/inject": "false"}, annotations=DO_NOT_EVICT),
         security_context=m.PodSecurityContext(
             run_as_non_root=True,
@@ -96,7 +101,7 @@ def _started(name: str, namespace: str, params: Mapping[str, str]) -> dict[str, 
     }
 
 
-def _dag(order: tuple[str, ...]) -> DAG:
+def _dag(order: tuple[str, ...], may_be_idle: bool) -> DAG:
     """A chain, in which each task reads the latest artifact of each name."""
     tasks, writers = [], dict[str, str]()
     for before, task in pairwise((None, *order)):
@@ -105,7 +110,9 @@ def _dag(order: tuple[str, ...]) -> DAG:
             Artifact(name=name, from_=f"{{{{tasks.{writers[name]}.outputs.artifacts.{name}}}}}")
             for name in _READS.get(task, {})
         ]
-        tasks.append(Task(name=task, template=task, depends=before, arguments=[*artifacts] or None))
+        when = f"{{{{tasks.plan.outputs.parameters.{IDLE}}}}} == false" if may_be_idle and before == "plan" else None
+        depends = before and f"{before}.Succeeded"  # so that what follows a skipped task is left out too
+        tasks.append(Task(name=task, template=task, depends=depends, when=when, arguments=[*artifacts] or None))
         writers |= dict.fromkeys(_WRITES.get(task, {}), task)
     return DAG(name="main", tasks=[*tasks])
 
@@ -123,6 +130,8 @@ def _container(site: Installation, pipeline: str, task: str) -> Container:
         )
         for name, file in _WRITES.get(task, {}).items()
     ]
+    if (pipeline, task) == ("qualify", "plan"):
+        outputs.append(m.Parameter(name=IDLE, value_from=m.ValueFrom(path=str(OUTPUTS / IDLE), default="false")))
     if task == "report":
         outputs.append(
             m.Parameter(name="verdict", global_name="verdict", value_from=m.ValueFrom(path=f"{OUTPUTS}/verdict"))

@@ -4,7 +4,7 @@ import importlib
 import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from nccl_sweep.components import steps
@@ -36,8 +36,11 @@ def run_flow(
     with (
         _announcing_refusal(config, origin),
         _planned(config, sweeping=True) as (plan, plan_path),
-        results_folder(out) as results,
+        ExitStack() as stack,
     ):
+        if plan.idle:
+            return new_record(plan).model_copy(update={"verdict": "pass", "complete": True})
+        results = stack.enter_context(results_folder(out))
         write_record(new_record(plan), results.record_path)  # refuses a folder that cannot be written, before any work
         if on_plan:
             on_plan(plan)

@@ -15,10 +15,16 @@ KUBEFLOW_ACCOUNTS = ("pipeline-runner", "default-editor")
 # A Kubeflow pipeline cannot choose its account, so its description names it, for people and for `submit` alike.
 ACCOUNT_SENTENCE = " Start it with the service account "
 USER_ID = 65532  # as in containers/steps.Containerfile
-NAMES = {"sweep": "nccl-sweep", "preflight": "nccl-sweep-preflight", "compare": "nccl-sweep-compare"}
+NAMES = {
+    "sweep": "nccl-sweep",
+    "preflight": "nccl-sweep-preflight",
+    "qualify": "nccl-sweep-qualify",
+    "compare": "nccl-sweep-compare",
+}
 DESCRIPTIONS = {
     "sweep": "Check the GPU nodes, sweep their collectives, and report whether the result is good.",
     "preflight": "Check the GPU nodes without taking a GPU.",
+    "qualify": "Test new and repaired nodes against idle peers, and release those that pass.",
     "compare": "Compare the latest runs of several clusters.",
 }
 CPU_REQUEST, MEMORY_REQUEST, MEMORY_LIMIT = "250m", "512Mi", "4Gi"

@@ -1,8 +1,9 @@
-"""The three pipelines for Kubeflow, and each component on its own."""
+"""The pipelines for Kubeflow, and each component on its own."""
 
 import inspect
 import tempfile
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,7 @@ _LEAST_REQUESTS = ("10m", "128Mi")  # for the step that must start when others c
 
 
 def pipeline(site: Installation, name: str) -> Any:
-    """`name` is sweep, preflight or compare."""
+    """`name` is a key of ORDER."""
     by_name = components(site.image)
 
     defaults = site.defaults(name)
@@ -65,14 +66,15 @@ def _checks(site: Installation, name: str, params: Params, start: Start) -> None
         start("deadline", deadline_s=site.deadline_s, **for_cleanup)  # beside the others, any of which may stay Pending
         last = start("plan", pipeline=name, deadline_s=site.deadline_s, **params, **run)
         files = {"plan": last.outputs["plan"]}
-        for step in ORDER[name][1:]:
-            inputs = {_INPUT_NAMES[file]: files[file] for file in READS[step]}
-            if step == "gate":  # two tasks, so that the API shows whether the run failed or was incomplete
-                for gate in ("completion_gate", "gate"):
-                    last = start(gate, **inputs, fail_on=params["fail_on"]).after(last)
-            else:
-                last = start(step, **inputs)
-                files |= {WRITES[step]: last.outputs[WRITES[step]]} if step in WRITES else {}
+        with dsl.If(last.outputs["Output"] == True, name="candidates") if name == "qualify" else nullcontext():  # noqa: E712
+            for step in ORDER[name][1:]:
+                inputs = {_INPUT_NAMES[file]: files[file] for file in READS[step]}
+                if step == "gate":  # two tasks, so that the API shows whether the run failed or was incomplete
+                    for gate in ("completion_gate", "gate"):
+                        last = start(gate, **inputs, fail_on=params["fail_on"]).after(last)
+                else:
+                    last = start(step, **inputs)
+                    files |= {WRITES[step]: last.outputs[WRITES[step]]} if step in WRITES else {}
 
 
 def _configured(task: Any, component: str, site: Installation) -> Any:

@@ -41,7 +41,7 @@ class Connection:
 
 @dataclass(frozen=True)
 class Launch:
-    pipeline: str  # sweep, preflight or compare
+    pipeline: str
     params: dict[str, str]
     compiled: Path | None  # the folder that `compile` wrote; otherwise the server has the pipeline already
 

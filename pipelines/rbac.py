@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import yaml
 
 from nccl_sweep.components.kube.kinds import CONFIG_MAP, Object
-from nccl_sweep.components.launch.rights import Right, required_rights
+from nccl_sweep.components.launch.rights import QUALIFY_RIGHTS, Right, required_rights
 from nccl_sweep.components.model.config.credentials import split_secrets
 from nccl_sweep.components.model.loading import preset_names
 from nccl_sweep.components.runtime.pod import CONFIG_KEY
@@ -28,7 +28,9 @@ _ENGINE_RULES: list[Object] = [
 
 
 def install_objects(site: Installation) -> list[Object]:
-    configs = [site.config.model_copy(update={"launcher": launcher}) for launcher in site.launchers]
+    configs = [
+        site.config.model_copy(update={"launcher": launcher, "profile": "standard"}) for launcher in site.launchers
+    ]
     rights = [right for config in configs for right in required_rights(config)]
     own = f"{SERVICE_ACCOUNT}-{site.namespace}"  # so that two installations on one cluster keep apart
     objects: list[Object] = []
@@ -47,6 +49,8 @@ def install_objects(site: Installation) -> list[Object]:
     objects += _granted(site, f"{own}-read", None, _rules(right for right in rights if right.cluster_wide))
     if site.config.notify.label_nodes:
         objects += _granted(site, f"{own}-label-nodes", None, _rules([Right("", "nodes", ("patch",))]))
+    if site.config.qualify.enabled:
+        objects += _granted(site, f"{own}-qualify-nodes", None, _rules(QUALIFY_RIGHTS))
     if site.config_name not in preset_names():
         objects.append(_config_map(site))
     return objects

@@ -11,7 +11,15 @@ from nccl_sweep.components.model.record import Record, read_record
 
 NOT_STARTED = "not-started"  # the subfolder for a run that has no result yet, while an earlier result is there
 _RECORD = "run.json"
-_REPORT_FILES = ("report.html", "summary.md", "measurements.csv", "metrics.prom", "acceptance.csv")
+_REPORT_FILES = (
+    "report.html",
+    "summary.md",
+    "measurements.csv",
+    "metrics.prom",
+    "acceptance.csv",
+    "tickets.md",
+    "tickets.json",
+)
 
 
 class ResultsFolder:

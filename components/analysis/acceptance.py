@@ -76,16 +76,15 @@ class _Tested:
         warnings = [f.code for f in findings if f.status == "warn"] + self._doubts * (name in self._swept)
         if self._group.nodes == [name]:
             warnings.append("no-peer")
-        return NodeAcceptance(
+        row = NodeAcceptance(
             node=name,
             result="fail" if faults else "untested" if gaps else "pass",
             reasons=list(dict.fromkeys(faults or gaps)),
             warnings=list(dict.fromkeys(warnings)),
             node_busbw_gb_per_s=self._alone.get(name),
             rail_busbw_gb_per_s=min(self._rails.get(name, {}).values(), default=None),
-            gpu_serials=[gpu.serial for gpu in (facts and facts.gpus) or [] if gpu.serial],
-            nic_guids=list(dict.fromkeys(port.guid for port in (facts and facts.ports) or [] if port.guid)),
         )
+        return identified(row, facts)
 
     def _gaps(self, name: str, findings: list[Finding]) -> Iterator[str]:
         settings, unknown = self._settings, {f.code for f in findings if f.status == "unknown"}
@@ -110,6 +109,13 @@ class _Tested:
             yield "floor-untested"
         if any(f.code == "node-lost" for f in findings):
             yield "node-lost"
+
+
+def identified(row: NodeAcceptance, facts: NodeFacts | None) -> NodeAcceptance:
+    """With its GPUs' serials and its NICs' GUIDs."""
+    row.gpu_serials = [gpu.serial for gpu in (facts and facts.gpus) or [] if gpu.serial]
+    row.nic_guids = list(dict.fromkeys(port.guid for port in (facts and facts.ports) or [] if port.guid))
+    return row
 
 
 def _shared_faults(group: Record) -> list[str]:

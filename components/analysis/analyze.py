@@ -4,10 +4,8 @@ import dataclasses
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from datetime import datetime
 from pathlib import Path
 
-from ..core.thresholds.reference import Reference
 from ..core.types.findings import Finding
 from ..core.types.formatting import counted, format_size, listed
 from ..core.types.registry import new_finding
@@ -16,6 +14,7 @@ from ..model.comparison import Comparison
 from ..model.config import Config
 from ..model.config.judging import CLAIM_MOUNT, History
 from ..model.errors import InputError
+from ..model.plan import Plan
 from ..model.record import Record
 from ..model.verdict import LOW_COVERAGE, settle
 from ..readers.ibnetdiscover import read_cables
@@ -30,6 +29,7 @@ from .history.regressions import BASELINE_LOST, Rules, judge_slowdowns
 from .history.sensitivity import TOO_NOISY
 from .history.store import Store, StoreError
 from .history.summary import RunSummary, summarize
+from .qualification import qualify
 from .rating.assumptions import SETTINGS_ASSUMED, assumption_findings
 from .rating.judge import rate_group
 from .rating.standards import adopt, standards_of
@@ -47,8 +47,9 @@ _CODES = (
 )  # fmt: skip
 
 
-def prepare(config: Config, in_pipeline: bool = False) -> tuple[Reference, dict[str, datetime]]:
-    """For `plan`: try the history, and give what the job is to be judged against, and when each node was swept."""
+def prepare(plan: Plan, in_pipeline: bool = False) -> Plan:
+    """For `plan`: try the history, and add what the job is to be judged against, and what is known of each node."""
+    config = plan.config
     history = config.history
     if in_pipeline and history.url and not history.in_bucket and not history.volume_claim:
         raise InputError(
@@ -61,26 +62,36 @@ def prepare(config: Config, in_pipeline: bool = False) -> tuple[Reference, dict[
     if store := _open(history):
         archive = Archive(store, config.cluster)
         store.probe(archive.folder)
-        earlier = archive.earlier_runs()
-    return make_reference(config, earlier), last_swept(earlier.runs)
+        earlier = EarlierRuns() if plan.idle else archive.earlier_runs()
+        results = archive.node_results(earlier.runs)[::-1] if config.qualifies and not plan.idle else []
+        plan.qualifying.last_passed = {r.node: r.started_at for r in results if r.result == "pass" and r.started_at}
+        latest = {result.node: result.result for result in results if result.result != "untested"}
+        plan.qualifying.last_failed = [node for node, result in latest.items() if result == "fail"]
+    plan.reference, plan.last_swept = make_reference(config, earlier), last_swept(earlier.runs)
+    return plan
 
 
 def analyze_and_save(record: Record, config: Config) -> Record:
     """For the `analyze` step: judge a run that has just ended against the history, and add it to the history."""
-    earlier, archive, notes = EarlierRuns(), None, []
+    earlier, archive, notes, results = EarlierRuns(), None, [], []
     try:
         if store := _open(config.history):
             archive = Archive(store, config.cluster)
             earlier = archive.earlier_runs()
+            results = archive.node_results(earlier.runs) if record.qualifies else []
             notes += _unreadable(archive.unreadable)
     except StoreError as error:
         notes.append(_unavailable(f"This run was not compared with earlier ones. {error}."))
     with suppress(InputError):  # `plan` could read the file, and the verdict does not depend on it
         name_switches(record, config.search.ibnetdiscover)
     rules = Rules(min_slowdown=config.history.min_loss_percent / 100, must_confirm=True)
-    _judge(record, _before(record, earlier), rules, notes)
+    if record.qualifies:
+        record.findings += notes
+        qualify(record, [result for result in results if result.run_id != record.run_id])
+    else:
+        _judge(record, _before(record, earlier), rules, notes)
     try:
-        if archive:
+        if archive and (not record.qualifies or any(run.node_results for run in summarize(record))):
             archive.save(record)
     except StoreError as error:
         lost = _unavailable(f"This run was not added to the history. {error}.")
@@ -108,6 +119,8 @@ def analyze(
     if config:
         adopt(record, config)
         name_switches(record, config.search.ibnetdiscover)
+    if record.qualifies:  # judged by its peers, and not by a baseline
+        return record
     if not baselines and not unreadable and config and (store := _open(history)):
         archive = Archive(store, record.cluster or config.cluster)
         earlier, notes = _before(record, archive.earlier_runs(until=record.started_at)), _unreadable(archive.unreadable)

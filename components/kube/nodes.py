@@ -19,6 +19,8 @@ HOSTNAME_LABEL = "kubernetes.io/hostname"
 _GPU_MODEL_LABEL = "nvidia.com/gpu.product"
 ARCH_LABEL = "kubernetes.io/arch"
 DRA_NICS = f"{NIC_DRIVER}/nics"  # our name for a node's count of them
+QUALIFIED = "NcclSweepQualified"  # the type of our node condition
+BLAMED_LABEL = "nccl-sweep/blamed"
 _CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 
 
@@ -30,6 +32,8 @@ class Node:
     taints: Sequence[Object]  # those that keep pods away
     capacity: Mapping[str, int]  # of devices and huge pages
     allocatable: Mapping[str, int]
+    boot: str = ""  # differs for another machine of the same name, and after a reboot
+    qualified: Object = field(default_factory=dict)  # our condition
     offer: Offer = field(default_factory=Offer)  # what it has only through DRA; such GPUs count in the two above too
 
 
@@ -43,6 +47,8 @@ def parse_node(obj: Object) -> Node:
         labels=obj["metadata"].get("labels", {}),
         ready=bool(true_condition(obj, "Ready")),
         taints=taints,
+        boot=f"{obj['metadata'].get('uid')} {status.get('nodeInfo', {}).get('bootID')}",
+        qualified=next((c for c in status.get("conditions") or [] if c["type"] == QUALIFIED), {}),
         capacity=devices(status.get("capacity", {})),
         allocatable=devices(status.get("allocatable", {})),
     )
@@ -92,6 +98,8 @@ def tolerations(config: Config, nodes: Iterable[Node] = ()) -> list[Object]:
     keys = {settings.gpu_resource, *(t["key"] for node in nodes for t in node.taints if t["key"] == ARCH_LABEL)}
     if config.profile == "acceptance" and settings.node_names:
         keys |= {taint["key"] for node in nodes if node.ready for taint in node.taints}
+    if config.qualifies:
+        keys |= {config.qualify.taint, _CORDON["key"]}
     own: list[Object] = [{"key": key, "operator": "Exists"} for key in sorted(keys)]
     site: list[Object] = [
         {key: int(text) if key == "tolerationSeconds" else text for key, text in entry.items()}
@@ -158,7 +166,7 @@ def group_nodes(nodes: Sequence[Node], config: Config) -> list[list[Node]]:
     """At least one group, the largest first. A group without a usable node is added to the first."""
     groups: dict[tuple[str | int | None, ...], list[Node]] = {}
     for node in nodes:
-        groups.setdefault(_group_key(node, config), []).append(node)
+        groups.setdefault(group_key(node, config), []).append(node)
     usable: list[list[Node]] = []
     unusable: list[Node] = []
     for group in sorted(groups.values(), key=len, reverse=True):
@@ -174,7 +182,7 @@ def _has_gpus(node: Node, config: Config) -> bool:
     return config.kubernetes.gpus_per_node == 0 or node.capacity.get(config.kubernetes.gpu_resource, 0) > 0
 
 
-def _group_key(node: Node, config: Config) -> tuple[str | int | None, ...]:
+def group_key(node: Node, config: Config) -> tuple[str | int | None, ...]:
     values = tuple(node.labels.get(label) for label in boundary_labels(config))
     if INSTANCE_TYPE_LABEL in node.labels or config.kubernetes.gpus_per_node == 0:
         return values

@@ -78,9 +78,10 @@ def _missing_rights(api: Api, config: Config) -> Iterator[str]:
         place = "in the whole cluster" if right.cluster_wide else f"in the namespace {api.namespace}"
         return verbs and f"\n  {verbs} {right.resource}{'.' if right.group else ''}{right.group} {place}"
 
+    option = " with qualify.enabled" if config.qualifies else ""
     with ThreadPoolExecutor(CONCURRENCY) as pool:
         if lines := "".join(pool.map(denied, (right for right in required_rights(config) if not right.optional))):
-            yield f"these permissions are missing; apply the rbac.yaml that `nccl-sweep compile` writes:{lines}"
+            yield f"these permissions are missing; apply the rbac.yaml that `nccl-sweep compile` writes{option}:{lines}"
 
 
 def _trial_objects(api: Api, plan: Plan, sweeping: bool, whole: bool) -> Iterator[Object]:

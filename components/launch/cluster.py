@@ -33,6 +33,7 @@ from .monitor.failures import is_failure, refusal
 from .monitor.removal import remove
 from .monitor.turns import turn
 from .probing import Probed, probe
+from .qualifying import find_candidates, qualify_group
 from .rights import created_kinds
 
 _NO_NODES = new_finding(
@@ -41,8 +42,11 @@ _NO_NODES = new_finding(
 
 
 def check(plan: Plan, sweeping: bool = True) -> None:
-    """Raise InputError or CannotComplete for whatever would stop the run. Creates nothing."""
-    check_cluster(connect(plan.config.kubernetes), plan, sweeping)
+    """Raise InputError or CannotComplete for whatever would stop the run, and find the nodes to qualify."""
+    api = connect(plan.config.kubernetes)
+    check_cluster(api, plan, sweeping)
+    if plan.config.qualifies and sweeping:
+        find_candidates(api, plan)
 
 
 def preflight(plan: Plan, recorder: Recorder) -> None:
@@ -69,7 +73,8 @@ def sweep(plan: Plan, recorder: Recorder) -> None:
         with turn(api, launch, [node for group in groups for node in group.selected_nodes], recorder.apply) as ours:
             for group in groups if ours else ():
                 with _noting_refusal(recorder, group):
-                    sweep_group(api, plan, group, partial(recorder.apply, group=group))
+                    test = qualify_group if plan.config.qualifies else sweep_group
+                    test(api, plan, group, partial(recorder.apply, group=group))
 
 
 @contextmanager

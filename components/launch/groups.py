@@ -1,7 +1,8 @@
 """One group's sweep: choose among the nodes that passed, launch a job, and account for every node."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from ..core.hardware.fabrics import AUTO
 from ..core.hardware.topology import NVLINK_LABEL, tier_labels
@@ -51,17 +52,8 @@ def sweep_group(api: Api, plan: Plan, group: Record, tell: Tell) -> None:
     members = [present[name] for name in group.selected_nodes if name in present]
     tell(Update(findings=missing_nodes(group.selected_nodes, present)))
     alike = group_nodes(members, config)[0]
-    launch = Launch(
-        config=config,
-        run_id=plan.run_id,
-        namespace=api.namespace,
-        minimum=config.nodes.min,
-        hardware=hardware_of(alike, config),
-        tolerations=tolerations(config, members),
-        priority_class=config.kubernetes.priority_class or non_preempting_class(list(api.items(PRIORITY_CLASS))),
-    )
-    tell(Update(software=Software(image=image(launch))))  # the default one goes with the fabric
-    candidates = _candidates(launch, alike, group, tell)
+    launch = dataclasses.replace(group_launch(api, plan, alike, tell), tolerations=tolerations(config, members))
+    candidates = usable_nodes(launch, alike, group, tell)
     if len(candidates) >= launch.minimum:
         launch = among(launch, candidates, plan.last_swept)
     elif len(present) < launch.minimum and not config.kubernetes.node_names and len(members) == len(present):
@@ -73,6 +65,21 @@ def sweep_group(api: Api, plan: Plan, group: Record, tell: Tell) -> None:
         tell(Update(findings=[failure("no-capacity", f"{counts}, and nodes.min is {launch.minimum}")]))
         return
     _sweep(api, plan, launch, candidates, group, tell)
+
+
+def group_launch(api: Api, plan: Plan, nodes: Sequence[Node], tell: Tell) -> Launch:
+    """For nodes like these. Its size, placement and tolerations are still to be chosen."""
+    config = plan.config
+    launch = Launch(
+        config=config,
+        run_id=plan.run_id,
+        namespace=api.namespace,
+        minimum=config.nodes.min,
+        hardware=hardware_of(nodes, config),
+        priority_class=config.kubernetes.priority_class or non_preempting_class(list(api.items(PRIORITY_CLASS))),
+    )
+    tell(Update(software=Software(image=image(launch))))  # the default one goes with the fabric
+    return launch
 
 
 def _shared_labels(api: Api, config: Config) -> list[str]:
@@ -93,8 +100,10 @@ def with_fabric(plan: Plan, found: str | None) -> Plan:
     return plan.model_copy(update={"config": config.model_copy(update={"fabric": "tcp" if on_cpus else found})})
 
 
-def _candidates(launch: Launch, members: Sequence[Node], group: Record, tell: Tell) -> list[Node]:
-    """Those that were checked, have no failing finding, and can still take a worker."""
+def usable_nodes(
+    launch: Launch, members: Sequence[Node], group: Record, tell: Tell, unchecked: Sequence[Node] = ()
+) -> list[Node]:
+    """Those that were checked or need no preflight, have no failing finding, and can still take a worker."""
     container = worker_template(launch, [])["spec"]["containers"][0]
     wanted, best = (
         devices(container.get("resources", {}).get("limits", {})) | claimed_devices(launch),
@@ -103,14 +112,25 @@ def _candidates(launch: Launch, members: Sequence[Node], group: Record, tell: Te
     obstacles = [why_unreachable(node, launch.config) or short_of_devices(node, wanted, best) for node in members]
     tell(Update(findings=[finding for finding in obstacles if finding]))
     passed = {facts.node for facts in group.facts} - {f.node for f in group.findings if f.status == "fail"}
+    passed |= {node.name for node in unchecked}
     return [node for node, obstacle in zip(members, obstacles, strict=True) if node.name in passed and not obstacle]
 
 
-def _sweep(api: Api, plan: Plan, launch: Launch, candidates: Sequence[Node], group: Record, tell: Tell) -> None:
+def run_job(
+    api: Api,
+    plan: Plan,
+    launch: Launch,
+    candidates: Sequence[Node],
+    tell: Tell,
+    qualify: Mapping[str, Any] | None = None,
+) -> tuple[Follower, str]:
+    """Follow the job to its end, and a smaller one if it cannot start. Also gives why pods were without a node."""
     tiers = _tier_labels(api, candidates, plan.config)
     told = (INSTANCE_TYPE_LABEL, NVLINK_LABEL, *tiers)
     labels = {node.name: {label: node.labels[label] for label in told if label in node.labels} for node in candidates}
     job_spec = dataclasses.replace(plan.job_spec(launch.minimum, labels), tier_labels=tiers)
+    if job_spec.qualify:
+        job_spec = dataclasses.replace(job_spec, qualify=dataclasses.replace(job_spec.qualify, **qualify or {}))
     if not launch.hardware.gpus and job_spec.grid.backend == "auto" and job_spec.grid.engine in ("auto", "torch"):
         # `gpus_per_node: 0` asks for CPUs. Any GPU that such a pod can see belongs to somebody else.
         job_spec = dataclasses.replace(job_spec, grid=dataclasses.replace(job_spec.grid, backend="gloo"))
@@ -118,14 +138,18 @@ def _sweep(api: Api, plan: Plan, launch: Launch, candidates: Sequence[Node], gro
         job_spec = dataclasses.replace(
             job_spec, join_timeout_s=max(job_spec.join_timeout_s, launch.settings.waits.queue_s)
         )
-    asked, reason = launch.size, ""
+    launch, reason = dataclasses.replace(launch, name=launch_name()), ""
     while True:
         follower = Follower(api, launch, tell)
         smaller = _launch(api, launch, job_spec, follower, tell)
         reason = follower.admission.reason() or reason
         if not smaller:
-            break
+            return follower, reason
         launch = dataclasses.replace(launch, name=launch_name(), size=smaller.size)
+
+
+def _sweep(api: Api, plan: Plan, launch: Launch, candidates: Sequence[Node], group: Record, tell: Tell) -> None:
+    (follower, reason), asked = run_job(api, plan, launch, candidates, tell), launch.size
     swept = [node for name in group.nodes if (node := follower.state.nodes.get(name))]
     describe_site(group, swept, plan.config)
     placed = {pod.node for pod in follower.state.pods.values() if pod.is_worker and pod.started_at}
@@ -135,6 +159,10 @@ def _sweep(api: Api, plan: Plan, launch: Launch, candidates: Sequence[Node], gro
                 findings=_not_placed([n.name for n in candidates if n.name not in placed], asked - len(placed), reason)
             )
         )
+    note_unused_gpus(plan, launch, group, tell)
+
+
+def note_unused_gpus(plan: Plan, launch: Launch, group: Record, tell: Tell) -> None:
     if group.backend == "gloo" and launch.hardware.gpus and plan.config.sweep.backend == "auto":
         said = any(finding.code == "gpu-unused" for finding in group.findings)  # by agents that could see the GPUs
         tell(Update(findings=[] if said else plan.policy().apply([_gpus_unused(launch)])))

@@ -32,6 +32,14 @@ class Right:
     optional: bool = False  # a run works without it, and says less
 
 
+# A node's Events are in the namespace `default`.
+QUALIFY_RIGHTS = [
+    Right("", "nodes", ("get", "patch"), cluster_wide=True),
+    Right("", "nodes/status", ("patch",), cluster_wide=True),
+    Right("", "events", ("create",), cluster_wide=True),
+]
+
+
 def created_kinds(config: Config) -> list[Kind]:
     """Owners before what they own, which is the order in which to delete them. Under `local`, those of any launcher.
 
@@ -54,7 +62,7 @@ def required_rights(config: Config) -> list[Right]:
     verbs[SECRET] = ["create"]
     verbs[LAUNCHERS[config.launcher].kinds[0]].append("watch")
     verbs |= {POD: ["create", "list", "watch", "deletecollection"], EVENT: ["list", "watch"], NODE: ["list", "watch"]}
-    if not config.kubernetes.priority_class:
+    if not config.kubernetes.priority_class or config.qualifies or config.qualify.enabled:
         verbs[PRIORITY_CLASS] = ["list"]
     rights = [Right(kind.group, kind.plural, tuple(names), not kind.namespaced) for kind, names in verbs.items()]
     # Whatever the configuration says: Kueue's default queue takes workloads that name none.
@@ -62,4 +70,4 @@ def required_rights(config: Config) -> list[Right]:
     # Only some clusters have these. What a run creates of them belongs to its Job, and goes with that.
     listed = [Right(k.group, k.plural, ("list",), True, True) for k in (RESOURCE_SLICE, DEVICE_CLASS, TOPOLOGIES[0])]
     made = [Right(kind.group, kind.plural, ("create",), optional=True) for kind in (CLAIM_TEMPLATE, COMPUTE_DOMAIN)]
-    return [*rights, Right("", "pods/log", ("get",)), queued, *listed, *made]
+    return [*rights, Right("", "pods/log", ("get",)), queued, *listed, *made, *QUALIFY_RIGHTS * config.qualifies]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from ..core.protocol.job_spec import Acceptance, Command, JobSpec, NcclTests, Search, Training, Tuning
+from ..core.protocol.job_spec import Acceptance, Command, JobSpec, NcclTests, Qualify, Search, Training, Tuning
 from ..core.thresholds.reference import Reference
 from ..core.types.policy import Policy
 from .config import Config
@@ -17,6 +17,16 @@ from .files import write_text
 AGENT_SECTIONS = {"env", "rank_env", "search", "tuning", "command", "nccl_tests"}
 
 
+class Qualifying(BaseModel):
+    """What `plan` found out for a run that qualifies nodes. The candidates are in the configuration."""
+
+    pool: list[str] = []  # the site's own `kubernetes.node_names`, among which the peers are
+    boots: dict[str, str] = {}  # by candidate: a result holds for one boot of one machine
+    failed_before: list[str] = []
+    last_passed: dict[str, datetime] = {}  # from the history, for every node
+    last_failed: list[str] = []  # the nodes whose latest result there is a failure
+
+
 class Plan(BaseModel):
     run_id: str
     started_at: datetime
@@ -24,6 +34,12 @@ class Plan(BaseModel):
     reference: Reference = Reference()
     # When each node was last swept, from the history: with more nodes than it needs, a run prefers the oldest.
     last_swept: dict[str, datetime] = {}
+    qualifying: Qualifying = Qualifying()
+
+    @property
+    def idle(self) -> bool:
+        """Whether there is no node to qualify."""
+        return self.config.qualifies and not self.config.qualify.nodes
 
     def policy(self) -> Policy:
         config = self.config
@@ -53,6 +69,9 @@ class Plan(BaseModel):
             training=Training(**config.training.model_dump()) if config.training else None,
             nccl_tests=NcclTests(**config.nccl_tests.model_dump()),
             node_labels=node_labels or {},
+            qualify=Qualify(config.qualify.nodes, config.qualify.dcgm_level, self.qualifying.failed_before)
+            if config.qualifies
+            else None,
         )
 
 

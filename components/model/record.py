@@ -104,6 +104,10 @@ class Record(BaseModel):
         ]
         return self
 
+    @property
+    def qualifies(self) -> bool:
+        return self.config.get("profile") == "qualify"
+
     def groups(self) -> list["Record"]:
         return [self, *self.other_groups]
 

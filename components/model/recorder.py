@@ -30,6 +30,7 @@ _RECORDED_SECTIONS = {
 def new_record(plan: Plan) -> Record:
     """The record of a run, or of one more group of it, before anything is known."""
     config = plan.config
+    qualify = {"qualify": config.qualify.model_dump(mode="json")} if config.qualifies else {}
     return Record(
         run_id=plan.run_id,
         started_at=plan.started_at,
@@ -41,7 +42,9 @@ def new_record(plan: Plan) -> Record:
             machine_type=config.machine,
         ),
         software=Software(nccl_sweep=__version__, settings=communication_settings(config.env)),
-        config=config.model_dump(mode="json", include=_RECORDED_SECTIONS) | {"tuning": config.tuning.recorded()},
+        config=config.model_dump(mode="json", include=_RECORDED_SECTIONS)
+        | {"tuning": config.tuning.recorded()}
+        | qualify,
     )
 
 

@@ -1,5 +1,6 @@
 """One cluster over time."""
 
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
@@ -44,6 +45,19 @@ class TrendLine(BaseModel):
     shifts: list[Shift] = []
 
 
+@dataclass(slots=True, kw_only=True)
+class NodeResult:
+    """What one run says of one node."""
+
+    node: str
+    run_id: str
+    started_at: datetime | None
+    result: Literal["pass", "fail", "untested"]
+    codes: list[str]  # that it failed on
+    rails: dict[int, float]  # the bus bandwidth of each with its best partner, where they were tested one by one
+    cell: str  # what was measured on them
+
+
 class NodeTrend(BaseModel):
     """A node's latest figures in the fixed tests, and the medians of its earlier ones."""
 
@@ -54,6 +68,11 @@ class NodeTrend(BaseModel):
     usual_alone_busbw_gb_per_s: float | None = None
     pair_busbw_gb_per_s: float | None = None
     usual_pair_busbw_gb_per_s: float | None = None
+    last_passed: datetime | None = None
+    failing: bool = False  # its latest result is a failure
+    failures: int = 0  # how often it began to fail
+    failure_codes: list[str] = []  # the most frequent first
+    results: list[NodeResult] = []  # the latest that hold rails or a failure, oldest first
 
 
 class Trend(BaseModel):

@@ -4,9 +4,9 @@ from .record import Record, Verdict
 
 WORST_FIRST: tuple[Verdict, ...] = ("fail", "incomplete", "warn", "pass")
 EXIT_STATUS: dict[Verdict, int] = {"pass": 0, "warn": 0, "fail": 1, "incomplete": 3}
-LOW_COVERAGE = "low-coverage"
+LOW_COVERAGE, NOT_QUALIFIED = "low-coverage", "not-qualified"
 # Findings that say that a run, though it finished, cannot answer the question that it was asked.
-INCONCLUSIVE = (LOW_COVERAGE,)
+INCONCLUSIVE = (LOW_COVERAGE, NOT_QUALIFIED)
 
 
 def settle(record: Record) -> Record:

@@ -23,6 +23,7 @@ from .phases import (
     locate,
     logs,
     nccl_tests,
+    qualify,
     racks,
     recheck,
     setup,
@@ -101,7 +102,8 @@ async def _work(workers: Workers, members: Members) -> None:
         return
     deadline = asyncio.get_running_loop().time() + job_spec.deadline_s
     main_sweep = nccl_tests.sweep if job_spec.grid.engine == "nccl-tests" else sweep.sweep
-    for phase in (setup.set_up, health_check.check_nodes, racks.place_nodes, main_sweep, *_AFTER_THE_SWEEP):
+    tests = (qualify.qualify,) if job_spec.qualify else (main_sweep, *_AFTER_THE_SWEEP)
+    for phase in (setup.set_up, health_check.check_nodes, racks.place_nodes, *tests):
         if not workers.nodes:
             workers.complete = False
             return

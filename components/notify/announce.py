@@ -19,7 +19,8 @@ def announce_verdict(config: Config, record: Record, origin: Origin | None) -> N
     if pushgateway.address():
         with tolerated("push to the Pushgateway"):
             # A job of its own, so that a passing preflight neither replaces a sweep's metrics nor freshens them.
-            pushgateway.push(record, "nccl-sweep" if swept else "nccl-sweep-preflight", origin.settings)
+            job = "nccl-sweep-qualify" if record.qualifies else "nccl-sweep" if swept else "nccl-sweep-preflight"
+            pushgateway.push(record, job, origin.settings)
     if config.notify.label_nodes and config.launcher != "local":
         with tolerated("label the nodes"):
             from .labels import update_labels

@@ -2,8 +2,7 @@
 
 import re
 
-from ..core.locate.blame import CODES
-from ..core.locate.intermittent import INTERMITTENT
+from ..analysis.history.nodes import passed_nodes
 from ..model.record import Record
 
 
@@ -18,29 +17,11 @@ def blamed_nodes(record: Record) -> dict[str, str]:
 
 
 def cleared_nodes(record: Record, *, swept: bool) -> set[str]:
-    """The nodes that were really tested and passed. A failure that nobody is blamed for may be anybody's."""
+    """The nodes that were really tested and passed."""
     tested: set[str] = set()
     for group in record.groups():
-        unexplained = any(finding.status == "fail" and not finding.node for finding in group.findings)
-        broken = any(cell.status in ("timeout", "error") or cell.wrong for cell in group.measurements)
-        if not group.complete or unexplained or broken:
-            continue
-        if not swept:
+        if swept and group.backend == "nccl" and not group.site.shared_gpu:
+            tested |= passed_nodes(group)
+        elif not swept and group.complete and all(f.node for f in group.findings if f.status == "fail"):
             tested |= {facts.node for facts in group.facts}
-        elif _used_gpus_and_network(group):
-            tested |= set(group.nodes) - _slow_at_times(group) - _still_slow(group)
     return tested - set(blamed_nodes(record))
-
-
-def _used_gpus_and_network(group: Record) -> bool:
-    across_gpus = group.backend == "nccl" and not group.site.shared_gpu and len(group.nodes) > 1
-    return across_gpus and any(cell.usable for cell in group.measurements)
-
-
-def _slow_at_times(group: Record) -> set[str]:
-    return {node for f in group.findings if f.code == INTERMITTENT for node in f.all_nodes or group.nodes}
-
-
-def _still_slow(group: Record) -> set[str]:
-    warned = (f for f in group.findings if f.status == "warn" and f.code in ("regression", *CODES))
-    return {node for finding in warned for node in finding.all_nodes}

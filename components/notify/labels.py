@@ -2,20 +2,20 @@
 
 from ..kube.api import connect
 from ..kube.kinds import NODE, Object
+from ..kube.nodes import BLAMED_LABEL
 from ..model.config import Config
 from ..model.errors import CannotComplete
 from ..model.record import Record
 from .blame import blamed_nodes, cleared_nodes
 from .tolerance import tolerated
 
-LABEL = "nccl-sweep/blamed"
 BLAMED_BY = "nccl-sweep/blamed-by"  # an annotation: `sweep RUN` or `preflight RUN`
 
 
 def update_labels(config: Config, record: Record, *, swept: bool) -> None:
     """A preflight alone cannot see what a sweep saw, so it leaves a sweep's labels as they are."""
     api = connect(config.kubernetes, retry=True)
-    labelled = {node["metadata"]["name"]: _blamed_by(node) for node in api.items(NODE, labelSelector=LABEL)}
+    labelled = {node["metadata"]["name"]: _blamed_by(node) for node in api.items(NODE, labelSelector=BLAMED_LABEL)}
     kept = set() if swept else {name for name, by in labelled.items() if not by.startswith("preflight ")}
     blamed, cap = blamed_nodes(record), config.notify.max_labelled_nodes
     by = f"{'sweep' if swept else 'preflight'} {record.run_id}"
@@ -34,4 +34,4 @@ def _blamed_by(node: Object) -> str:
 
 
 def _patch(code: str | None, by: str | None) -> Object:
-    return {"metadata": {"labels": {LABEL: code}, "annotations": {BLAMED_BY: by}}}
+    return {"metadata": {"labels": {BLAMED_LABEL: code}, "annotations": {BLAMED_BY: by}}}

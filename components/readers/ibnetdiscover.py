@@ -15,6 +15,9 @@ class Cable(NamedTuple):
     switch: str  # with its GUID, since names repeat
     port: int
 
+    def __str__(self) -> str:
+        return f"port {self.port} of the switch {self.switch}"
+
 
 def read_cables(path: Path) -> dict[tuple[str, int], Cable]:
     """By the adapter's node GUID, in 16 lower-case digits, and its port."""

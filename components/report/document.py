@@ -145,8 +145,8 @@ class Page:
     title: str
     badge: Note  # one word: the verdict, or the kind of page
     lead: str  # the answer, in one sentence
-    remarks: Sequence[str]  # the rest of the answer
+    remarks: Sequence[str] = ()  # the rest of the answer
     context: Sequence[str]
-    notices: Sequence[Note]
-    tiles: Sequence[Tile]
+    notices: Sequence[Note] = ()
+    tiles: Sequence[Tile] = ()
     sections: Sequence[Section]

@@ -7,6 +7,7 @@ from ..model.record import Record
 from .document import Page
 from .export.metrics import metrics_text
 from .export.spreadsheet import acceptance_csv, measurements_csv
+from .export.tickets import ticket_markdown, tickets, tickets_json
 from .pages.run import run_page
 from .render.html import page_html
 from .render.markdown import page_markdown
@@ -22,7 +23,18 @@ def write_report(record: Record, folder: Path) -> None:
         write_text(folder / "acceptance.csv", acceptance_csv(record))
     else:  # it may be left from an earlier run
         (folder / "acceptance.csv").unlink(missing_ok=True)
+    _write_tickets(record, folder)
     write_text(folder / "report.html", page_html(page))
+
+
+def _write_tickets(record: Record, folder: Path) -> None:
+    """All in one file of each kind, since a pipeline's artifacts are fixed."""
+    if found := tickets(record):
+        write_text(folder / "tickets.md", "\n".join(map(ticket_markdown, found)))
+        write_text(folder / "tickets.json", tickets_json(found))
+    else:
+        for name in ("tickets.md", "tickets.json"):
+            (folder / name).unlink(missing_ok=True)
 
 
 def write_page(page: Page, folder: Path, name: str) -> None:

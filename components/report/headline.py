@@ -78,7 +78,7 @@ def _reason(record: Record) -> str:
         return "The run did not finish." + (f" {_brief(faults[-1])}" if faults else "")
     if faults:
         return _brief(faults[0]) + (f" And {counted(len(faults) - 1, 'more finding')}." if faults[1:] else "")
-    swept = any(group.measurements for group in record.groups())
+    swept = record.qualifies or any(group.measurements for group in record.groups())
     return "No fault was found." if swept else "No fault was found. Nothing was swept."
 
 
@@ -91,7 +91,10 @@ def _brief(fault: MergedFinding) -> str:
 def _limits(record: Record) -> Iterator[str]:
     covered, codes = Coverage(record), {finding.code for finding in all_findings(record)}
     on_cluster = record.site.launcher not in (None, "local")
-    if on_cluster and covered.selected:
+    if record.qualifies:
+        results = [row.result for group in record.groups() for row in group.acceptance]
+        yield f"Qualified {results.count('pass'):,} of {counted(len(results), 'node')}."
+    elif on_cluster and covered.selected:
         done, count = ("Swept", covered.swept) if record.engine else ("Checked", covered.checked)
         yield f"{done} {count:,} of {counted(covered.selected, 'selected node')}."
     if covered.swept and "gpu-unused" not in codes and any(group.backend == "gloo" for group in record.groups()):
@@ -132,7 +135,7 @@ def context(record: Record) -> list[str]:
 def scope(record: Record) -> str:
     """How many nodes, cells and checks were covered, and how many were not."""
     covered, parts = Coverage(record), []
-    if covered.selected and not record.source:
+    if covered.selected and not record.source and not record.qualifies:
         selected = counted(covered.selected, "selected node")
         parts.append(f"Of {selected}, {covered.checked:,} checked and {covered.swept:,} swept.")
     if covered.cells or covered.unreached_cells:

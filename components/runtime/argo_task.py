@@ -9,6 +9,7 @@ from nccl_sweep.components.runtime.parameters import FIELDS
 
 INPUTS, OUTPUTS = Path("/task/in"), Path("/task/out")
 PLAN, RECORD = "plan.json", "run.json"
+IDLE = "idle"  # written by `plan` if there is nothing to do
 # By artifact's name, its file. Argo's viewer goes by the file's extension.
 REPORT_FILES = {
     "report": "report.html",
@@ -19,6 +20,8 @@ REPORT_FILES = {
     "metrics": "metrics.prom",
     "evidence": "evidence.txt",
     "acceptance": "acceptance.csv",
+    "tickets": "tickets.md",
+    "tickets_json": "tickets.json",
 }
 COMPARISON_FILES = {"report": "comparison.html", "summary": "comparison.md", "comparison": "comparison.json"}
 
@@ -45,7 +48,8 @@ def main(task: str, *arguments: str) -> None:
         "cleanup": lambda: tasks.cleanup(params, **run),
         "compare": lambda: tasks.compare(params, _outputs(*COMPARISON_FILES.values())),
     }
-    calls[task]()
+    if calls[task]() is False:
+        (OUTPUTS / IDLE).write_text("true")
 
 
 def _outputs(*names: str) -> dict[str, Path]:

@@ -57,12 +57,16 @@ FIELDS = {
         default="fail",
     ),
     "steps_image": Field("The image of the pipeline's own steps, built from containers/steps.Containerfile."),
+    "candidates": Field(
+        "The nodes to qualify, with commas between them. Empty: all that have the taint.", "qualify.nodes"
+    ),
     "clusters": Field("The clusters to compare, by their names in the history, with commas between them."),
 }
 # The fields of each pipeline. It has `steps_image` too, unless `compile` was given the image.
 PIPELINE_PARAMETERS = {
-    "sweep": tuple(name for name in FIELDS if name not in ("steps_image", "clusters")),
+    "sweep": tuple(name for name in FIELDS if name not in ("steps_image", "candidates", "clusters")),
     "preflight": ("config", "cluster", "namespace", "node_selector", "worker_image", "fail_on"),
+    "qualify": ("config", "candidates", "cluster", "namespace", "node_selector", "worker_image", "history", "fail_on"),
     "compare": ("config", "clusters", "history"),
 }
 

@@ -53,12 +53,14 @@ def _in_task() -> Iterator[None]:
 def plan(
     params: Mapping[str, str], plan_out: Path, *, pipeline: str, engine: str, run_id: str, default_namespace: str,
     deadline_s: int,
-) -> None:  # fmt: skip
-    config, namespace, sweeping = (
-        pod.parameter_config(params, default_namespace),
-        pod.own_namespace(),
-        pipeline == "sweep",
-    )
+) -> bool:  # fmt: skip
+    """Gives whether there is anything to do."""
+    config, namespace = pod.parameter_config(params, default_namespace), pod.own_namespace()
+    sweeping = pipeline != "preflight"
+    if pipeline == "qualify":
+        config = config.model_copy(update={"profile": "qualify"})
+    elif config.qualifies:
+        raise InputError("profile: qualify is for the pipeline of that name; remove it from the configuration")
     if config.launcher == "local" and not importlib.util.find_spec("torch"):
         raise InputError(
             f'parameter config: "{params["config"]}" has `launcher: local`, which would test this step\'s own pod '
@@ -68,7 +70,7 @@ def plan(
     pod.load_secret(pod.HISTORY_MOUNT)
     with tempfile.TemporaryDirectory() as private:
         made = steps.plan(config, Path(private, "plan"), _resolved(run_id), sweeping=sweeping, in_pod=bool(namespace))
-    made.config, _ = split_secrets(config)
+    made.config, _ = split_secrets(made.config)
     origin = Origin(_settings_name(params), rerun_command(params, engine, pipeline, namespace))
     stop_at = made.started_at + timedelta(seconds=deadline_s - min(_RESERVE_S, deadline_s / 3))
     planned = _PipelinePlan(
@@ -82,7 +84,10 @@ def plan(
     write_plan(planned, plan_out)
     print(f"Run {made.run_id}: cluster {config.cluster}, launcher {config.launcher}, fabric {config.fabric}")
     if sweeping:
-        print(describe_plan(config))
+        print(describe_plan(made.config))
+    if made.idle:
+        _mark_verdict(plan_out)
+    return not made.idle
 
 
 @_in_task()
@@ -116,6 +121,9 @@ def report(record_in: Path, outputs: Mapping[str, Path]) -> dict[str, float | st
         metrics = headline_metrics(record)
         # Kubeflow links to every declared artifact, written or not. Without an acceptance test, this is the header.
         write_text(folder / "acceptance.csv", acceptance_csv(record))
+        if not (folder / "tickets.json").exists():
+            write_text(folder / "tickets.md", "No node needs a repair ticket.\n")
+            write_text(folder / "tickets.json", "[]\n")
         write_text(folder / "evidence.txt", _evidence_text(record))
         write_text(folder / "headline.json", json.dumps(metrics))
         write_text(folder / "verdict", record.verdict)

@@ -153,14 +153,24 @@ def compare(
 
 @commands.command()
 def history(
-    url: _Url, cluster: _Cluster = None, endpoint: _Endpoint = None, out: _Out = None, as_json: JsonOption = False
+    url: _Url,
+    cluster: _Cluster = None,
+    nodes: Annotated[
+        list[str] | None, typer.Option("--node", metavar="NAME", help="Of the nodes, show only these.")
+    ] = None,
+    endpoint: _Endpoint = None,
+    out: _Out = None,
+    as_json: JsonOption = False,
 ) -> None:
-    """Show one cluster over time, and where it changed."""
+    """Show one cluster and its nodes over time, and where they changed."""
     from nccl_sweep.components.analysis.history.trend import trend_of
     from nccl_sweep.components.report.pages.history import history_page
 
     trend = trend_of(_archive(url, cluster, endpoint))
-    if not trend.runs:
+    if unknown := set(nodes or ()) - {node.node for node in trend.nodes}:
+        raise InputError(f'--node "{min(unknown)}": is in no run of this history')
+    trend.nodes = [node for node in trend.nodes if not nodes or node.node in nodes]
+    if not trend.runs and not trend.nodes:
         raise InputError("\n".join([f"{url}: holds no run that can be read", *trend.unreadable[:5]]))
     _show("history", trend, history_page(trend), out, as_json)
 

@@ -1,5 +1,6 @@
 """Running the flow, or its first steps, from this process."""
 
+import json
 import re
 import sys
 import tempfile
@@ -17,8 +18,10 @@ if TYPE_CHECKING:
     from nccl_sweep.components.core.protocol.updates import Progress
     from nccl_sweep.components.launch.local import Hosts
     from nccl_sweep.components.model.config import Config
+    from nccl_sweep.components.model.plan import Plan
 
 commands = typer.Typer()
+_Out = Annotated[Path, typer.Option(metavar="DIR", help="Where the record and the report go.")]
 _ADDRESS = re.compile(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?|[\da-fA-F]*:[\da-fA-F]*:[\da-fA-F:.]*(%\S+)?")  # or IPv6
 
 
@@ -26,7 +29,7 @@ _ADDRESS = re.compile(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?|[\da-fA-F]*:[\da-fA-F]*:[
 @interruptible_command()
 def run(
     config: ConfigArgument = "local",
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the record and the report go.")] = Path("results"),
+    out: _Out = Path("results"),
     overrides: SetOption = None,
     nnodes: Annotated[int, typer.Option(min=1, help="How many hosts this is started on, once each.")] = 1,
     node_rank: Annotated[int | None, typer.Option(min=0, help="This host's number. Node 0 writes the results.")] = None,
@@ -37,7 +40,6 @@ def run(
     """Check, sweep, judge and report: on this machine, across hosts, or on a cluster."""
     from nccl_sweep.components.launch.local import take_part
     from nccl_sweep.components.model.loading import load_config
-    from nccl_sweep.components.model.verdict import EXIT_STATUS
 
     try:
         loaded = load_config(config, overrides or ())
@@ -50,25 +52,54 @@ def run(
         raise
     if hosts and hosts.rank:
         raise typer.Exit(take_part(loaded, hosts))
+    _run(loaded, config, overrides or [], out, as_json, hosts)
 
+
+@commands.command()
+@interruptible_command()
+def qualify(
+    config: ConfigArgument = "auto-job",
+    nodes: Annotated[
+        list[str] | None, typer.Option("--node", metavar="NAME", help="By default every node that has the taint.")
+    ] = None,
+    out: _Out = Path("results"),
+    overrides: SetOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Test new or repaired nodes against two idle peers, and remove the taint from those that pass."""
+    from nccl_sweep.components.model.loading import load_config
+
+    overrides = [*(overrides or []), "profile=qualify", *([f"qualify.nodes={json.dumps(nodes)}"] if nodes else [])]
+    _run(load_config(config, overrides), config, overrides, out, as_json)
+
+
+def _run(
+    loaded: "Config", source: str, overrides: list[str], out: Path, as_json: bool, hosts: "Hosts | None" = None
+) -> None:
     from nccl_sweep.components.model.config.estimate import describe_plan
+    from nccl_sweep.components.model.verdict import EXIT_STATUS
     from nccl_sweep.components.notify.origin import command_origin
     from nccl_sweep.components.report.render.terminal import print_summary, progress_bar
     from nccl_sweep.pipelines.in_process import run_flow
     from nccl_sweep.pipelines.results_folder import latest_folder
 
-    place = ["--nnodes", str(nnodes), "--master-addr", str(master_addr), "--master-port", str(master_port)]
-    origin = command_origin(loaded, config, overrides or (), out, place if hosts else ())
-    if loaded.launcher != "local" or loaded.sweep.backend != "auto":  # else the progress bar knows within seconds
-        print(describe_plan(loaded, hosts.count if hosts else None), file=sys.stderr)
+    def on_plan(plan: "Plan") -> None:
+        if loaded.launcher != "local" or loaded.sweep.backend != "auto":  # else the progress bar knows within seconds
+            print(describe_plan(plan.config, hosts.count if hosts else None), file=sys.stderr)
+
+    place = hosts and ["--nnodes", hosts.count, "--master-addr", hosts.master_addr, "--master-port", hosts.master_port]
+    origin = command_origin(loaded, source, overrides, out, list(map(str, place or ())))
     with progress_bar() as show:
 
         def on_progress(progress: "Progress") -> None:
             discard_closed_output()
             show(progress)
 
-        record = run_flow(loaded, out, hosts=hosts, on_progress=on_progress, origin=origin)
+        record = run_flow(loaded, out, hosts=hosts, on_plan=on_plan, on_progress=on_progress, origin=origin)
         discard_closed_output()
+    if record.qualifies and not record.config["qualify"]["nodes"]:
+        print(record.model_dump_json() if as_json else f"No node is waiting with the taint {loaded.qualify.taint}.")
+        return
     if (folder := latest_folder(out)) != out:
         print(
             f"This run measured nothing, so {out} keeps the earlier run, and this one is in {folder}.", file=sys.stderr

@@ -32,6 +32,7 @@ class EngineName(StrEnum):
 class PipelineName(StrEnum):
     sweep = "sweep"
     preflight = "preflight"
+    qualify = "qualify"
     compare = "compare"
 
 
@@ -41,7 +42,7 @@ NameArgument = Annotated[
     typer.Argument(metavar="[CONFIG]", help="A preset or a ConfigMap's name. By default what was compiled."),
 ]
 EngineOption = Annotated[EngineName, typer.Option("--engine", help="Where to run.")]
-PipelineOption = Annotated[PipelineName, typer.Option(help="Which of the three pipelines.")]
+PipelineOption = Annotated[PipelineName, typer.Option(help="Which pipeline.")]
 ParamOption = Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="One pipeline parameter.")]
 CompiledOption = Annotated[
     Path | None,

@@ -59,14 +59,14 @@ spec:
           artifacts:
           - from: '{{tasks.plan.outputs.artifacts.plan}}'
             name: plan
-        depends: plan
+        depends: plan.Succeeded
         name: preflight
         template: preflight
       - arguments:
           artifacts:
           - from: '{{tasks.preflight.outputs.artifacts.record}}'
             name: record
-        depends: preflight
+        depends: preflight.Succeeded
         name: report
         template: report
       - arguments:
@@ -75,7 +75,7 @@ spec:
             name: plan
           - from: '{{tasks.report.outputs.artifacts.record}}'
             name: record
-        depends: report
+        depends: report.Succeeded
         name: notify
         template: notify
       - arguments:
@@ -84,7 +84,7 @@ spec:
             name: plan
           - from: '{{tasks.report.outputs.artifacts.record}}'
             name: record
-        depends: notify
+        depends: notify.Succeeded
         name: gate
         template: gate
     name: main
@@ -238,6 +238,16 @@ spec:
         name: acceptance
         optional: true
         path: /task/out/acceptance.csv
+      - archive:
+          none: {}
+        name: tickets
+        optional: true
+        path: /task/out/tickets.md
+      - archive:
+          none: {}
+        name: tickets_json
+        optional: true
+        path: /task/out/tickets.json
       parameters:
       - globalName: verdict
         name: verdict

@@ -83,7 +83,7 @@ spec:
           artifacts:
           - from: '{{tasks.plan.outputs.artifacts.plan}}'
             name: plan
-        depends: plan
+        depends: plan.Succeeded
         name: preflight
         template: preflight
       - arguments:
@@ -92,7 +92,7 @@ spec:
             name: plan
           - from: '{{tasks.preflight.outputs.artifacts.record}}'
             name: record
-        depends: preflight
+        depends: preflight.Succeeded
         name: sweep
         template: sweep
       - arguments:
@@ -101,14 +101,14 @@ spec:
             name: plan
           - from: '{{tasks.sweep.outputs.artifacts.record}}'
             name: record
-        depends: sweep
+        depends: sweep.Succeeded
         name: analyze
         template: analyze
       - arguments:
           artifacts:
           - from: '{{tasks.analyze.outputs.artifacts.record}}'
             name: record
-        depends: analyze
+        depends: analyze.Succeeded
         name: report
         template: report
       - arguments:
@@ -117,7 +117,7 @@ spec:
             name: plan
           - from: '{{tasks.report.outputs.artifacts.record}}'
             name: record
-        depends: report
+        depends: report.Succeeded
         name: notify
         template: notify
       - arguments:
@@ -126,7 +126,7 @@ spec:
             name: plan
           - from: '{{tasks.report.outputs.artifacts.record}}'
             name: record
-        depends: notify
+        depends: notify.Succeeded
         name: gate
         template: gate
     name: main
@@ -365,6 +365,16 @@ spec:
         name: acceptance
         optional: true
         path: /task/out/acceptance.csv
+      - archive:
+          none: {}
+        name: tickets
+        optional: true
+        path: /task/out/tickets.md
+      - archive:
+          none: {}
+        name: tickets_json
+        optional: true
+        path: /task/out/tickets.json
       parameters:
       - globalName: verdict
         name: verdict

@@ -319,6 +319,10 @@ components:
           defaultValue: ''
           isOptional: true
           parameterType: STRING
+        candidates:
+          defaultValue: ''
+          isOptional: true
+          parameterType: STRING
         cluster:
           defaultValue: ''
           isOptional: true
@@ -391,6 +395,9 @@ components:
           artifactType:
             schemaTitle: system.Artifact
             schemaVersion: 0.0.1
+      parameters:
+        Output:
+          parameterType: BOOLEAN
   comp-preflight:
     executorLabel: exec-preflight
     inputDefinitions:
@@ -446,6 +453,14 @@ components:
         summary:
           artifactType:
             schemaTitle: system.Markdown
+            schemaVersion: 0.0.1
+        tickets:
+          artifactType:
+            schemaTitle: system.Markdown
+            schemaVersion: 0.0.1
+        tickets_json:
+          artifactType:
+            schemaTitle: system.Artifact
             schemaVersion: 0.0.1
       parameters:
         Output:
@@ -683,14 +698,15 @@ deploymentSpec:
               min_bytes: str = "",
               max_bytes: str = "",
               history: str = "",
+              candidates: str = "",
               fail_on: str = "fail",
               steps_image: str = "",
               pipeline: str = "sweep",
               run_id: str = "",
               default_namespace: str = "",
               deadline_s: int = 21600,
-          ) -> None:
-              """Check the parameters, the configuration and the permissions before any GPU is taken."""
+          ) -> bool:
+              """Check the parameters, the configuration and the permissions, and give whether there is anything to do."""
               from pathlib import Path
 
               from nccl_sweep.components.runtime import tasks
@@ -699,9 +715,9 @@ deploymentSpec:
                   "config": config, "cluster": cluster, "namespace": namespace, "nodes": nodes, "node_selector": node_selector,
                   "worker_image": worker_image, "collectives": collectives, "algorithms": algorithms, "protocols": protocols,
                   "min_bytes": min_bytes, "max_bytes": max_bytes, "history": history, "fail_on": fail_on,
-                  "steps_image": steps_image,
+                  "steps_image": steps_image, "candidates": candidates,
               }  # fmt: skip
-              tasks.plan(
+              return tasks.plan(
                   params,
                   Path(plan.path),
                   pipeline=pipeline,
@@ -789,6 +805,8 @@ deploymentSpec:
               metrics: Output[Artifact],
               evidence: Output[Artifact],
               acceptance: Output[Dataset],
+              tickets: Output[Markdown],
+              tickets_json: Output[Artifact],
           ) -> str:
               """Write the report, whatever the verdict, and give the verdict."""
               from pathlib import Path
@@ -798,7 +816,7 @@ deploymentSpec:
               artifacts = {
                   "report.html": report, "summary.md": summary, "headline.json": headline, "run.json": record,
                   "measurements.csv": measurements, "metrics.prom": metrics, "evidence.txt": evidence,
-                  "acceptance.csv": acceptance,
+                  "acceptance.csv": acceptance, "tickets.md": tickets, "tickets.json": tickets_json,
               }  # fmt: skip
               figures = tasks.report(Path(record_in.path), {name: Path(artifact.path) for name, artifact in artifacts.items()})
               for name, value in figures.items():

@@ -29,7 +29,7 @@ def shown_commands():
 
 
 def needs_a_server(words):
-    on_a_cluster = words[0] in ("run", "plan", "preflight") and set(words) & set(preset_names()) - {"local"}
+    on_a_cluster = words[0] in ("run", "plan", "preflight", "qualify") and set(words) & set(preset_names()) - {"local"}
     live = words[0] in ("submit", "schedule", "cleanup") or (words[0] == "init" and "--from" not in words)
     return bool(on_a_cluster or live or any("://" in word for word in words))
 

@@ -3,9 +3,11 @@
 import math
 from datetime import UTC, datetime, timedelta
 
+from nccl_sweep.components.analysis.analyze import prepare
 from nccl_sweep.components.core.hardware.facts import Gpu, NodeFacts, Port
 from nccl_sweep.components.core.types.cells import Measurement
 from nccl_sweep.components.core.types.collectives import COLLECTIVES, bandwidths_gb_per_s
+from nccl_sweep.components.model.plan import Plan
 from nccl_sweep.components.model.record import Record
 
 MIB, GIB = 1 << 20, 1 << 30
@@ -68,3 +70,7 @@ def on_infiniband(measurements, night=0, **facts):
 
 def found(record, code):
     return [finding for finding in record.findings if finding.code == code]
+
+
+def prepared(config, **options):
+    return prepare(Plan(run_id="r", started_at=FIRST_NIGHT, config=config), **options)

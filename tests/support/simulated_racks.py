@@ -24,8 +24,8 @@ RACK_GB_PER_S, NVLINK_GB_PER_S, NIC_GB_PER_S = 850, 600, 47
 class Racks(Workers):
     """`nvlink` and `nics` give the share of its speed that a node has, and `uplinks` that of a rack."""
 
-    def __init__(self, sizes, seed=1):
-        expect = ["expect.rdma_ports=4", "expect.rdma_rate_gbit_per_s=400", "sweep.min_bytes=8G"]
+    def __init__(self, sizes, seed=1, settings=()):
+        expect = ["expect.rdma_ports=4", "expect.rdma_rate_gbit_per_s=400", "sweep.min_bytes=8G", *settings]
         plan = Plan(run_id="racks", started_at=datetime.now(UTC), config=parse_config("", "test", expect))
         self.rack = {f"r{rack}n{node}": rack for rack, size in enumerate(sizes) for node in range(size)}
         nodes = [
@@ -34,7 +34,7 @@ class Racks(Workers):
         for node in nodes:
             node.facts = NodeFacts(node=node.name, gpus=[Gpu(index=0, nvlink_domain=f"u{self.rack[node.name]}.1")])
         self._recorder = Recorder(new_record(plan), Path())
-        self._recorder.save = lambda: None
+        self.record, self._recorder.save = self._recorder.record, lambda: None
         super().__init__(plan.job_spec(1), nodes, self._recorder.apply)
         self.nvlink, self.nics, self.uplinks, self._rng = {}, {}, {}, random.Random(seed)
 
@@ -70,4 +70,4 @@ class Racks(Workers):
         )
         self.publish(Update(participants=everyone, software=Software(gpu="NVIDIA GB200"), complete=True))
         asyncio.run(phases())
-        return analyze(self._recorder.record)
+        return analyze(self.record)

@@ -1,6 +1,7 @@
 """The history: one object for each run, and one for each thing that `baseline` was told. None is ever changed.
 
 <cluster>/<start time>-<run id>.json
+<cluster>/.qualify/<start time>-<run id>.json
 <cluster>/.baselines/<time>-<random>.json
 """
 
@@ -23,6 +24,7 @@ from ...core.thresholds.noise import evenly
 from ...model.errors import InputError
 from ...model.figures import check_figures
 from ...model.record import MAX_RECORD_BYTES, Moment, Record, parse_record
+from ...model.trend import NodeResult
 from .baselines import EarlierRuns, Selection
 from .store import Store
 from .summary import RunSummary, summarize
@@ -30,12 +32,14 @@ from .summary import RunSummary, summarize
 _JSON = r"\.json(?:\.(?:gz|bz2|xz|zst|zip))?"
 _RUN = re.compile(rf"(?P<cluster>[^/]+)/(?P<stamp>\d{{8}}T\d{{6}}Z)-(?P<run_id>[^/]+){_JSON}")
 _MARK = re.compile(r"(?P<cluster>[^/]+)/\.baselines/\d.*")
+_QUALIFY = re.compile(rf"(?P<cluster>[^/]+)/\.qualify/\d.*{_JSON}")
 _UNDATED = "00000000T000000Z"
 _BATCH_BYTES = 16 << 20
 _PACKING = 10  # about how much smaller a compressed record is
 # Judging reads the newest runs up to this much, and beyond it only until it has enough that are healthy.
 _BUDGET_BYTES = 48 << 20
 _LEAST_HEALTHY_RUNS = 14
+_QUALIFY_RUNS = 50
 _OLDER_RUNS = 12  # spread over the rest
 
 
@@ -59,7 +63,9 @@ class Archive:
         return _escaped(self.cluster or "unnamed")
 
     def save(self, record: Record) -> None:
-        name = f"{self.folder}/{_stamp(record.started_at)}-{_escaped(record.run_id)}.json"
+        """Qualifying is kept apart: it may run every few minutes, and is no baseline."""
+        folder = f"{self.folder}/.qualify" if record.qualifies else self.folder
+        name = f"{folder}/{_stamp(record.started_at)}-{_escaped(record.run_id)}.json"
         self.store.add(name, record.model_dump_json() + "\n")
 
     def mark(self, mark: Mark) -> None:
@@ -112,6 +118,14 @@ class Archive:
             lost_pins=self.choice.pinned - {run.run_id for run in runs},
             stored=True,
         )
+
+    def node_results(self, runs: Iterable[RunSummary], most: int | None = _QUALIFY_RUNS) -> list[NodeResult]:
+        """Of these runs and of the latest that qualified nodes, newest first."""
+        names = [
+            own[0] for own in map(_QUALIFY.fullmatch, sorted(self._sizes)) if own and own["cluster"] == self.folder
+        ]
+        qualifying = (run for record in self._records(names[::-1][:most]) for run in summarize(record))
+        return [result for run in _newest_first([*runs, *qualifying]) for result in run.node_results]
 
     def newest(self) -> Iterator[Record]:
         """Whole records, newest first, read as they are needed."""
@@ -178,7 +192,7 @@ class Archive:
 def clusters_in(store: Store) -> list[str | None]:
     archive = Archive(store, None)
     # A cluster whose records are all gone may still have a pin, which `baseline` must be able to show and end.
-    matches = (_RUN.fullmatch(name) or _MARK.fullmatch(name) for name in archive._sizes)
+    matches = (_RUN.fullmatch(name) or _MARK.fullmatch(name) or _QUALIFY.fullmatch(name) for name in archive._sizes)
     stored = {unquote(match["cluster"]) for match in matches if match}
     copied = {record.cluster for record in archive._parsed(_copied_in(archive._sizes))}
     return sorted(stored | copied, key=lambda cluster: cluster or "")

@@ -15,6 +15,8 @@ from ...core.types.cells import Measurement
 from ...core.types.formatting import listed
 from ...model.assessment import Assessment, Change, Regression
 from ...model.record import Record, Verdict
+from ...model.trend import NodeResult
+from .nodes import node_results
 
 LONG_AGO = datetime.min.replace(tzinfo=UTC)
 # A run that failed measured a fault, and not the cluster's usual. So did one that was only warned of these.
@@ -59,6 +61,7 @@ class RunSummary:
     slow_at_times: set[tuple[str, ...]]
     usual: dict[Series, list[CellBaseline]]  # what it was judged against, if it had a regression
     faults: list[str]  # the codes for which it is no baseline
+    node_results: list[NodeResult]
 
     @classmethod
     def of(cls, group: Record) -> Self:
@@ -88,6 +91,7 @@ class RunSummary:
             slow_at_times=slow_at_times(group.findings),
             usual=_usual(assessment) if standing else {},
             faults=_faults(group),
+            node_results=list(node_results(group)),
         )
 
     @property

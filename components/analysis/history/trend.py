@@ -1,7 +1,7 @@
 """One cluster over time."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, pairwise
 from statistics import median
 from typing import Literal
@@ -13,11 +13,12 @@ from ...core.sweep.series import Series, series_of
 from ...core.thresholds.noise import BASELINE_RUNS
 from ...core.thresholds.reference import Setting
 from ...core.types.formatting import bandwidth, counted, duration, format_size, listed
-from ...model.trend import NodeTrend, Shift, Trend, TrendLine, TrendPoint, TrendRun
+from ...model.trend import NodeResult, NodeTrend, Shift, Trend, TrendLine, TrendPoint, TrendRun
 from ..labels import label, prominence, scale
 from .archive import Archive
 from .baselines import Selection
 from .coverage import last_swept, stale_nodes
+from .nodes import add_results
 from .summary import RunSummary
 
 _LATENCY_BYTES = 64 << 10  # up to here a time says more than a bandwidth
@@ -39,7 +40,7 @@ def trend_of(archive: Archive) -> Trend:
         summary=" ".join([_summary(rows, lines), *lost]),
         runs=rows,
         lines=lines[:_MOST_LINES],
-        nodes=list(_nodes(earlier.runs)),
+        nodes=_with_results(_nodes(earlier.runs), archive.node_results(earlier.runs, None)),
         unreadable=list(dict.fromkeys(archive.unreadable)),
     )
 
@@ -126,6 +127,13 @@ def _line(name: str, runs: Sequence[RunSummary], series: Series, size_bytes: int
     )
 
 
+def _with_results(trends: Iterable[NodeTrend], results: Sequence[NodeResult]) -> list[NodeTrend]:
+    by_node, known = defaultdict(list), {trend.node: trend for trend in trends}
+    for result in results:
+        by_node[result.node].append(result)
+    return [add_results(known.get(node) or NodeTrend(node=node), by_node[node]) for node in sorted({*known, *by_node})]
+
+
 def _nodes(newest_first: Sequence[RunSummary]) -> Iterator[NodeTrend]:
     if not newest_first:
         return
@@ -155,7 +163,7 @@ def _nodes(newest_first: Sequence[RunSummary]) -> Iterator[NodeTrend]:
 
 def _summary(runs: Sequence[TrendRun], lines: Sequence[TrendLine]) -> str:
     if not lines:
-        return f"None of the {counted(len(runs), 'run')} measured anything."
+        return "There is no sweep yet." if not runs else f"None of the {counted(len(runs), 'run')} measured anything."
     regressed = " The latest run shows a regression." if runs[-1].regression else ""
     order = {run.run_id: place for place, run in enumerate(runs)}
     shifts = [(line, shift) for line in lines for shift in line.shifts]

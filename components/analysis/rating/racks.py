@@ -33,7 +33,7 @@ def judge_racks(group: Record, standards: Standards) -> Iterator[Finding]:
     for name, m in best.items():
         sisters = [other for other in best.values() if other is not m and other.usable and other.busbw_gb_per_s]
         yield _rack(group, standards, name, m, sisters)
-    yield from _nics(group, standards)
+    yield from judge_nics(group, standards)
 
 
 def _rack(group: Record, standards: Standards, name: str, m: Measurement, sisters: list[Measurement]) -> Finding:
@@ -61,16 +61,21 @@ def _share(m: Measurement, other: Measurement) -> float:
     return max((m.busbw_gb_per_s or 0) / (other.busbw_gb_per_s or 1), (other.time_us or 0) / (m.time_us or 1))
 
 
-def _nics(group: Record, standards: Standards) -> Iterator[Finding]:
+def judge_nics(group: Record, standards: Standards, any_variant: bool = False) -> Iterator[Finding]:
     """The search compares them with each other. This finds what they all share, such as a fall-back to sockets."""
     tests = [
-        m for m in group.pair_measurements if m.variant == NVLINK_OFF and m.usable and (m.time_us or 0) >= _LEAST_US
+        m
+        for m in group.pair_measurements
+        if (any_variant or m.variant == NVLINK_OFF) and m.usable and (m.time_us or 0) >= _LEAST_US
     ]
     rates = [rate for rails in best_by_rail(tests).values() for rate in rails.values()]
     if not rates or not (wire := standards.wire):
         return
     port = wire.gb_per_s / max(wire.ports, wire.gpus or 0)
     share = median(rates) / port
-    message = f"With NVLink off, a typical rail gets {share:.0%} of its NIC's {bandwidth(port)}."
+    message = (
+        f"{'A' if any_variant else 'With NVLink off, a'} typical rail gets {share:.0%} of its NIC's {bandwidth(port)}."
+    )
     status: FindingStatus = "pass" if share >= GOOD_SHARE else "warn" if share >= _NIC_FAIL_SHARE else "fail"
-    yield new_finding("below-ceiling", message, status=status)
+    if standards.policy.fabric != "tcp":  # sockets were chosen
+        yield new_finding("below-ceiling", message, status=status)

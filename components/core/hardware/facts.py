@@ -62,6 +62,7 @@ class Port:
     gids: dict[str, str] | None = None  # RoCE only. By index: v1, v2, v2-link-local or unknown
     accessible: bool | None = None  # whether its device node opens
     gpudirect: bool | None = None  # EFA only
+    cabled_to: str | None = None  # its switch and port, from `search.ibnetdiscover`
     # Running totals: `sent_bytes`, `received_bytes`, and the error counters that are not zero. Empty if unreadable.
     counters: dict[str, int] = field(default_factory=dict)
 

@@ -13,6 +13,8 @@ FOLLOW_UP = "follow-up"  # a quiet test of a pair that was slow and then was not
 WITHOUT_BLAMED, FLOOR, SOAK = "without-blamed", "floor", "soak"
 RACK = "rack"  # all nodes of one NVLink domain
 
+PLATEAU_BYTES = 512 << 20  # of a pair test; one NIC of 800 Gbit/s is at its limit well before this
+
 Pair = tuple[str, str]
 
 

@@ -28,6 +28,14 @@ class Acceptance:
 
 
 @dataclass(frozen=True)
+class Qualify:
+    nodes: list[str]
+    dcgm_level: int
+    failed_before: list[str] = field(default_factory=list)
+    with_peers: bool = True  # false in the launch for long diagnostics, which keep no peer waiting
+
+
+@dataclass(frozen=True)
 class Tuning:
     confirm_s: float
     min_gain_percent: float
@@ -75,6 +83,7 @@ class JobSpec:
     command: Command | None
     training: Training | None
     nccl_tests: NcclTests
+    qualify: Qualify | None = None  # in place of the sweep
     node_labels: dict[str, dict[str, str]] = field(default_factory=dict)  # topology labels, by node
     tier_labels: list[str] = field(default_factory=list)  # which of those name the switches, the nearest first
     fingerprint: str = ""  # on plain hosts: a digest of the configuration and the release, which all must share

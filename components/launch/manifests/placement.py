@@ -14,6 +14,7 @@ from .spec import ROLE_LABEL, Hardware, Launch
 
 _USUAL_GPUS = 8
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
 def hardware_of(nodes: Sequence[Node], config: Config) -> Hardware:
@@ -42,12 +43,18 @@ def among(launch: Launch, candidates: Sequence[Node], last_swept: Mapping[str, d
     if size < len(candidates) and last_swept:
         # Only a preference, because the scheduler knows which nodes are free. The second tier is the fallback.
         oldest = sorted(candidates, key=lambda n: last_swept[n.name].timestamp() if n.name in last_swept else 0)
-        affinity["nodeAffinity"]["preferredDuringSchedulingIgnoredDuringExecution"] = [
+        affinity["nodeAffinity"][_PREFERRED] = [
             {"weight": 50, "preference": term}
             for tier in (oldest[:size], oldest[: min(2 * size, (size + len(oldest)) // 2)])
             for term in _terms(tier)
         ]
     return replace(launch, size=size, affinity=affinity)
+
+
+def preferring(launch: Launch, nodes: Sequence[Node]) -> Launch:
+    """So strongly that they get their pods before any other node of the launch does."""
+    terms = [{"weight": 100, "preference": term} for term in _terms(nodes)]
+    return replace(launch, affinity={"nodeAffinity": launch.affinity["nodeAffinity"] | {_PREFERRED: terms}})
 
 
 def on_new_nodes(launch: Launch, shared_labels: Sequence[str], excluded: Sequence[str]) -> Launch:

@@ -8,7 +8,7 @@ from ...core.hardware.fabrics import AUTO, FABRICS
 from .expect import Checks, Expect, MachineName
 from .judging import Floor, History
 from .kubernetes import Kubernetes
-from .locating import Acceptance, Search, Tuning
+from .locating import Acceptance, Qualify, Search, Tuning
 from .nccl_tests import NcclTests
 from .notify import Notify
 from .section import Environment, Section
@@ -83,10 +83,12 @@ class Config(Section):
     """When to search for slow nodes. `auto` is when the sweep is slow or hangs."""
     search: Search = Search()
     """How to search for slow nodes."""
-    profile: Literal["standard", "acceptance"] = "standard"
-    """`acceptance` tests new hardware, and ends in one row for each node."""
+    profile: Literal["standard", "acceptance", "qualify"] = "standard"
+    """`acceptance` tests new hardware, and ends in one row for each node. `qualify` is as that command."""
     acceptance: Acceptance = Acceptance()
     """For `profile: acceptance`."""
+    qualify: Qualify = Qualify()
+    """For `profile: qualify`."""
     tuning: Tuning = Tuning()
     """Confirming better settings, and sweeping variants."""
     floors: list[Floor] = []
@@ -106,6 +108,10 @@ class Config(Section):
     def on_kubernetes(self) -> bool:
         return self.launcher != "local"
 
+    @property
+    def qualifies(self) -> bool:
+        return self.profile == "qualify"
+
     @model_validator(mode="after")
     def _leaves_nccl_to_the_sweep(self) -> Self:
         for variables in (self.env, *self.rank_env):
@@ -118,6 +124,8 @@ class Config(Section):
     def _can_search(self) -> Self:
         if self.profile == "acceptance" and self.locate == "never":
             raise ValueError("profile: acceptance always searches for slow nodes; remove locate: never")
+        if self.profile == "qualify" and not self.on_kubernetes and not self.qualify.nodes:
+            raise ValueError("launcher: local has no taints to find candidates by; name them in qualify.nodes")
         return self
 
     @model_validator(mode="after")

@@ -62,6 +62,7 @@ def _require_named_list(holder: dict[str, Any], key: str) -> None:
 
 
 Name = Annotated[str, _matching(_DNS_NAME, "is not a Kubernetes name; use lower-case letters, digits, `-` and `.`")]
+Names = Annotated[list[Name], BeforeValidator(_split)]
 Namespace = Annotated[
     str,
     _matching(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", "is not a namespace; use up to 63 of a to z, 0 to 9 and `-`"),
@@ -164,7 +165,7 @@ class Kubernetes(Section):
     """The image's interpreter."""
     node_selector: dict[Key, LabelValue] = {}
     """The labels of the nodes to test. With neither this nor `node_names`, every node that has GPUs."""
-    node_names: Annotated[list[Name], BeforeValidator(_split)] = []
+    node_names: Names = []
     """Only these nodes."""
     group_by: list[Key] = []
     """Node labels that a job must not span, such as a fabric's. It never spans machine types or zones."""

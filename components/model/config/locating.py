@@ -1,4 +1,4 @@
-"""The `search`, `acceptance` and `tuning` sections of the configuration."""
+"""The `search`, `acceptance`, `qualify` and `tuning` sections of the configuration."""
 
 import re
 from collections import Counter
@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from ...core.types.software import communication_settings
-from .kubernetes import Key
+from .kubernetes import Key, Names
 from .section import Environment, Section
 
 Percent = Annotated[float, Field(gt=0, lt=100)]
@@ -53,6 +53,31 @@ class Acceptance(Section):
     """The hottest that a GPU may get in the soak. A GPU that slows itself down fails at any temperature."""
     max_soak_loss_percent: Percent = 10
     """How far bandwidth may sag in the soak, from its level at the start."""
+
+
+class Qualify(Section):
+    enabled: bool = False
+    """Whether `compile` grants the permissions for it: to change nodes, and to write Events."""
+    nodes: Names = []
+    """The candidates. By default every selected node that has the taint."""
+    taint: Key = "nccl-sweep/unqualified"
+    """The key of the start-up taint. No other is ever added or removed."""
+    max_nodes: Annotated[int, Field(ge=1, le=256)] = 16
+    """The most tainted nodes for one run. Those that have waited longest go first."""
+    max_held_nodes: Annotated[int, Field(ge=0)] = 3
+    """A run in which more nodes fail marks none as faulty and adds no taint, since the cause is likely to be shared."""
+    retest_s: Span = 0
+    """How long a node that failed is left alone, unless it is named."""
+    peer_age_s: Span = 7 * 86400
+    """A peer must have passed within this time, if two nodes of its kind have."""
+    dcgm_level: Annotated[int, Field(ge=0, le=4)] = 1
+    """Of `dcgmi diag`, where the image has it. 0 leaves it out. From 2, it runs before any peer is borrowed."""
+
+    @model_validator(mode="after")
+    def _is_our_own_taint(self) -> Self:
+        if re.match(r"node(-role|\.cloudprovider)?\.kubernetes\.io/|nvidia\.com/gpu$", self.taint):
+            raise ValueError(f"the taint {self.taint} is not ours to remove; choose a key that only qualifying uses")
+        return self
 
 
 def _variant_name(name: str) -> str:

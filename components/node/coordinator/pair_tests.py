@@ -10,7 +10,7 @@ from statistics import median
 from ...core.hardware.facts import Gpu
 from ...core.hardware.topology import MNNVL, NVLINK_OFF
 from ...core.locate.blame import RailView
-from ...core.locate.pairing import ACROSS, QUIET, RETEST, Pair, Round, Trial, in_turn
+from ...core.locate.pairing import ACROSS, PLATEAU_BYTES, QUIET, RETEST, Pair, Round, Trial, in_turn
 from ...core.protocol.updates import Update
 from ...core.sweep.grid import grid_sizes
 from ...core.types.cells import Cell, Measurement
@@ -18,7 +18,6 @@ from ...core.types.collectives import round_size
 from ..agent.traffic import Watch, log_sizes, logged_nics, look
 from .workers import Workers
 
-_PLATEAU_BYTES = 512 << 20  # one NIC of 800 Gbit/s is at its limit well before this
 _LONG_ENOUGH_US = 200_000  # on a slower link, a message that takes this long is on the plateau too
 _TIMEOUT_S = 30.0  # two ranks connect in seconds; the sweep's own limit allows for thousands
 _SLOWEST_BYTES_PER_S = 20e6
@@ -35,7 +34,7 @@ def plateau_cell(workers: Workers) -> Cell:
     sizes = grid_sizes(workers.job_spec.grid, workers.backend)
     swept = workers.measurements["measurements"]
     long = [m.size_bytes for m in swept if m.usable and (m.time_us or 0) >= _LONG_ENOUGH_US and m.size_bytes >= 1 << 22]
-    size = min(sizes[-1], _PLATEAU_BYTES, *long)
+    size = min(sizes[-1], PLATEAU_BYTES, *long)
     return Cell(collective="all_reduce", size_bytes=max(4, round_size("all_reduce", size, "float32", 1)))
 
 

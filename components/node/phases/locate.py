@@ -3,11 +3,12 @@
 import asyncio
 import dataclasses
 import itertools
+from collections.abc import Generator
 from statistics import median
 
 from ...core.hardware.topology import GROUP_LABEL, NVLINK_LABEL, tiers
 from ...core.locate.blame import Background, blame, over_nvlink
-from ...core.locate.pairing import WITHOUT_BLAMED, Layout, Pair, Trial, pair_of
+from ...core.locate.pairing import WITHOUT_BLAMED, Layout, Pair, Round, Trial, pair_of
 from ...core.locate.search import Outcome, advance, search
 from ...core.protocol.updates import Update
 from ...core.sweep.grid import grid_cells
@@ -66,7 +67,7 @@ async def find_culprits(workers: Workers, slowness: str | None = None) -> bool:
 
 
 async def _search_rack(workers: Workers, name: str, nodes: list[Node]) -> list[Finding]:
-    findings = await _findings(workers, _plain_layout(workers, nodes), PairTests(workers), None, True)
+    findings = await _findings(workers, plain_layout(workers, nodes), PairTests(workers), None, True)
     return [over_nvlink(finding, name) for finding in findings if finding.status != "pass"]
 
 
@@ -74,7 +75,7 @@ async def _findings(
     workers: Workers, layout: Layout, tests: PairTests, slowness: str | None, like_the_sweep: bool
 ) -> list[Finding]:
     noticed = [pair for pair in _slow_pairs(workers) if like_the_sweep and set(pair) <= set(layout.names)]
-    outcome = await _search(workers, layout, tests, noticed)
+    outcome = await run_rounds(workers, search(layout, noticed), tests)
     ends = [(name, f.rail) for f in outcome.faults if f.kind in ("node", "link") for name in f.names]
     ends += [(part.names[0], part.rail) for part in outcome.intermittent if part.recurs and not part.are_groups]
     views = dict(zip(ends, await asyncio.gather(*(tests.view(*end) for end in ends)), strict=True))
@@ -116,7 +117,7 @@ def _slow_pairs(workers: Workers) -> list[Pair]:
     return [pair for time_us, pair in reversed(timed) if timed[len(timed) // 4][0] / time_us < 1 - min_slowdown]
 
 
-def _plain_layout(workers: Workers, nodes: list[Node]) -> Layout:
+def plain_layout(workers: Workers, nodes: list[Node]) -> Layout:
     settings = workers.job_spec.search
     return Layout(
         names=[node.name for node in nodes],
@@ -136,11 +137,11 @@ def _layout(workers: Workers, nodes: list[Node]) -> Layout:
         fix = "Give each node its group, or a slow uplink may be blamed on the nodes behind it."
         workers.publish(Update(findings=[new_finding("search", message, fix=fix)]))
     nearest, *wider = tiers({node.name: node.labels for node in nodes}, labels) or [{}]
-    return dataclasses.replace(_plain_layout(workers, nodes), group_of=nearest, wider=wider)
+    return dataclasses.replace(plain_layout(workers, nodes), group_of=nearest, wider=wider)
 
 
-async def _search(workers: Workers, layout: Layout, tests: PairTests, noticed: list[Pair]) -> Outcome:
-    steps, numbers = search(layout, noticed), itertools.count(1)
+async def run_rounds(workers: Workers, steps: Generator[list[Trial], Round, Outcome], tests: PairTests) -> Outcome:
+    numbers = itertools.count(1)
     step: list[Trial] | Outcome = next(steps)
     while not isinstance(step, Outcome):
         workers.announce(f"testing pairs, round {next(numbers)}")

@@ -16,8 +16,13 @@ _ONE_RANK = "Use more GPUs or nodes, or try NCCL on one GPU with sweep.ranks_per
 
 def plan_sweep(workers: Workers) -> list[Cell]:
     """The main sweep's cells, now that it is known who takes part. Publishes who does."""
+    cells = grid_cells(workers.grid, workers.backend, sum(node.ranks for node in workers.nodes))
+    publish_participants(workers, len(cells))
+    return cells
+
+
+def publish_participants(workers: Workers, planned_cells: int) -> None:
     grid, ranks = workers.job_spec.grid, sum(node.ranks for node in workers.nodes)
-    cells = grid_cells(workers.grid, workers.backend, ranks)
     shared_gpu = workers.backend == "nccl" and grid.share_gpu and ranks > 1
     names = [node.name for node in workers.nodes]
     participants = Participants(
@@ -25,11 +30,10 @@ def plan_sweep(workers: Workers) -> list[Cell]:
         engine=workers.engine,
         nodes=names,
         ranks=ranks,
-        planned_cells=len(cells),
+        planned_cells=planned_cells,
         shared_gpu=shared_gpu,
     )
     workers.publish(Update(participants=participants))
-    return cells
 
 
 async def sweep(workers: Workers) -> None:

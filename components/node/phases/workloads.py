@@ -1,19 +1,15 @@
 """The training check and the site's own command."""
 
 import asyncio
-import contextlib
-import os
-import signal
-import time
 from dataclasses import asdict, replace
 from typing import Any
 
 from ...core.protocol.job_spec import Training
 from ...core.protocol.updates import Update
 from ...core.types.registry import new_finding
-from ...core.types.software import without_secrets
 from ...core.types.workloads import CommandResult, TrainingResult
 from ..agent.host import Host, kill_ranks
+from ..agent.programs import run_program
 from ..coordinator.members import Node
 from ..coordinator.memory import check_memory
 from ..coordinator.process_group import GroupFailure
@@ -102,23 +98,5 @@ async def _run(host: Host, name: str, run: list[str], timeout_s: float, place: d
     await kill_ranks(host, list(host.ranks))  # the command gets the GPUs to itself
     # torchrun reads the PET_ names, and an operator's own values would describe a job with the excluded nodes in it.
     variables = {prefix + key: str(value) for key, value in place.items() for prefix in ("", "PET_")}
-    environment = host.environment | variables | {"RANK": variables["NODE_RANK"], "WORLD_SIZE": variables["NNODES"]}
-    path, started = host.folder / "command.out", time.monotonic()
-    with path.open("w+b") as output:
-        try:
-            process = await asyncio.create_subprocess_exec(
-                *run, env=environment, stdin=asyncio.subprocess.DEVNULL, stdout=output, stderr=output,
-                start_new_session=True,
-            )  # fmt: skip
-        except OSError as error:
-            return CommandResult(node=name, exit_status=127, duration_s=0, output=f"{run[0]}: {error.strerror}")
-        try:
-            status = await asyncio.wait_for(process.wait(), timeout_s)
-        except asyncio.TimeoutError:
-            status = None
-        finally:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-        output.seek(max(0, path.stat().st_size - 2 * _OUTPUT_BYTES))
-        text = without_secrets(output.read().decode(errors="replace"), environment)[-_OUTPUT_BYTES:]
-    return CommandResult(node=name, exit_status=status, duration_s=round(time.monotonic() - started, 2), output=text)
+    variables |= {"RANK": variables["NODE_RANK"], "WORLD_SIZE": variables["NNODES"]}
+    return replace(await run_program(host, run, timeout_s, _OUTPUT_BYTES, variables), node=name)

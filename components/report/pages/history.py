@@ -37,6 +37,7 @@ def history_page(trend: Trend) -> Page:
             Section("Changes in performance", [Table(row for line in lines for row in _shift_rows(line))]),
             Section("Trend", _trend_blocks(lines, runs)),
             Section("Nodes", long_table([_node_row(node) for node in sorted(trend.nodes, key=_urgency)], _MAX_ROWS)),
+            Section("Rails", _rails(trend.nodes)),
             Section("Runs, latest first", long_table([_run_row(run) for run in reversed(runs)], _MAX_ROWS)),
             Section("Unreadable records", long_table([{"Error": message} for message in unreadable], _MAX_ROWS)),
         ],
@@ -106,16 +107,40 @@ def _tests(node: NodeTrend) -> dict[str, tuple[float | None, float | None]]:
     }
 
 
-def _urgency(node: NodeTrend) -> tuple[bool, bool, float]:
-    """Slowed nodes come first, then stale ones."""
+def _urgency(node: NodeTrend) -> tuple[bool, int, bool, bool, float]:
+    """Failing nodes come first, then repeat offenders, slowed nodes and stale ones."""
     worst = min(latest / baseline if latest and baseline else 1 for baseline, latest in _tests(node).values())
-    return worst > _NOTABLE_RATIO, not node.stale, worst
+    return not node.failing, -node.failures, worst > _NOTABLE_RATIO, not node.stale, worst
 
 
 def _node_row(node: NodeTrend) -> Row:
     swept = timestamp(node.last_swept) if node.last_swept else "never"
     row: dict[str, Entry] = {"Node": node.node, "Last swept": Note(f"{swept}, stale", "warn") if node.stale else swept}
+    passed = timestamp(node.last_passed) if node.last_passed else "never"
+    failures = f"{counted(node.failures, 'time')}: {listed(node.failure_codes, 2)}" if node.failures else ""
+    row["Last passed"] = Note(f"{passed}, failing now", "fail") if node.failing else passed
+    row["Failed"] = Note(failures, "warn") if node.failures > 1 else failures
     for test, (baseline, latest) in _tests(node).items():
         slow, change = latest and baseline and latest / baseline <= _NOTABLE_RATIO, relative_change(baseline, latest)
         row |= {test: bandwidth(latest), f"{test}, change from baseline": Note(change, "fail") if slow else change}
     return row
+
+
+def _rails(nodes: list[NodeTrend]) -> Iterator[Block]:
+    """Of the nodes that need it most. A run tests rails one by one when it searches or qualifies."""
+    tested = [node for node in sorted(nodes, key=_urgency) if any(result.rails for result in node.results)]
+    charts = list(map(_rail_chart, tested[:_MAX_CHARTS]))
+    yield from (Charts(*charts[start : start + 2]) for start in range(0, len(charts), 2))
+    if len(tested) > len(charts):
+        yield Note(f"And {counted(len(tested) - len(charts), 'more node')}: choose among them with --node.")
+
+
+def _rail_chart(node: NodeTrend) -> Chart:
+    results = [result for result in node.results if result.rails]
+    results = [result for result in results if result.cell == results[-1].cell]
+    lines = [
+        Line(f"rail {rail}", [Point(x, r.rails[rail]) for x, r in enumerate(results) if rail in r.rails], rail)
+        for rail in sorted(results[-1].rails)
+    ]
+    labels = [f"{r.started_at:%m-%d %H:%M}" if r.started_at else r.run_id for r in results]
+    return Chart(node.node, "bandwidth", lines, "runs", x_labels=labels)

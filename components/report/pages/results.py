@@ -109,7 +109,7 @@ def speed_tiles(group: Record) -> Iterator[Tile]:
 
 def coverage_tiles(record: Record) -> Iterator[Tile]:
     covered = Coverage(record)
-    if covered.selected and not record.source:
+    if covered.selected and not record.source and not record.qualifies:
         remark = f"of {covered.selected:,} selected, {covered.checked:,} checked"
         partly = 0 < covered.swept < covered.selected
         yield Tile("Nodes swept", f"{covered.swept:,}", remark, "warn" if partly else "plain")

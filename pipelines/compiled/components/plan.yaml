@@ -1,8 +1,9 @@
 # PIPELINE DEFINITION
 # Name: plan
-# Description: Check the parameters, the configuration and the permissions before any GPU is taken.
+# Description: Check the parameters, the configuration and the permissions, and give whether there is anything to do.
 # Inputs:
 #    algorithms: str [Default: '']
+#    candidates: str [Default: '']
 #    cluster: str [Default: '']
 #    collectives: str [Default: '']
 #    config: str
@@ -21,6 +22,7 @@
 #    steps_image: str [Default: '']
 #    worker_image: str [Default: '']
 # Outputs:
+#    Output: bool
 #    plan: system.Artifact
 components:
   comp-plan:
@@ -28,6 +30,10 @@ components:
     inputDefinitions:
       parameters:
         algorithms:
+          defaultValue: ''
+          isOptional: true
+          parameterType: STRING
+        candidates:
           defaultValue: ''
           isOptional: true
           parameterType: STRING
@@ -103,6 +109,9 @@ components:
           artifactType:
             schemaTitle: system.Artifact
             schemaVersion: 0.0.1
+      parameters:
+        Output:
+          parameterType: BOOLEAN
 deploymentSpec:
   executors:
     exec-plan:
@@ -141,14 +150,15 @@ deploymentSpec:
               min_bytes: str = "",
               max_bytes: str = "",
               history: str = "",
+              candidates: str = "",
               fail_on: str = "fail",
               steps_image: str = "",
               pipeline: str = "sweep",
               run_id: str = "",
               default_namespace: str = "",
               deadline_s: int = 21600,
-          ) -> None:
-              """Check the parameters, the configuration and the permissions before any GPU is taken."""
+          ) -> bool:
+              """Check the parameters, the configuration and the permissions, and give whether there is anything to do."""
               from pathlib import Path
 
               from nccl_sweep.components.runtime import tasks
@@ -157,9 +167,9 @@ deploymentSpec:
                   "config": config, "cluster": cluster, "namespace": namespace, "nodes": nodes, "node_selector": node_selector,
                   "worker_image": worker_image, "collectives": collectives, "algorithms": algorithms, "protocols": protocols,
                   "min_bytes": min_bytes, "max_bytes": max_bytes, "history": history, "fail_on": fail_on,
-                  "steps_image": steps_image,
+                  "steps_image": steps_image, "candidates": candidates,
               }  # fmt: skip
-              tasks.plan(
+              return tasks.plan(
                   params,
                   Path(plan.path),
                   pipeline=pipeline,
@@ -180,6 +190,11 @@ root:
           artifactSelectors:
           - outputArtifactKey: plan
             producerSubtask: plan
+      parameters:
+        Output:
+          valueFromParameter:
+            outputParameterKey: Output
+            producerSubtask: plan
     tasks:
       plan:
         cachingOptions:
@@ -190,6 +205,8 @@ root:
           parameters:
             algorithms:
               componentInputParameter: algorithms
+            candidates:
+              componentInputParameter: candidates
             cluster:
               componentInputParameter: cluster
             collectives:
@@ -229,6 +246,10 @@ root:
   inputDefinitions:
     parameters:
       algorithms:
+        defaultValue: ''
+        isOptional: true
+        parameterType: STRING
+      candidates:
         defaultValue: ''
         isOptional: true
         parameterType: STRING
@@ -304,5 +325,8 @@ root:
         artifactType:
           schemaTitle: system.Artifact
           schemaVersion: 0.0.1
+    parameters:
+      Output:
+        parameterType: BOOLEAN
 schemaVersion: 2.1.0
 sdkVersion: kfp-2.18.2

@@ -13,6 +13,8 @@
 #    record: system.Artifact
 #    report: system.HTML
 #    summary: system.Markdown
+#    tickets: system.Markdown
+#    tickets_json: system.Artifact
 components:
   comp-report:
     executorLabel: exec-report
@@ -56,6 +58,14 @@ components:
           artifactType:
             schemaTitle: system.Markdown
             schemaVersion: 0.0.1
+        tickets:
+          artifactType:
+            schemaTitle: system.Markdown
+            schemaVersion: 0.0.1
+        tickets_json:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
       parameters:
         Output:
           parameterType: STRING
@@ -93,6 +103,8 @@ deploymentSpec:
               metrics: Output[Artifact],
               evidence: Output[Artifact],
               acceptance: Output[Dataset],
+              tickets: Output[Markdown],
+              tickets_json: Output[Artifact],
           ) -> str:
               """Write the report, whatever the verdict, and give the verdict."""
               from pathlib import Path
@@ -102,7 +114,7 @@ deploymentSpec:
               artifacts = {
                   "report.html": report, "summary.md": summary, "headline.json": headline, "run.json": record,
                   "measurements.csv": measurements, "metrics.prom": metrics, "evidence.txt": evidence,
-                  "acceptance.csv": acceptance,
+                  "acceptance.csv": acceptance, "tickets.md": tickets, "tickets.json": tickets_json,
               }  # fmt: skip
               figures = tasks.report(Path(record_in.path), {name: Path(artifact.path) for name, artifact in artifacts.items()})
               for name, value in figures.items():
@@ -147,6 +159,14 @@ root:
         summary:
           artifactSelectors:
           - outputArtifactKey: summary
+            producerSubtask: report
+        tickets:
+          artifactSelectors:
+          - outputArtifactKey: tickets
+            producerSubtask: report
+        tickets_json:
+          artifactSelectors:
+          - outputArtifactKey: tickets_json
             producerSubtask: report
       parameters:
         Output:
@@ -204,6 +224,14 @@ root:
       summary:
         artifactType:
           schemaTitle: system.Markdown
+          schemaVersion: 0.0.1
+      tickets:
+        artifactType:
+          schemaTitle: system.Markdown
+          schemaVersion: 0.0.1
+      tickets_json:
+        artifactType:
+          schemaTitle: system.Artifact
           schemaVersion: 0.0.1
     parameters:
       Output:

@@ -4,15 +4,20 @@ import contextlib
 import os
 import threading
 from pathlib import Path
+from uuid import uuid4
 
 import pytest
 
+from tests.support.cluster import seaweedfs
+from tests.support.cluster.argo import Argo, install_definitions
 from tests.support.cluster.cluster import GPU, Cluster, Images, NodeChanges
 from tests.support.cluster.crds import defined
 from tests.support.cluster.machines import Lab
 from tests.support.cluster.operators import Operators
 from tests.support.cluster.proxy import ApiProxy
 from tests.support.cluster.runs import Runs
+from tests.support.cluster.site import Site
+from tests.support.receiver import receiver
 from tests.support.waiting import turn_at
 
 KUBECONFIG = os.environ.get("NCCL_SWEEP_TEST_KUBECONFIG")
@@ -128,3 +133,21 @@ def operators(cluster, tmp_path_factory):
 @pytest.fixture
 def runs(cluster, namespace, tmp_path):
     return Runs(cluster, namespace, tmp_path / "results")
+
+
+@pytest.fixture(scope="module")
+def s3(cluster, lab, tmp_path_factory):
+    install_definitions(cluster)
+    with seaweedfs.seaweedfs(tmp_path_factory.mktemp("s3"), lab.address) as endpoint:
+        yield endpoint
+
+
+@pytest.fixture
+def site(cluster, lab, s3, make_namespace, invoke, tmp_path):
+    steps, workers, bucket = make_namespace("baseline"), make_namespace("baseline"), f"b{uuid4().hex[:12]}"
+    store = seaweedfs.client(s3)
+    store.mkdir(bucket)
+    with receiver(lab.address) as server, Argo(cluster, steps, tmp_path, s3, bucket) as argo:
+        site = Site(cluster, argo, workers, invoke, server, store, bucket)
+        yield site
+        site.uninstall()

@@ -37,7 +37,7 @@ def _lint(paths):
 def test_argo_lint_and_the_api_server_accept_what_is_compiled(lab, argo, cluster, namespace, site_folder):
     for folder in (COMPILED, site_folder):
         paths = sorted(folder.glob("argo*.yaml"))
-        assert len(paths) == 4
+        assert len(paths) == 5
         status, said = _lint(paths)
         assert status == 0, said
         for path in paths:

@@ -7,12 +7,12 @@ from uuid import uuid4
 
 import pytest
 
-from nccl_sweep.components.analysis.analyze import analyze_and_save, compare_clusters, prepare
+from nccl_sweep.components.analysis.analyze import analyze_and_save, compare_clusters
 from nccl_sweep.components.model.config import Config
 from nccl_sweep.components.model.errors import InputError
 from tests.support.cluster.programs import free_ports
 from tests.support.cluster.seaweedfs import client, seaweedfs
-from tests.support.runs import found, run, sweep
+from tests.support.runs import found, prepared, run, sweep
 
 
 @pytest.fixture(scope="module")
@@ -39,13 +39,14 @@ def config(endpoint, credentials):
 
 def test_concurrent_runs_make_a_baseline_that_a_loss_fails_until_it_is_accepted(config, endpoint, invoke):
     url = config.history.url
-    assert prepare(config, in_pipeline=True)[0].baselines == []
+    assert prepared(config, in_pipeline=True).reference.baselines == []
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(lambda night: analyze_and_save(run(night), config), range(6)))
     assert len(client(endpoint).find(url)) == 6, "one object for each run, and no probe left behind"
     client(endpoint).pipe_file(f"{url}/prod/20250103T120000Z-torn.json", b'{"run_id": "to')
 
-    reference, last_swept = prepare(config, in_pipeline=True)
+    plan = prepared(config, in_pipeline=True)
+    reference, last_swept = plan.reference, plan.last_swept
     assert {cell.runs for cell in reference.baselines[0].by_size} == {6}
     assert sorted(last_swept) == ["n0", "n1", "n2", "n3"]
 
@@ -75,7 +76,7 @@ def test_plan_refuses_credentials_that_cannot_write(config, monkeypatch, key, se
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", key)
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", secret)
     with pytest.raises(InputError, match=r"cannot be written.*credentials") as refusal:
-        prepare(config)
+        prepared(config)
     assert secret not in str(refusal.value)
 
 

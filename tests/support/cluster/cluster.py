@@ -180,6 +180,8 @@ class NodeChanges:
             }
             spec = {key: before["spec"].get(key) for key in ("taints", "unschedulable")}
             self._cluster.api.patch(now, {"metadata": metadata, "spec": spec})
+            own = [c for c in now["status"]["conditions"] if not c["type"].startswith("NcclSweep")]
+            self._cluster.api.patch(now, {"status": {"conditions": own}}, "status")
             old = before["status"]["capacity"]
             extended = [key for key in now["status"]["capacity"] | old if "/" in key]
             self._cluster.set_capacity(name, {key: old.get(key) for key in extended})

@@ -60,6 +60,16 @@ class Lab:
         finally:
             self._unlimit(node)
 
+    @contextlib.contextmanager
+    def dead_fabric(self, node):
+        """Its pods' traffic with other pods vanishes, but for the agents' own, as if that had a network to itself."""
+        rule = ["FORWARD", "-p", "tcp", "-m", "multiport", "!", "--ports", "53,29500", "-j", "DROP"]
+        self.on_node(node, "iptables", "-I", *rule)
+        try:
+            yield
+        finally:
+            self.on_node(node, "iptables", "-D", *rule)
+
     def _unlimit(self, node):
         if "tbf" in self.on_node(node, "tc", "qdisc", "show", "dev", "eth0"):
             self.on_node(node, "tc", "qdisc", "del", "dev", "eth0", "root")

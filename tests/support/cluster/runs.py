@@ -78,9 +78,9 @@ class Runs:
         return self.sweep()
 
     @contextlib.contextmanager
-    def command(self, settings=None, nodes=2):
+    def command(self, settings=None, nodes=2, name="run"):
         """`nccl-sweep run`, in a process of its own."""
-        command = [*COMMAND, "run", "tcp-job", "--out", self.folder, *self.arguments(settings, nodes)]
+        command = [*COMMAND, name, "tcp-job", "--out", self.folder, *self.arguments(settings, nodes)]
         output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         # A shell starts its background jobs with SIGINT ignored, and children inherit that.
         with subprocess.Popen(["env", "--default-signal=INT", *command], **output) as process:
@@ -119,14 +119,15 @@ class Runs:
     def worker(self, rank):
         return next(pod for pod in self.workers() if pod["spec"]["hostname"].endswith(f"-{rank}"))
 
-    def occupy(self, node, namespace, **spec):
+    def occupy(self, node, namespace, wait=True, **spec):
         """Somebody else's pod, which holds the node's GPU."""
         container = {"name": "other", "image": self.cluster.images.worker, "command": ["sleep", "600"]}
         container["resources"] = {"limits": {GPU: 1}}
         spec |= {"nodeSelector": {"kubernetes.io/hostname": node}, "containers": [container]}
         pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": f"other-{node}"}}
         pod = self.cluster.api.create(pod | {"spec": spec | {"terminationGracePeriodSeconds": 0}}, namespace)
-        wait_until(lambda: self.cluster.api.refresh(pod)["spec"].get("nodeName"), "the other pod to be placed")
+        if wait:
+            wait_until(lambda: self.cluster.api.refresh(pod)["spec"].get("nodeName"), "the other pod to be placed")
         return pod
 
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from nccl_sweep.components.analysis.analyze import analyze_and_save, compare_clusters, prepare
+from nccl_sweep.components.analysis.analyze import analyze_and_save, compare_clusters
 from nccl_sweep.components.analysis.history.trend import level_starts
 from nccl_sweep.components.core.types.findings import Evidence
 from nccl_sweep.components.core.types.software import Software
@@ -13,7 +13,7 @@ from nccl_sweep.components.model.config import Config
 from nccl_sweep.components.model.errors import InputError
 from nccl_sweep.components.model.loading import parse_config
 from nccl_sweep.components.model.record import write_record
-from tests.support.runs import SIZES, found, run, sweep
+from tests.support.runs import SIZES, found, prepared, run, sweep
 
 
 @pytest.fixture
@@ -99,7 +99,7 @@ def test_large_records_are_read_only_as_far_back_as_needed(nightly, folder):
 def test_a_history_that_cannot_be_written_stops_the_plan_but_loses_no_result(nightly, folder):
     folder.write_text("a file where the folder was")
     with pytest.raises(InputError, match="cannot be written"):
-        prepare(Config(history={"url": str(folder)}))
+        prepared(Config(history={"url": str(folder)}))
     record = nightly(0)
     assert (record.verdict, len(record.assessment.curves)) == ("warn", 1)
     assert "not added to the history" in found(record, "history-unavailable")[0].message
@@ -107,7 +107,7 @@ def test_a_history_that_cannot_be_written_stops_the_plan_but_loses_no_result(nig
 
 def test_a_pipeline_refuses_a_folder_that_would_die_with_the_pod(folder):
     with pytest.raises(InputError, match=r"lost with it; set history\.volume_claim"):
-        prepare(Config(history={"url": str(folder)}), in_pipeline=True)
+        prepared(Config(history={"url": str(folder)}), in_pipeline=True)
     assert not folder.exists()
 
 
@@ -150,7 +150,7 @@ def test_nodes_that_no_run_reaches_are_reported_after_a_week(nightly, folder):
     record = nightly(8, nodes=2, selected_nodes=[*selected["selected_nodes"], "new"])
     assert list(record.assessment.stale_nodes) == ["n2", "n3", "busy"]
     assert found(record, "stale-nodes")[0].node is None
-    _, last_swept = prepare(Config(cluster="prod", history={"url": str(folder)}))
+    last_swept = prepared(Config(cluster="prod", history={"url": str(folder)})).last_swept
     assert {node: moment.day for node, moment in last_swept.items()} == {"n0": 9, "n1": 9, "n2": 1, "n3": 1}
 
 

@@ -7,18 +7,17 @@ from types import SimpleNamespace
 
 import pytest
 
-from nccl_sweep.components.analysis.analyze import analyze_and_save, prepare
+from nccl_sweep.components.analysis.analyze import analyze_and_save
 from nccl_sweep.components.core.protocol.job_spec import JobSpec
 from nccl_sweep.components.core.protocol.updates import Update
 from nccl_sweep.components.core.sweep.grid import grid_cells
 from nccl_sweep.components.core.types.codec import decode, encode
 from nccl_sweep.components.model.config import Config
-from nccl_sweep.components.model.plan import Plan
 from nccl_sweep.components.node.coordinator.members import Node
 from nccl_sweep.components.node.coordinator.workers import Workers
 from nccl_sweep.components.node.phases.fixed_tests import run_fixed_tests
 from nccl_sweep.components.node.phases.recheck import confirm_slowdowns
-from tests.support.runs import FIRST_NIGHT, cell, found, node_facts, run
+from tests.support.runs import cell, found, node_facts, prepared, run
 
 
 class MadeUpWorkers(Workers):
@@ -52,7 +51,7 @@ def launch(tmp_path):
         night = next(nights)
         sweep = {"min_bytes": "512M", "algorithms": ["default"], **dict(sweep)}
         config = Config(cluster="prod", history={"url": str(tmp_path)}, sweep=sweep, **settings)
-        plan = Plan(run_id="r", started_at=FIRST_NIGHT, config=config, reference=prepare(config)[0])
+        plan = prepared(config)
         job_spec = decode(JobSpec, json.loads(json.dumps(plan.job_spec(1), default=encode)))
         workers = MadeUpWorkers(job_spec, names, speed)
         for node, rack in zip(workers.nodes, racks, strict=False):
