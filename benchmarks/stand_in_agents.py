@@ -67,7 +67,7 @@ class StandIn:
                 return CommandResult(node=self._facts.node, exit_status=1, duration_s=1.0, output=output)
             case "log_sizes" | "logged_nics":
                 return []
-            case "_settings":
+            case "_settings" | "_enforced":
                 return {}
             case "start_ranks" | "kill_ranks" | "_keep_ranks":
                 return None
@@ -85,9 +85,9 @@ class StandIn:
             case "communicator:rendezvous":
                 return self._random.randbytes(128).hex()
             case "communicator:join":
-                self._communicators[rank] = given["rendezvous"]
+                self._communicators[rank] = given["seats"][str(rank)][0]
                 if is_slow(self._index) and rank == SLOW_RAIL and given["size"] != RANKS:
-                    self._slow_communicators.add(given["rendezvous"])
+                    self._slow_communicators.add(self._communicators[rank])
                 return None
             case "communicator:leave":
                 return None

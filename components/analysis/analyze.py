@@ -29,6 +29,7 @@ from .history.regressions import BASELINE_LOST, Rules, judge_slowdowns
 from .history.sensitivity import TOO_NOISY
 from .history.store import Store, StoreError
 from .history.summary import RunSummary, summarize
+from .jobs.replay import with_ceiling
 from .qualification import qualify
 from .rating.assumptions import SETTINGS_ASSUMED, assumption_findings
 from .rating.judge import rate_group
@@ -207,6 +208,7 @@ def _judge(record: Record, earlier: EarlierRuns | None, rules: Rules, notes: lis
         if group.source:
             group.findings = [finding for finding in group.findings if finding.code not in _OF_IMPORTS]
         group.findings += _wrong_values(group)
+        group.workload = [with_ceiling(call, standards.wire) for call in group.workload]
         group.assessment, found = rate_group(group, standards, rules.must_confirm)
         slowdowns = judge_slowdowns(group, group.assessment, earlier or EarlierRuns(), rules)
         if earlier and earlier.runs and record.started_at:

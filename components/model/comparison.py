@@ -71,10 +71,16 @@ class Difference(BaseModel):
     values: list[str | None]  # by side; None is not known, or not set
 
 
+class ReplayRow(BaseModel):
+    what: str
+    times_us: list[float]  # by side, in one training step
+
+
 class Comparison(BaseModel):
     conclusion: str
     warnings: list[str] = []  # where the runs are not like for like
     sides: list[Side]
     panels: list[Panel] = []  # the conclusion is the first one's
     scaling: list[Scaling] = []
+    replay: list[ReplayRow] = []  # if every side replays a job, the conclusion is about that
     differences: list[Difference] = []

@@ -43,20 +43,25 @@ def read_bytes(path: Path, limit_bytes: int) -> bytes:
     return data
 
 
+def read_start(path: Path) -> bytes:
+    with _opened(path) as file:
+        return file.read(4096)
+
+
 def read_lines(path: Path) -> Iterator[str]:
     """A log of any size, line by line, without line ends. A line beyond MAX_LINE_CHARACTERS comes in pieces."""
     with _opened(path) as file:
         text = io.TextIOWrapper(file, encoding="utf-8-sig", errors="replace")
         start = list(islice(lines := iter(lambda: text.readline(MAX_LINE_CHARACTERS), ""), _FIRST_LINES))
-        if _is_binary("".join(start)[:4096]):
+        if not is_text("".join(start)[:4096]):
             raise InputError(f"{path}: is not UTF-8 text; save UTF-16 as UTF-8, and give a compressed file its suffix")
         for line in chain(start, lines):
             yield line.rstrip("\n")
 
 
-def _is_binary(start: str) -> bool:
+def is_text(start: str) -> bool:
     """A log can hold a few stray bytes, and the NULs that a crash leaves."""
-    return "\0" in start[:8] or 4 * len(_NOT_TEXT.findall(start)) > len(start)
+    return "\0" not in start[:8] and 4 * len(_NOT_TEXT.findall(start)) <= len(start)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -56,6 +56,12 @@ def parse_config(text: bytes | str, source: str, overrides: Sequence[str] = ()) 
         path, value = parse_override(override)
         data = _with_value(data, path, value)
         overridden.append(path)
+    if isinstance(replay := data.get("replay"), dict) and isinstance(name := replay.get("workload"), str):
+        beside = (
+            Path() if any(path[0] == "replay" and path[-1] != "scale" for path in overridden) else Path(source).parent
+        )
+        held = parse_yaml(read_bytes(beside / name, MAX_YAML_BYTES), name)
+        data = _with_value(data, ["replay", "workload"], held[0].value if held else {})
     try:
         return Config.model_validate(data)
     except ValidationError as invalid:

@@ -7,7 +7,9 @@ from pydantic import BaseModel
 
 from ..core.protocol.job_spec import Acceptance, Command, JobSpec, NcclTests, Qualify, Search, Training, Tuning
 from ..core.thresholds.reference import Reference
+from ..core.types.codec import decode
 from ..core.types.policy import Policy
+from ..core.types.workloads import Workload
 from .config import Config
 from .config.credentials import split_secrets
 from .config.expect import to_policy
@@ -48,6 +50,7 @@ class Plan(BaseModel):
     def job_spec(self, min_nodes: int, node_labels: dict[str, dict[str, str]] | None = None) -> JobSpec:
         """With references in place of secrets, whose values reach the agents apart."""
         config, _ = split_secrets(self.config)
+        workload = config.replay.workload
         return JobSpec(
             run_id=self.run_id,
             fabric=config.fabric,
@@ -69,6 +72,9 @@ class Plan(BaseModel):
             training=Training(**config.training.model_dump()) if config.training else None,
             nccl_tests=NcclTests(**config.nccl_tests.model_dump()),
             node_labels=node_labels or {},
+            replay=decode(Workload, workload.model_dump(exclude={"notes"})) if workload else None,
+            scale_replay=config.replay.scale,
+            only_replay=config.profile == "replay",
             qualify=Qualify(config.qualify.nodes, config.qualify.dcgm_level, self.qualifying.failed_before)
             if config.qualifies
             else None,

@@ -14,7 +14,7 @@ from ..core.hardware.facts import NodeFacts
 from ..core.types.cells import Backend, CellKey, Engine, Measurement, Section, cell_key
 from ..core.types.findings import Evidence, Finding
 from ..core.types.software import Software
-from ..core.types.workloads import CommandResult, TrainingResult
+from ..core.types.workloads import CommandResult, Replayed, StepTime, TrainingResult
 from .advice import NodeAcceptance, TuningAdvice
 from .assessment import Assessment
 from .errors import InputError
@@ -88,6 +88,8 @@ class Record(BaseModel):
     acceptance: list[NodeAcceptance] = []
     commands: list[CommandResult] = []
     training: TrainingResult | None = None
+    workload: list[Replayed] = []  # of a replay
+    step_times: list[StepTime] = []  # the default first
     facts: list[NodeFacts] = []
     evidence: list[Evidence] = []
     # A mixed selection of nodes is swept and judged in groups. This record is the first; the verdict covers all.

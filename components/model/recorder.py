@@ -30,7 +30,7 @@ _RECORDED_SECTIONS = {
 def new_record(plan: Plan) -> Record:
     """The record of a run, or of one more group of it, before anything is known."""
     config = plan.config
-    qualify = {"qualify": config.qualify.model_dump(mode="json")} if config.qualifies else {}
+    in_use = {name for name, used in (("qualify", config.qualifies), ("replay", config.replay.workload)) if used}
     return Record(
         run_id=plan.run_id,
         started_at=plan.started_at,
@@ -42,9 +42,8 @@ def new_record(plan: Plan) -> Record:
             machine_type=config.machine,
         ),
         software=Software(nccl_sweep=__version__, settings=communication_settings(config.env)),
-        config=config.model_dump(mode="json", include=_RECORDED_SECTIONS)
-        | {"tuning": config.tuning.recorded()}
-        | qualify,
+        config=config.model_dump(mode="json", include=_RECORDED_SECTIONS | in_use)
+        | {"tuning": config.tuning.recorded()},
     )
 
 
@@ -119,6 +118,8 @@ def _add(record: Record, update: Update) -> None:
     for section, measurements in update.measurements.items():
         record.section(section).extend(measurements)
     record.evidence += update.evidence
+    record.workload += update.workload
+    record.step_times += update.step_times
     record.commands += update.commands
     record.training = update.training or record.training
     if update.complete is not None:

@@ -26,6 +26,7 @@ from .phases import (
     qualify,
     racks,
     recheck,
+    replay,
     setup,
     soak,
     sweep,
@@ -42,6 +43,7 @@ _AFTER_THE_SWEEP: tuple[Phase, ...] = (
     locate.locate,
     soak.soak,
     tuning.tune,
+    replay.replay,
     workloads.train,
     workloads.run_command,
 )
@@ -102,7 +104,8 @@ async def _work(workers: Workers, members: Members) -> None:
         return
     deadline = asyncio.get_running_loop().time() + job_spec.deadline_s
     main_sweep = nccl_tests.sweep if job_spec.grid.engine == "nccl-tests" else sweep.sweep
-    tests = (qualify.qualify,) if job_spec.qualify else (main_sweep, *_AFTER_THE_SWEEP)
+    instead = qualify.qualify if job_spec.qualify else replay.replay if job_spec.only_replay else None
+    tests = (instead,) if instead else (main_sweep, *_AFTER_THE_SWEEP)
     for phase in (setup.set_up, health_check.check_nodes, racks.place_nodes, *tests):
         if not workers.nodes:
             workers.complete = False

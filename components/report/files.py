@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from ..analysis.jobs.workload import workload_yaml
+from ..model.config.workloads import Workload
 from ..model.files import write_text
 from ..model.record import Record
 from .document import Page
@@ -23,6 +25,8 @@ def write_report(record: Record, folder: Path) -> None:
         write_text(folder / "acceptance.csv", acceptance_csv(record))
     else:  # it may be left from an earlier run
         (folder / "acceptance.csv").unlink(missing_ok=True)
+    if workload := record.config.get("replay", {}).get("workload"):
+        write_text(folder / "workload.yaml", workload_yaml(Workload.model_validate(workload)))
     _write_tickets(record, folder)
     write_text(folder / "report.html", page_html(page))
 

@@ -31,7 +31,7 @@ class Coverage:
         checked = {facts.node for group in groups for facts in group.facts}
         self.selected = len(checked.union(*(group.selected_nodes + group.nodes for group in groups)))
         self.checked = len(checked)
-        self.swept = len({node for group in groups if group.measurements for node in group.nodes})
+        self.swept = len({node for group in groups if group.measurements or group.workload for node in group.nodes})
         self.cells = Counter("wrong" if m.wrong else m.status for group in groups for m in group.measurements)
         self.unreached_cells = sum(map(unreached_cells, groups))
         self.checks = Counter(finding.status for finding in all_findings(record))
@@ -78,7 +78,7 @@ def _reason(record: Record) -> str:
         return "The run did not finish." + (f" {_brief(faults[-1])}" if faults else "")
     if faults:
         return _brief(faults[0]) + (f" And {counted(len(faults) - 1, 'more finding')}." if faults[1:] else "")
-    swept = record.qualifies or any(group.measurements for group in record.groups())
+    swept = record.qualifies or any(group.measurements or group.workload for group in record.groups())
     return "No fault was found." if swept else "No fault was found. Nothing was swept."
 
 
@@ -123,7 +123,7 @@ def context(record: Record) -> list[str]:
         ranks += f" on {counted(len(record.nodes), 'node')}"
     parts = [
         method if record.backend or record.measurements else "no sweep",
-        ranks if record.measurements else None,
+        ranks if record.measurements or record.workload else None,
         record.site.machine_type or record.software.gpu,
         f"the first of {len(record.groups())} groups" if record.other_groups else None,
         timestamp(record.started_at),
@@ -159,6 +159,8 @@ def notices(record: Record) -> Iterator[Note]:
 
 def assessment_summary(group: Record) -> list[str]:
     """Whether the bandwidth is good, and whether it differs from the baseline."""
+    if group.workload and not group.measurements:
+        return []
     return list(filter(None, [group.assessment.summary, group.assessment.baseline_summary])) if group.assessment else []
 
 

@@ -13,31 +13,63 @@ from .options import JsonOption
 
 if TYPE_CHECKING:
     from nccl_sweep.components.core.types.findings import Finding
+    from nccl_sweep.components.model.config.kubernetes import Kubernetes
 
 commands = typer.Typer()
+_Kubeconfig = Annotated[str | None, typer.Option(metavar="FILE", help="By default as kubectl finds it.")]
+_Context = Annotated[str | None, typer.Option(metavar="NAME", help="By default the current one.")]
 
 
 @commands.command()
 def diagnose(
-    logs: Annotated[
-        list[Path], typer.Argument(metavar="LOG...", help="One job's logs, plain or compressed; - is standard input.")
-    ],
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="PATH...", help="One job's logs, dumps and RAS output, or folders; - is standard input."
+        ),
+    ] = None,
+    job: Annotated[str | None, typer.Option(metavar="KIND/NAME", help="Collect the logs of this job's pods.")] = None,
+    namespace: Annotated[str | None, typer.Option("--namespace", "-n", metavar="NS", help="Of the job.")] = None,
+    kubeconfig: _Kubeconfig = None,
+    context: _Context = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Find the cause of a failure, or of slowness, in any NCCL job's log."""
-    from nccl_sweep.components.core.nccl_log import diagnosis
-    from nccl_sweep.components.readers.debug_log import read_debug_logs
+    """Find the cause of a failure, a hang or slowness in any NCCL job."""
+    from nccl_sweep.components.analysis.jobs.diagnosis import diagnose_job
+    from nccl_sweep.components.core.types.formatting import printable
+    from nccl_sweep.components.readers.flight_recorder import read_dumps
+    from nccl_sweep.components.readers.job_files import read_logs, read_ras, sort_files
 
-    summary = read_debug_logs(logs)
-    findings = diagnosis.diagnose(summary)
-    decided, software = diagnosis.is_decided(findings, summary), summary.software()
+    if not paths and not job:
+        raise InputError("diagnose: give a job's logs or dumps, or --job KIND/NAME")
+    files = sort_files(paths or [])
+    (dumps, unreadable), summary = read_dumps(files.dumps), read_logs(files.logs)
+    if job:
+        from nccl_sweep.components.kube.api import connect
+        from nccl_sweep.components.kube.job_logs import read_job_logs
+
+        summary.add(read_job_logs(connect(_cluster(kubeconfig, context, namespace)), job))
+    if not (summary.lines or dumps or files.ras):
+        raise InputError(
+            f"{paths[0] if paths else job}: is empty; give the output of a job that ran with NCCL_DEBUG=INFO"
+        )
+    result, software = diagnose_job(summary, dumps, unreadable, read_ras(files.ras)), summary.software()
     seen = {
         key: getattr(software, key) for key in ("nccl", "transport", "net_plugin", "tuner", "gpudirect", "settings")
     }
-    if not as_json and findings[-1].status == "pass":
-        print(findings.pop().message)
+    while not as_json and result.findings and result.findings[-1].status == "pass":
+        print(result.findings.pop().message)
     facts = {**seen, "node_count": summary.node_count, "nics": summary.nics, "lines": summary.lines}
-    _finish(findings, as_json, facts, decided)
+    facts |= {"dumps": len(dumps), "next_command": result.next_command}
+    ending = result.next_command and f"\nTo tell a fault of the hardware from one of the job:\n  {result.next_command}"
+    _finish(result.findings, as_json, facts, result.decided, printable(ending or ""))
+
+
+def _cluster(kubeconfig: str | None, context: str | None, namespace: str | None) -> "Kubernetes":
+    from nccl_sweep.components.model.loading import parse_config
+
+    given = {"kubeconfig": kubeconfig, "context": context, "namespace": namespace}
+    return parse_config(json.dumps({"kubernetes": given}), "options").kubernetes
 
 
 @commands.command()
@@ -60,24 +92,22 @@ def init(
         Path | None, typer.Option("--from", metavar="MANIFEST", help="A job that works; - is standard input.")
     ] = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="A new file. By default it is printed.")] = None,
-    kubeconfig: Annotated[str | None, typer.Option(metavar="FILE", help="By default as kubectl finds it.")] = None,
-    context: Annotated[str | None, typer.Option(metavar="NAME", help="By default the current one.")] = None,
+    kubeconfig: _Kubeconfig = None,
+    context: _Context = None,
     namespace: Annotated[str | None, typer.Option(metavar="NS", help="Where the sweep will run.")] = None,
 ) -> None:
     """Write a configuration from a live cluster's nodes, or from a manifest."""
     from nccl_sweep.components.init.from_manifest import draft_from_manifest
     from nccl_sweep.components.model.files import write_text
-    from nccl_sweep.components.model.loading import parse_config
     from nccl_sweep.components.readers.manifest import read_manifest
 
     if out and out.exists():
         raise InputError(f"{out}: exists already; name a new file with --out, or remove it")
-    given = {"kubeconfig": kubeconfig, "context": context, "namespace": namespace}
-    settings = parse_config(json.dumps({"kubernetes": given}), "options").kubernetes
+    settings = _cluster(kubeconfig, context, namespace)
     if manifest:
         draft = draft_from_manifest(read_manifest(manifest))
-        for key, value in given.items():
-            draft.set("kubernetes", key, to=value)
+        for key in ("kubeconfig", "context", "namespace"):
+            draft.set("kubernetes", key, to=getattr(settings, key))
     else:
         from nccl_sweep.components.init.from_cluster import draft_from_cluster
 
@@ -108,15 +138,19 @@ def explain(code: Annotated[str, typer.Argument(metavar="CODE", help="Such as sl
                 print(textwrap.fill(text, 100, initial_indent=f"  {label + ':':10}", subsequent_indent=" " * 12))
 
 
-def _finish(findings: Sequence["Finding"], as_json: bool, facts: dict[str, Any], decided: bool = True) -> None:
+def _finish(
+    findings: Sequence["Finding"], as_json: bool, facts: dict[str, Any], decided: bool = True, ending: str = ""
+) -> None:
     if as_json:
         from nccl_sweep.components.core.types.codec import encode
 
         print(json.dumps({"findings": findings, **facts}, default=encode, indent=2))
     else:
+        from nccl_sweep.components.core.types.formatting import printable
         from nccl_sweep.components.report.render.terminal import print_findings
 
         print_findings(findings)
         for finding in filter(lambda finding: finding.evidence, findings):
-            print(f"\n{finding.code}:", *finding.evidence, sep="\n  ")
+            print(f"\n{finding.code}:", *map(printable, finding.evidence), sep="\n  ")
+        print(ending, end="\n" * bool(ending))
     raise typer.Exit(1 if any(finding.status == "fail" for finding in findings) else 0 if decided else 3)

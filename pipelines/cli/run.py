@@ -22,6 +22,10 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 _Out = Annotated[Path, typer.Option(metavar="DIR", help="Where the record and the report go.")]
+_Nnodes = Annotated[int, typer.Option(min=1, help="How many hosts this is started on, once each.")]
+_NodeRank = Annotated[int | None, typer.Option(min=0, help="This host's number. Node 0 writes the results.")]
+_MasterAddr = Annotated[str | None, typer.Option(metavar="HOST", help="Node 0's address.")]
+_MasterPort = Annotated[int, typer.Option(min=1, max=65535, help="The port that node 0 listens on.")]
 _ADDRESS = re.compile(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?|[\da-fA-F]*:[\da-fA-F]*:[\da-fA-F:.]*(%\S+)?")  # or IPv6
 
 
@@ -31,14 +35,13 @@ def run(
     config: ConfigArgument = "local",
     out: _Out = Path("results"),
     overrides: SetOption = None,
-    nnodes: Annotated[int, typer.Option(min=1, help="How many hosts this is started on, once each.")] = 1,
-    node_rank: Annotated[int | None, typer.Option(min=0, help="This host's number. Node 0 writes the results.")] = None,
-    master_addr: Annotated[str | None, typer.Option(metavar="HOST", help="Node 0's address.")] = None,
-    master_port: Annotated[int, typer.Option(min=1, max=65535, help="The port that node 0 listens on.")] = 29570,
+    nnodes: _Nnodes = 1,
+    node_rank: _NodeRank = None,
+    master_addr: _MasterAddr = None,
+    master_port: _MasterPort = 29570,
     as_json: JsonOption = False,
 ) -> None:
     """Check, sweep, judge and report: on this machine, across hosts, or on a cluster."""
-    from nccl_sweep.components.launch.local import take_part
     from nccl_sweep.components.model.loading import load_config
 
     try:
@@ -50,8 +53,6 @@ def run(
 
             announce_bad_configuration(str(error))
         raise
-    if hosts and hosts.rank:
-        raise typer.Exit(take_part(loaded, hosts))
     _run(loaded, config, overrides or [], out, as_json, hosts)
 
 
@@ -73,9 +74,53 @@ def qualify(
     _run(load_config(config, overrides), config, overrides, out, as_json)
 
 
+@commands.command()
+@interruptible_command()
+def replay(
+    path: Annotated[Path, typer.Argument(metavar="PATH", help="A job's dumps, its log of COLL, or a workload.yaml.")],
+    config: ConfigArgument = "local",
+    out: _Out = Path("results"),
+    overrides: SetOption = None,
+    nnodes: _Nnodes = 1,
+    node_rank: _NodeRank = None,
+    master_addr: _MasterAddr = None,
+    master_port: _MasterPort = 29570,
+    as_json: JsonOption = False,
+) -> None:
+    """Measure a job's own collectives, and say how long one training step communicates."""
+    from nccl_sweep.components.model.loading import load_config
+
+    with tempfile.TemporaryDirectory(prefix="nccl-sweep-") as folder:
+        is_workload = path.suffix in (".yaml", ".yml")
+        named = path if is_workload else _extracted(path, Path(folder, "workload.yaml"))
+        overrides = [*(overrides or []), "profile=replay"]
+        loaded = load_config(config, [*overrides, f"replay.workload={json.dumps(str(named))}"])
+    overrides.append(f"replay.workload={json.dumps(str(out.absolute() / 'workload.yaml'))}")  # for the rerun
+    _run(loaded, config, overrides, out, as_json, _hosts(loaded, nnodes, node_rank, master_addr, master_port))
+
+
+def _extracted(path: Path, target: Path) -> Path:
+    from nccl_sweep.components.analysis.jobs.workload import extract_workload, workload_yaml
+    from nccl_sweep.components.readers.coll_log import read_calls
+    from nccl_sweep.components.readers.flight_recorder import read_dumps
+    from nccl_sweep.components.readers.job_files import sort_files
+
+    files = sort_files([path])
+    dumps = read_dumps(files.dumps)[0] or read_calls(files.logs)
+    if not any(dump.entries for dump in dumps.values()):
+        raise InputError(f"{path}: holds no calls; give flight-recorder dumps, or a log with NCCL_DEBUG_SUBSYS=COLL")
+    target.write_text(workload_yaml(extract_workload(dumps)))
+    return target
+
+
 def _run(
     loaded: "Config", source: str, overrides: list[str], out: Path, as_json: bool, hosts: "Hosts | None" = None
 ) -> None:
+    from nccl_sweep.components.launch.local import take_part
+
+    if hosts and hosts.rank:
+        raise typer.Exit(take_part(loaded, hosts))
+
     from nccl_sweep.components.model.config.estimate import describe_plan
     from nccl_sweep.components.model.verdict import EXIT_STATUS
     from nccl_sweep.components.notify.origin import command_origin

@@ -79,7 +79,11 @@ class Network:
         """At the switch, so that the host's own link stays up and its packets just vanish."""
         ip("-n", self._switch, "link", "set", f"rail{rail}-{host}", "nomaster")
 
-    def start(self, config):
+    @property
+    def prefixes(self):
+        return [["ip", "netns", "exec", self._namespace(host)] for host in range(len(self.names))]
+
+    def start(self, config, *words):
         """`nccl-sweep run` on every host, with one gloo rank for each rail."""
         folder = self._folder / f"run{len(self._runs)}"
         folder.mkdir()
@@ -89,11 +93,11 @@ class Network:
         processes = []
         for index, name in enumerate(self.names):
             place = ["--nnodes", str(len(self.names)), "--node-rank", str(index), "--master-addr", "10.77.0.1"]
-            command = [*COMMAND, "run", str(folder / "config.yaml"), "--out", str(folder / name), *place]
+            command = [*COMMAND, *(words or ["run"]), str(folder / "config.yaml"), "--out", str(folder / name), *place]
             with (folder / f"{name}.log").open("w") as log:
                 processes.append(
                     subprocess.Popen(
-                        ["ip", "netns", "exec", self._namespace(index), *command],
+                        [*self.prefixes[index], *command],
                         env={**os.environ, "NODE_NAME": name},
                         stdout=log,
                         stderr=log,

@@ -1,6 +1,6 @@
 """A real torch job, as a user might write it: `torch_job.py WHAT FOLDER`, started once for each rank.
 
-It trains (ddp, fsdp, experts), or hangs in one of several ways because of rank 2. Each rank leaves its flight recorder's
+It trains (ddp, fsdp, experts), or hangs in one of several ways because of rank 2. Each rank leaves its recorder's
 dump in FOLDER, at the end or when it has waited too long, as NCCL's watchdog would.
 """
 
@@ -23,7 +23,7 @@ RANK, CULPRIT, STEPS, STUCK_S = int(os.environ["RANK"]), 2, 6, 4
 ON_GPU = os.environ.get("BACKEND") == "nccl"
 
 
-def dump_and_exit():
+def write_dumps():
     c10d = torch._C._distributed_c10d
     as_pickle, as_json = (
         (c10d._dump_nccl_trace, c10d._dump_nccl_trace_json)
@@ -33,6 +33,10 @@ def dump_and_exit():
     for name, dump in (("pickle", as_pickle), ("json", as_json)):
         (FOLDER / name).mkdir(exist_ok=True)
         (FOLDER / name / f"trace_rank_{RANK}{'.json' * (name == 'json')}").write_bytes(dump())
+
+
+def dump_and_exit():
+    write_dumps()
     time.sleep(1)  # or its going would end the others' collectives before they have dumped
     os._exit(0)
 
@@ -48,11 +52,17 @@ def hang():
             time.sleep(60)  # in its data loader
         if faulty and WHAT == "killed":
             os.kill(os.getpid(), signal.SIGKILL)
+        if WHAT == "resizes" and step == 3:  # gloo aborts a rank that is sent too much, so the dump must come first
+            if faulty:
+                work = dist.all_reduce(data[:512], async_op=True)
+                write_dumps()
+                work.wait()
+            time.sleep(1)
         if WHAT == "blocks":
             dist.all_reduce(data, group=pairs[RANK // 2])
             dist.all_reduce(data, group=pairs[2 + RANK % 2])
         elif not (faulty and WHAT == "skips"):
-            dist.all_reduce(data[: 512 if faulty and WHAT == "resizes" else None])  # the user's line
+            dist.all_reduce(data)  # the user's line
         dist.broadcast(data[:8], 0)
     data.sum().item()
 

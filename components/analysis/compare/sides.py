@@ -19,6 +19,7 @@ from ...model.comparison import Comparison, Difference, Line, Panel, Point, Rati
 from ...model.errors import InputError
 from ...model.record import Record
 from ..history.summary import RunSummary, environment
+from ..jobs.replay import compare_replays
 from ..labels import prominence, scale
 from ..rating.assumptions import assumption_warnings
 from ..rating.curve_metrics import describe_curve, swept_curves
@@ -55,19 +56,22 @@ def latest_alike(newest_first: Iterable[Record]) -> list[Record]:
 
 def compare(named: Mapping[str, Sequence[Record]]) -> Comparison:
     """The first side is the reference. A side's runs are taken as repeats where they hold the same cells."""
-    sides = [_side(name, records) for name, records in named.items()]
+    replayed = all(record.step_times for records in named.values() for record in records)
+    sides = [_side(name, records, replayed) for name, records in named.items()]
+    conclusion, replay = compare_replays(named) if replayed else ("", [])
     collectives = _collectives(sides)
     panels = [panel for collective in collectives if (panel := _panel(sides, collective))]
     warnings = [words for panel in panels for words in unlike(panel.lines)]
     if panels:
         shown = {line.side for line in panels[0].lines}
         warnings += [f"{s.name} has no {panels[0].title}, and is left out of it." for s in sides if s.name not in shown]
-    else:
+    elif not replayed:
         panels = [_make_panel("different collectives", None, [(side, next(iter(side.curves))) for side in sides])]
         panels[0].conclusion = "The runs have no collective in common, so no side can be called faster."
         warnings = list(unlike(panels[0].lines))
     return Comparison(
-        conclusion=panels[0].conclusion,
+        conclusion=conclusion or panels[0].conclusion,
+        replay=replay,
         warnings=list(dict.fromkeys([*warnings, *_conditions(sides)])),
         sides=[
             Side(
@@ -84,7 +88,7 @@ def compare(named: Mapping[str, Sequence[Record]]) -> Comparison:
     )
 
 
-def _side(name: str, records: Sequence[Record]) -> _Side:
+def _side(name: str, records: Sequence[Record], replayed: bool) -> _Side:
     curves: dict[Series, list[Points]] = {}
     standards: dict[Series, Standards] = {}
     for record in records:  # of a mixed selection, the first group
@@ -93,7 +97,7 @@ def _side(name: str, records: Sequence[Record]) -> _Side:
         for series, points in (main | smaller).items():
             curves.setdefault(series, []).append(points)
             standards.setdefault(series, held_to)
-    if not curves:
+    if not curves and not replayed:
         raise InputError(f"{name}: has no measurement to compare; leave it out, or see why with `nccl-sweep analyze`")
     return _Side(name, records, {series: curves[series] for series in sorted(curves, key=prominence)}, standards)
 

@@ -16,6 +16,7 @@ from ...core.types.formatting import format_size
 from ...model.advice import Gain, TuningAdvice
 from ...model.config.locating import Tuning
 from ...model.record import Record
+from ..jobs.replay import advise_replay
 from ..rating.assumptions import assumption_warnings
 from .syntax import by_collective, for_all, names_collectives, tuner_row, tuner_table
 from .variants import describe_leads, variant_results
@@ -64,6 +65,8 @@ def min_gain_of(group: Record) -> float:
 
 def _advice(group: Record) -> TuningAdvice | None:
     min_gain = min_gain_of(group)
+    if group.step_times:  # the job's own mix says more than any sweep
+        return advise_replay(group, min_gain)
     found = choice_comparisons(group.measurements, group.repeat_measurements, min_gain)
     variants = variant_results(group, min_gain)
     if not found and not variants:

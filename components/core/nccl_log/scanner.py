@@ -152,6 +152,9 @@ class Scanner:
     def _node_count(self, line: _Line, match: re.Match[str]) -> None:
         line.host.node_count = max(line.host.node_count or 0, int(match[1]))
 
+    def _rank(self, line: _Line, match: re.Match[str]) -> None:
+        line.host.add_ranks(int(match[2]), [int(match[1])])
+
     def _started(self, line: _Line, _: re.Match[str]) -> None:
         line.host.started = True
 
@@ -230,6 +233,8 @@ _FACTS: list[tuple[str, re.Pattern[str], _Note]] = [
             Scanner._gpudirect,
         ),
         (" nNodes ", r"nRanks \d+ nNodes (\d{1,7})\b", Scanner._node_count),
+        (" nNodes ", r" rank (\d{1,7}) nRanks (\d{1,7})\b", Scanner._rank),
+        (" nranks ", r" rank (\d{1,7}) nranks (\d{1,7})\b", Scanner._rank),
         (" nNodes ", r"localRank \d+ MNNVL 1", _noting("mnnvl")),
         ("MNNVL 1 cliqueId", "MNNVL 1 cliqueId", _noting("mnnvl")),
         ("Init COMPLETE", "Init COMPLETE", Scanner._started),

@@ -48,6 +48,8 @@ class HostLog:
     provider: str | None = None  # libfabric's
     link_layer: str | None = None  # ib or roce
     node_count: int | None = None  # of the largest communicator, as NCCL counts nodes
+    world: int = 0  # the ranks of the largest communicator,
+    ranks: list[int] = field(default_factory=list)  # and those of them that are on this host
     started: bool = False  # whether a communicator was completed
     networks: list[str] = field(default_factory=list)  # as NCCL names them
     addresses: list[str] = field(default_factory=list)
@@ -65,8 +67,15 @@ class HostLog:
         kinds = [network_kind(network) or network.lower() for network in self.networks]
         return list(dict.fromkeys(refined.get(kind) or kind for kind in kinds))
 
+    def add_ranks(self, world: int, ranks: Iterable[int]) -> None:
+        if world > self.world:
+            self.world, self.ranks = world, []
+        if world == self.world:
+            self.ranks = sorted({*self.ranks, *ranks})[:MAX_NAMES]
+
     def add(self, other: "HostLog") -> None:
         """What was seen first is kept."""
+        self.add_ranks(other.world, other.ranks)
         for name in ("nccl", "plugin", "tuner", "provider", "link_layer", "started"):
             setattr(self, name, getattr(self, name) or getattr(other, name))
         self.node_count = max(self.node_count or 0, other.node_count or 0) or None
@@ -108,6 +117,14 @@ class LogSummary:
             return named
         whole = any(host.networks and host.started for host in hosts)
         return 1 if whole and not any(host.channels for host in hosts) else None
+
+    @property
+    def world(self) -> int:
+        return max((host.world for host in self.hosts.values()), default=0)
+
+    def hosts_by_rank(self) -> dict[int, str]:
+        world = self.world
+        return {rank: name for name, host in self.hosts.items() if name and host.world == world for rank in host.ranks}
 
     @property
     def several_nodes(self) -> bool:

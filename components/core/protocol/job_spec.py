@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from ..sweep.grid import Grid
 from ..thresholds.reference import Reference
 from ..types.policy import Policy
+from ..types.workloads import Workload
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,9 @@ class JobSpec:
     command: Command | None
     training: Training | None
     nccl_tests: NcclTests
+    replay: Workload | None = None
+    scale_replay: bool = False
+    only_replay: bool = False
     qualify: Qualify | None = None  # in place of the sweep
     node_labels: dict[str, dict[str, str]] = field(default_factory=dict)  # topology labels, by node
     tier_labels: list[str] = field(default_factory=list)  # which of those name the switches, the nearest first

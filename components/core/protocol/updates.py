@@ -6,7 +6,7 @@ from ..hardware.facts import NodeFacts
 from ..types.cells import Backend, Engine, Measurement, Section
 from ..types.findings import Evidence, Finding
 from ..types.software import Software
-from ..types.workloads import CommandResult, TrainingResult
+from ..types.workloads import CommandResult, Replayed, StepTime, TrainingResult
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,5 +41,7 @@ class Update:
     evidence: list[Evidence] = field(default_factory=list)
     commands: list[CommandResult] = field(default_factory=list)
     training: TrainingResult | None = None
+    workload: list[Replayed] = field(default_factory=list)
+    step_times: list[StepTime] = field(default_factory=list)
     progress: Progress | None = None
     complete: bool | None = None  # set in the last update: whether all that was planned was reached

@@ -11,6 +11,8 @@ CellStatus = Literal["ok", "unsupported", "skipped", "timeout", "error"]
 # graph: operations replayed from a CUDA graph. eager: launched one by one. host: by the host's clock, for gloo.
 Timing = Literal["graph", "eager", "host"]
 
+Splits = list[list[int]]  # of an uneven all-to-all: the bytes that each rank sends to each
+
 # An algorithm or protocol that a record does not give. It is a choice apart, and never stands for `default`.
 UNKNOWN = "unknown"
 Asked = Annotated[str, NullAs(UNKNOWN)]

@@ -19,6 +19,7 @@ class Finding:
     node: str | None = None
     nodes: list[str] = field(default_factory=list)  # if it is about several, and blames none of them alone
     device: str | None = None
+    rank: int | None = None  # of a user's job
     message: str
     fix: str | None = None
     evidence: list[str] = field(default_factory=list)

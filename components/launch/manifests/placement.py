@@ -39,6 +39,9 @@ def hardware_of(nodes: Sequence[Node], config: Config) -> Hardware:
 def among(launch: Launch, candidates: Sequence[Node], last_swept: Mapping[str, datetime]) -> Launch:
     """The launch on as many of `candidates` as the configuration allows, and on no other node."""
     size = min(len(candidates), launch.config.nodes.max or len(candidates))
+    if (workload := launch.config.replay.workload) and launch.config.profile == "replay":
+        per_node = launch.config.sweep.ranks_per_node or launch.hardware.gpus or 1
+        size = min(size, max(launch.minimum, -(-workload.ranks // per_node)))
     affinity = _node_affinity(_terms(candidates))
     if size < len(candidates) and last_swept:
         # Only a preference, because the scheduler knows which nodes are free. The second tier is the fallback.

@@ -13,7 +13,7 @@ from .nccl_tests import NcclTests
 from .notify import Notify
 from .section import Environment, Section
 from .sweep import Sweep
-from .workloads import Command, Training
+from .workloads import Command, Replay, Training
 
 LauncherName = Literal[
     "local", "job", "pods", "statefulset", "pytorchjob", "mpijob", "mpijob-v1alpha2", "jobset", "trainjob"
@@ -83,8 +83,8 @@ class Config(Section):
     """When to search for slow nodes. `auto` is when the sweep is slow or hangs."""
     search: Search = Search()
     """How to search for slow nodes."""
-    profile: Literal["standard", "acceptance", "qualify"] = "standard"
-    """`acceptance` tests new hardware, and ends in one row for each node. `qualify` is as that command."""
+    profile: Literal["standard", "acceptance", "qualify", "replay"] = "standard"
+    """`acceptance` tests new hardware, and ends in one row for each node. The others are as their commands."""
     acceptance: Acceptance = Acceptance()
     """For `profile: acceptance`."""
     qualify: Qualify = Qualify()
@@ -99,6 +99,8 @@ class Config(Section):
     """The site's own command, run on every node after the sweep."""
     training: Training | None = None
     """A short DistributedDataParallel check after the sweep. `{}` turns it on."""
+    replay: Replay = Replay()
+    """A job's own collectives."""
     kubernetes: Kubernetes = Kubernetes()
     """For every launcher but `local`."""
     notify: Notify = Notify()
@@ -135,4 +137,17 @@ class Config(Section):
             raise ValueError(f"sweep.backend: gloo needs sweep.engine: torch, and this is {engine}; remove one")
         if self.training and engine == "nccl-tests":
             raise ValueError(f"training needs sweep.engine: torch, and this is {engine}; remove one")
+        return self
+
+    @model_validator(mode="after")
+    def _can_replay(self) -> Self:
+        workload, per_node = self.replay.workload, self.sweep.ranks_per_node or self.kubernetes.gpus_per_node
+        if not workload and self.profile == "replay":
+            raise ValueError("profile: replay needs replay.workload; `nccl-sweep replay` writes one")
+        if workload and self.sweep.engine == "nccl-tests":
+            raise ValueError("a replay cannot use sweep.engine: nccl-tests; remove one")
+        if workload and not self.replay.scale and 0 < (per_node or 0) * (self.nodes.max or 0) < workload.ranks:
+            raise ValueError(
+                f"the job has {workload.ranks} ranks, more than `nodes` allows; raise it, or set replay.scale"
+            )
         return self

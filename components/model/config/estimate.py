@@ -25,6 +25,8 @@ def describe_plan(config: Config, node_count: int | None = None) -> str:
     sweep = config.sweep
     if config.qualifies:
         return _describe_qualifying(config)
+    if (workload := config.replay.workload) and config.profile == "replay":
+        return f"Replaying {counted(len(workload.collectives), 'distinct call')} of a job of {workload.ranks} ranks."
     if sweep.backend != "auto":
         return _describe(config, sweep.backend, node_count)
     if config.launcher == "local" and sweep.engine in ("auto", "torch"):

@@ -51,6 +51,12 @@ def count_memory_kills() -> int:
     return int(match[1]) if match else 0
 
 
+def _free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
 @dataclass(frozen=True, kw_only=True)
 class RankLog:
     local_rank: int
@@ -67,6 +73,7 @@ class Host:
     folder: Path  # private, and removed at the end
     gpus: int = 0  # as CUDA counts them
     memory_kills: int = field(default_factory=count_memory_kills)  # before the agent started
+    ras_port: int = field(default_factory=_free_port)  # on the usual one, another job of this host might answer
     logs: list[RankLog] = field(default_factory=list)  # of every rank process so far, oldest first
     ranks: dict[int, RankProcess] = field(default_factory=dict)  # by local rank
     _variants: dict[int, str | None] = field(default_factory=dict)
@@ -84,7 +91,7 @@ class Host:
             # NCCL refuses two ranks on one GPU of one host, but takes these for hosts of their own.
             own = {"NCCL_HOSTID": f"{self.name}-{local_rank}", **own}
         inherited = {name: value for name, value in self.environment.items() if not _LAUNCHER.fullmatch(name)}
-        return {**_RANK_DEFAULTS, **inherited, **own}
+        return {**_RANK_DEFAULTS, "NCCL_RAS_ADDR": f"localhost:{self.ras_port}", **inherited, **own}
 
     def new_log(self, local_rank: int, variant: str | None) -> RankLog:
         stem = self.folder / f"rank{local_rank}-{len(self.logs)}"

@@ -1,5 +1,6 @@
 """What a failed or wrong cell says about the cluster."""
 
+from ...core.nccl_log.ras import ras_findings
 from ...core.types.cells import Measurement
 from ...core.types.findings import Finding
 from ...core.types.formatting import format_size
@@ -32,6 +33,7 @@ def cell_findings(outcome: Outcome, m: Measurement, in_main_sweep: bool) -> list
         new_finding(
             f"cell-{m.status}",
             f"{_describe(m)} {'hung' if m.status == 'timeout' else 'failed'}: {m.reason}",
+            evidence=[f"RAS, {finding.node}: {finding.message}" for finding in ras_findings([outcome.ras])],
         )
     ]
 

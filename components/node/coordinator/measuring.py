@@ -3,17 +3,18 @@
 import dataclasses
 import statistics
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from ...core.nccl_log.signatures import signature_code
 from ...core.nccl_log.tuning_log import Choice, choice_environment, too_old_for, with_choice
 from ...core.sweep.pacing import DEPTHS, ROUND_SAMPLES, batch_size, direct_batch, rounds_wanted, warm_up_bytes
-from ...core.types.cells import Backend, Cell, CellStatus, Engine, Measurement, Timing
+from ...core.types.cells import Backend, Cell, CellStatus, Engine, Measurement, Splits, Timing
 from ...core.types.codec import decode, encode
 from ...core.types.collectives import COLLECTIVES, bandwidths_gb_per_s, footprint_bytes, has_defined_result
 from ...core.types.formatting import format_size
+from ..agent.ras import ask_ras
 from .process_group import GroupFailure, Member, ProcessGroup
 
 MAX_FAILURES_IN_A_ROW = 3
@@ -40,6 +41,7 @@ class Method:
     variables: dict[str, str]  # the variant's
     enforced: dict[str, str] = dataclasses.field(default_factory=dict)
     main_sweep: bool = False
+    splits: Mapping[Cell, Splits] = dataclasses.field(default_factory=dict)  # of the all-to-alls that are uneven
 
 
 @dataclass(frozen=True)
@@ -47,13 +49,14 @@ class Outcome:
     measurement: Measurement
     failure: GroupFailure | None = None
     wrong: list[tuple[Member, int]] = dataclasses.field(default_factory=list)
+    ras: str = ""  # what NCCL's RAS said of a hang
 
 
 class Benchmark(ABC):
     """Measures cells on one process group."""
 
     def __init__(self, group: ProcessGroup, method: Method) -> None:
-        self._group, self._method, self._ranks = group, method, len(group.members)
+        self._group, self._method, self._ranks = group, method, group.size
 
     @abstractmethod
     def run(self, cells: list[Cell]) -> AsyncIterator[Outcome]:
@@ -126,10 +129,11 @@ class RankBenchmark(Benchmark):
 
     async def _measure(self, cell: Cell) -> Outcome:
         depth, earlier_us = DEPTHS[self._method.depth], self._run_here.setdefault(_series(cell), {})
-        layout = {"cell": cell, "arena_bytes": self._arena_bytes}
+        layout: dict[str, Any] = {"cell": cell, "arena_bytes": self._arena_bytes}
+        layout |= {"splits": self._method.splits[cell]} if cell in self._method.splits else {}
         time_us = await self._upper_bound(cell, layout)
         waits = COLLECTIVES[cell.collective].waits_for_all
-        wrong, batch, timer, connected = [0] * self._ranks, 0, "", 0
+        wrong, batch, timer, connected = [0] * len(self._group.members), 0, "", 0
         # Again if the bound was far out and the batches too short, or if NCCL had to connect in the middle.
         while (pace := self._pace(time_us, waits))[1] > 2 * batch or connected == 1:
             timer, batch = pace
@@ -182,7 +186,9 @@ class RankBenchmark(Benchmark):
         return time_us * max(1.0, growth) if growth and growth <= 16 else None
 
     async def _recover(self, cell: Cell, failure: GroupFailure) -> Outcome:
-        reason = _refusal(failure)
+        reason, ras = _refusal(failure), ""
+        if failure.timed_out and self._method.main_sweep and self._method.backend == "nccl":
+            ras = await self._group.members[0].node.call(ask_ras)  # while the ranks live
         if reason and all(answer.state == "raised" for answer in failure.answers):
             await self._leave()
         else:
@@ -191,7 +197,8 @@ class RankBenchmark(Benchmark):
         if reason:
             self._refused[_series(cell)] = reason
             return Outcome(self._without_figures(cell, "unsupported", reason))
-        return Outcome(self._without_figures(cell, "timeout" if failure.timed_out else "error", str(failure)), failure)
+        failed = self._without_figures(cell, "timeout" if failure.timed_out else "error", str(failure))
+        return Outcome(failed, failure, ras=ras)
 
     async def _leave(self) -> None:
         if self._joined:
@@ -203,7 +210,7 @@ class RankBenchmark(Benchmark):
         # A sample of the loop is one run of nccl-tests, and the median is the typical one.
         time_us = statistics.median(samples) if timer == "loop" else statistics.fmean(samples)
         slowest = by_rank.index(max(by_rank))
-        algbw, busbw = bandwidths_gb_per_s(cell.collective, cell.size_bytes, time_us, len(by_rank))
+        algbw, busbw = bandwidths_gb_per_s(cell.collective, cell.size_bytes, time_us, self._ranks)
         figures = {
             "time_us": time_us,
             "algbw_gb_per_s": algbw,
@@ -218,7 +225,7 @@ class RankBenchmark(Benchmark):
             self._without_figures(cell, "ok", None),
             **rounded,
             timing=self._method.timing,
-            wrong=wrong if has_defined_result(cell) else None,
+            wrong=wrong if has_defined_result(cell) and cell not in self._method.splits else None,
             samples=len(samples),
             iterations=len(samples) * batch,
             slowest_rank=slowest,

@@ -2,7 +2,8 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,10 +57,21 @@ class GroupFailure(Exception):
         return named if len(named) < len(self.members) else []
 
 
+def _by_node(members: Iterable[Member]) -> dict[Node, list[int]]:
+    local_ranks: dict[Node, list[int]] = {}
+    for member in members:
+        local_ranks.setdefault(member.node, []).append(member.local_rank)
+    return local_ranks
+
+
 class ProcessGroup:
-    def __init__(self, nodes: list[Node], rail: int | None, backend: Backend, engine: Engine, share_gpu: bool) -> None:
-        self.local_ranks = {node: list(range(node.ranks)) if rail is None else [rail] for node in nodes}
+    """Each of `parts` forms a communicator. They are of one size, and are called together, so they run side by side."""
+
+    def __init__(self, parts: Sequence[Sequence[Member]], backend: Backend, engine: Engine, share_gpu: bool) -> None:
+        self.local_ranks = _by_node(member for part in parts for member in part)
         self.members = [Member(node, rank) for node, ranks in self.local_ranks.items() for rank in ranks]
+        self.size, self.node_count = len(parts[0]), len(_by_node(parts[0]))
+        self._parts = parts
         self._backend, self._engine, self._share_gpu = backend, engine, share_gpu
 
     async def start(self, variant: str | None = None, variables: dict[str, str] | None = None) -> list[Any]:
@@ -89,16 +101,18 @@ class ProcessGroup:
 
     async def join(self, variables: dict[str, str], timeout_s: float) -> None:
         """Form a fresh communicator, with `variables` set while it lives."""
-        first = self.members[0]
-        leader = {first.node: [first.local_rank]}
-        (place,) = await self._call("communicator:rendezvous", timeout_s, leader, lambda n: {"address": n.address})
-        shared = {"rendezvous": place, "size": len(self.members), "variables": variables}
-        offsets = {m.node: rank - m.local_rank for rank, m in enumerate(self.members)}
+        leaders = _by_node(part[0] for part in self._parts)
+        places = await self._call("communicator:rendezvous", timeout_s, leaders, lambda n: {"address": n.address})
+        place_of = dict(zip((Member(n, r) for n, ranks in leaders.items() for r in ranks), places, strict=True))
+        seats: dict[Node, dict[int, tuple[Any, int]]] = defaultdict(dict)
+        for part in self._parts:
+            for rank, member in enumerate(part):
+                seats[member.node][member.local_rank] = place_of[part[0]], rank
         await self._call(
             "communicator:join",
             timeout_s,
             self.local_ranks,
-            lambda node: {**shared, "offset": offsets[node], "address": node.address},
+            lambda node: {"seats": seats[node], "size": self.size, "variables": variables, "address": node.address},
         )
 
     async def leave(self, timeout_s: float) -> None:

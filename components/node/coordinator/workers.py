@@ -4,22 +4,22 @@ import asyncio
 import contextlib
 import dataclasses
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, TypeVar, overload
 
 from ...core.hardware.topology import NVLINK_LABEL, domains, place_name
 from ...core.protocol.job_spec import JobSpec
 from ...core.protocol.updates import Progress, Update
 from ...core.sweep.grid import Grid
-from ...core.types.cells import Backend, Cell, Engine, Measurement, Section
-from ...core.types.findings import Finding
+from ...core.types.cells import Backend, Cell, Engine, Measurement, Section, Splits
+from ...core.types.findings import Evidence, Finding
 from ...core.types.software import Software
 from ..agent.rank_process import Answer
 from .cell_findings import cell_findings
 from .measuring import Benchmark, Method, RankBenchmark
 from .members import Node, NodeLost
 from .memory import check_memory
-from .process_group import GroupFailure, ProcessGroup
+from .process_group import GroupFailure, Member, ProcessGroup
 
 T = TypeVar("T")
 
@@ -74,13 +74,12 @@ class Workers:
         self, nodes: Sequence[Node] | None = None, rail: int | None = None, engine: Engine | None = None
     ) -> ProcessGroup:
         """Every rank of these nodes, or only the local rank `rail` of each."""
-        return ProcessGroup(
-            list(self.nodes if nodes is None else nodes),
-            rail,
-            self.backend,
-            engine or self.engine,
-            self.job_spec.grid.share_gpu,
-        )
+        nodes = self.nodes if nodes is None else nodes
+        members = [Member(node, rank) for node in nodes for rank in (range(node.ranks) if rail is None else [rail])]
+        return self.side_by_side([members], engine)
+
+    def side_by_side(self, parts: Sequence[Sequence[Member]], engine: Engine | None = None) -> ProcessGroup:
+        return ProcessGroup(parts, self.backend, engine or self.engine, self.job_spec.grid.share_gpu)
 
     async def measure(
         self,
@@ -95,8 +94,10 @@ class Workers:
         depth: str | None = None,
         timeout_s: float | None = None,
         on_result: Callable[[Measurement], None] | None = None,
+        group: ProcessGroup | None = None,
+        splits: Mapping[Cell, Splits] | None = None,
     ) -> list[Measurement]:
-        """Measure and validate the cells on `group(nodes, rail)`, and publish each to `section` unless that is None.
+        """Measure and check the cells on `group`, or else `group(nodes, rail)`. Publish each to `section`, if any.
 
         Calls on disjoint ranks may run at once. Sizes must be rounded for the group (`round_size`). A change of
         algorithm or protocol from one cell to the next makes a fresh communicator, and a `variant` fresh ranks with its
@@ -115,18 +116,22 @@ class Workers:
             variables=variables or {},
             enforced=self.enforced,
             main_sweep=section == "measurements",
+            splits=splits or {},
         )
         names = [] if nodes is None else [node.name for node in nodes]
         results = []
-        group = self.group(nodes, rail)
-        where: dict[str, Any] = {"ranks": len(group.members), "node_count": len(group.local_ranks), "nodes": names}
+        group = group or self.group(nodes, rail)
+        where: dict[str, Any] = {"ranks": group.size, "node_count": group.node_count, "nodes": names}
         async for outcome in self.benchmark(group, method).run(list(cells)):
             if outcome.failure:
                 await check_memory(outcome.failure.by_node)
             result = dataclasses.replace(outcome.measurement, **where, rail=rail, variant=variant, purpose=purpose)
             findings = cell_findings(outcome, result, method.main_sweep)
+            said = [Evidence(name="NCCL RAS", text=outcome.ras)] if outcome.ras else []
             if section or findings:
-                self.publish(Update(measurements={section: [result]} if section else {}, findings=findings))
+                self.publish(
+                    Update(measurements={section: [result]} if section else {}, findings=findings, evidence=said)
+                )
             results.append(result)
             if on_result:
                 on_result(result)

@@ -15,6 +15,7 @@ from ..coordinator.process_group import START_TIMEOUT_S
 from ..coordinator.workers import Workers
 from ..probes.checker import enforced_settings
 
+_MOST_ON_CPUS = 8
 _NO_LIBRARY = "Use an image with NCCL or with torch 2.2 or later, and check the pod's GPUs."
 
 
@@ -45,6 +46,8 @@ async def set_up(workers: Workers) -> None:
     for node in workers.nodes:
         gpus = usable_gpus[node.name] if workers.backend == "nccl" else 0
         node.ranks = grid.ranks_on_node(gpus, len(workers.everyone))
+        if (workload := workers.job_spec.replay) and workers.job_spec.only_replay and not (gpus or grid.ranks_per_node):
+            node.ranks = min(-(-workload.ranks // len(workers.nodes)), _MOST_ON_CPUS)
         if counted and workers.backend == "nccl" and (problem := _too_few_gpus(node, gpus, grid)):
             problems.setdefault(node.name, problem)
     _leave_out(workers, problems)

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...core.nccl_log.tuning_log import parse_choices
 from ...core.sweep.pacing import ROUND_SAMPLES
-from ...core.types.cells import Cell
+from ...core.types.cells import Cell, Splits
 from ...core.types.collectives import COLLECTIVES, footprint_bytes, has_defined_result
 from .device import Rank
 from .engine import Operation
@@ -23,7 +23,8 @@ class Slots:
     """The arena, divided into buffers for one cell. Operations move through them, as nccl-tests' do, so that a
     message is not served from the GPU's cache."""
 
-    def __init__(self, rank: Rank, cell: Cell, arena_bytes: int) -> None:
+    def __init__(self, rank: Rank, cell: Cell, arena_bytes: int, splits: Splits | None) -> None:
+        self._splits = splits
         rank.round = None  # it may hold the old arena
         self._rank, self._cell, self._arena = rank, cell, rank.arena(arena_bytes + _SPARE_BYTES)
         self._stride = _aligned(cell.size_bytes) + _aligned(footprint_bytes(cell, rank.place[1]) - cell.size_bytes)
@@ -47,6 +48,10 @@ class Slots:
         return (other, whole) if cell.collective == "reduce_scatter" else (whole, other)
 
     def operation(self, slot: int = 0, size_bytes: int | None = None) -> Operation:
+        if self._splits and not size_bytes:
+            rank = self._rank.place[0]
+            received = [sent[rank] for sent in self._splits]
+            return self._rank.engine.uneven_alltoall(*self.buffers(slot), received, self._splits[rank])
         return self._rank.engine.operation(self._cell.collective, self._cell.dtype, *self.buffers(slot, size_bytes))
 
     def batches(self, batch: int, warm_ups: int, warm_up_bytes: int | None) -> list[Batch]:
@@ -75,16 +80,18 @@ class Slots:
 
     def count_wrong(self) -> int:
         _, due = tables(self._cell.collective, self._cell.dtype, *self._rank.place)
-        return self._rank.memory.count_wrong(self.buffers(0)[0], due) if due and has_defined_result(self._cell) else 0
+        if not due or self._splits or not has_defined_result(self._cell):
+            return 0
+        return self._rank.memory.count_wrong(self.buffers(0)[0], due)
 
 
 def _aligned(size_bytes: int) -> int:
     return -(-size_bytes // _ALIGNMENT) * _ALIGNMENT
 
 
-def try_once(rank: Rank, cell: dict[str, Any], arena_bytes: int) -> float:
+def try_once(rank: Rank, cell: dict[str, Any], arena_bytes: int, splits: Splits | None = None) -> float:
     """One plain operation. Gives its time in microseconds."""
-    operation = Slots(rank, Cell(**cell), arena_bytes).operation()
+    operation = Slots(rank, Cell(**cell), arena_bytes, splits).operation()
     rank.engine.synchronize()
     rank.arrived, started = True, time.perf_counter()
     operation()
@@ -93,10 +100,16 @@ def try_once(rank: Rank, cell: dict[str, Any], arena_bytes: int) -> float:
 
 
 def check_and_sample(
-    rank: Rank, cell: dict[str, Any], arena_bytes: int, timer: str, batch: int, warm_up_bytes: int | None
+    rank: Rank,
+    cell: dict[str, Any],
+    arena_bytes: int,
+    timer: str,
+    batch: int,
+    warm_up_bytes: int | None,
+    splits: Splits | None = None,
 ) -> dict[str, Any]:
     """One round. The result that is checked comes from the very round that is timed, where memory allows."""
-    slots = Slots(rank, Cell(**cell), arena_bytes)
+    slots = Slots(rank, Cell(**cell), arena_bytes, splits)
     batches = slots.batches(batch, 2 if timer == "loop" else batch, warm_up_bytes)
     slots.write_inputs()
     rank.arrived, rank.sampled_s, rank.waited_s = True, 0.0, 0.0

@@ -14,8 +14,8 @@ def rendezvous(rank: Rank, address: str) -> Any:
     return rank.engine.rendezvous(address)
 
 
-def join(rank: Rank, address: str, rendezvous: Any, size: int, offset: int, variables: dict[str, str]) -> None:
-    """NCCL reads NCCL_ALGO and NCCL_PROTO anew for each communicator."""
+def join(rank: Rank, address: str, seats: dict[str, tuple[Any, int]], size: int, variables: dict[str, str]) -> None:
+    """`seats` has each local rank's rendezvous and rank. NCCL reads NCCL_ALGO and NCCL_PROTO for each communicator."""
     if not rank.plugins_loaded:
         rank.engine.keep_plugins_loaded()
         rank.plugins_loaded = True
@@ -23,7 +23,8 @@ def join(rank: Rank, address: str, rendezvous: Any, size: int, offset: int, vari
     rank.replaced = {name: _getenv(name.encode()) for name in variables}
     for name, value in variables.items():
         os.putenv(name, value)
-    rank.arrived, rank.place = True, (offset + rank.local_rank, size)
+    rendezvous, number = seats[str(rank.local_rank)]
+    rank.arrived, rank.place = True, (number, size)
     rank.engine.join(rendezvous, *rank.place, address)
 
 

@@ -5,6 +5,7 @@ import functools
 import os
 from collections.abc import Callable
 from ctypes import byref, c_int, c_size_t, c_void_p
+from itertools import accumulate
 from typing import Any
 
 from ...core.types.collectives import ELEMENT_BYTES
@@ -46,6 +47,11 @@ def library() -> ctypes.CDLL | None:
 def version(nccl: ctypes.CDLL) -> str:
     nccl.ncclGetVersion(byref(code := c_int()))
     return f"{code.value // 10000}.{code.value // 100 % 100}.{code.value % 100}"
+
+
+def _divided(span: Span, parts_bytes: list[int]) -> list[tuple[int, Span]]:
+    """Each rank, with its part."""
+    return list(enumerate(map(Span, accumulate(parts_bytes, initial=span.address), parts_bytes)))
 
 
 class DirectEngine:
@@ -100,14 +106,23 @@ class DirectEngine:
             )
             return lambda: self._check(call())
         if collective == "sendrecv":  # to the next rank and from the one before
-            exchanges = [(0, (self._rank + 1) % self._ranks, (self._rank - 1) % self._ranks)]
-        else:
-            exchanges = [(peer * part_bytes, peer, peer) for peer in range(self._ranks)]
+            after, before = (self._rank + 1) % self._ranks, (self._rank - 1) % self._ranks
+            return self._exchange(dtype, [(before, output)], [(after, source)])
+        parts = [part_bytes] * self._ranks
+        return self._exchange(dtype, _divided(output, parts), _divided(source, parts))
+
+    def uneven_alltoall(self, output: Span, source: Span, received: list[int], sent: list[int]) -> Operation:
+        return self._exchange("uint8", _divided(output, received), _divided(source, sent))
+
+    def _exchange(self, dtype: str, received: list[tuple[int, Span]], sent: list[tuple[int, Span]]) -> Operation:
         calls = [
-            functools.partial(function, c_void_p(span.address + offset), *elements, peer, *where)
-            for offset, receiver, sender in exchanges
-            for function, span, peer in ((self._nccl.ncclSend, source, receiver), (self._nccl.ncclRecv, output, sender))
-        ]
+            functools.partial(
+                function, c_void_p(span.address), c_size_t(span.size_bytes // ELEMENT_BYTES[dtype]), _TYPES[dtype],
+                peer, *self._where(),
+            )
+            for both in zip(sent, received, strict=True)
+            for function, (peer, span) in zip((self._nccl.ncclSend, self._nccl.ncclRecv), both, strict=True)
+        ]  # fmt: skip
         group: list[Callable[[], int]] = [self._nccl.ncclGroupStart, *calls, self._nccl.ncclGroupEnd]
         return lambda: self._check(max([call() for call in group]))
 

@@ -29,6 +29,9 @@ class Engine(Protocol):
     def operation(self, collective: str, dtype: str, output: Span, source: Span) -> Operation:
         """A function that launches the collective once."""
 
+    def uneven_alltoall(self, output: Span, source: Span, received: list[int], sent: list[int]) -> Operation:
+        """With the bytes from and to each rank."""
+
     def synchronize(self) -> None:
         """Wait for all that was launched. Raises if the communicator has failed."""
 

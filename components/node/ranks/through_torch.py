@@ -95,9 +95,15 @@ class TorchEngine:
         if dist.is_initialized():
             dist.destroy_process_group()
 
+    def _bytes(self, span: Span) -> torch.Tensor:
+        return self._arena[span.address - self._arena.data_ptr() :][: span.size_bytes]
+
+    def uneven_alltoall(self, output: Span, source: Span, received: list[int], sent: list[int]) -> Operation:
+        tensors = self._bytes(output)[: sum(received)], self._bytes(source)[: sum(sent)]
+        return lambda: dist.all_to_all_single(*tensors, received, sent)
+
     def operation(self, collective: str, dtype: str, output: Span, source: Span) -> Operation:
-        starts = ((span.address - self._arena.data_ptr(), span.size_bytes) for span in (output, source))
-        tensors = [self._arena[start : start + size_bytes].view(getattr(torch, dtype)) for start, size_bytes in starts]
+        tensors = [self._bytes(span).view(getattr(torch, dtype)) for span in (output, source)]
 
         def call() -> None:
             try:

@@ -6,6 +6,7 @@ from typing import get_args
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
+from ...analysis.jobs.replay import step_us
 from ...core.types.cells import CellStatus
 from ...core.types.formatting import one_line, shorten
 from ...model.record import Record, Verdict
@@ -24,6 +25,7 @@ METRICS = {
     "peak_bus_bandwidth_bytes_per_second": "The highest bus bandwidth over sizes, types and placements.",
     "latency_seconds": "The shortest time of one operation over sizes, types and placements.",
     "ceiling_ratio": "The headline bandwidth over the most that the hardware allows.",
+    "step_communication_seconds": "Of a replay: the communication of one training step.",
     "duration_seconds": "How long the run took.",
     "last_completed_timestamp_seconds": "When the run ended. Absent if its verdict is incomplete.",
 }
@@ -73,6 +75,8 @@ def _group_samples(group: Record, labels: dict[str, object]) -> Iterator[Sample]
     yield "info", {**labels, **about, "shared_gpu": str(group.site.shared_gpu).lower()}, 1
     if group.assessment and group.assessment.curves and (ceiling := group.assessment.curves[0].ceiling):
         yield "ceiling_ratio", labels, ceiling.share
+    if total_us := step_us(group):
+        yield "step_communication_seconds", labels, total_us / 1e6
     cells = (m for curve in curves(group.measurements) for m in curve.cells)
     for own in group_by(cells, lambda m: (m.collective, m.algorithm, m.protocol)).values():
         named = {**labels, "collective": own[0].collective, "algorithm": own[0].algorithm, "protocol": own[0].protocol}

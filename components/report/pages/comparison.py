@@ -10,6 +10,7 @@ from ..curves import collective_name
 from ..document import Block, Chart, Charts, Details, Line, Note, Page, Point, Row, Rule, Section, Table, Tile
 from ..findings import group_by
 from ..headline import SHARED_GPU, sentences
+from . import replay
 from .results import metrics_table, sources
 
 _MAX_TILES = 6
@@ -28,6 +29,7 @@ def comparison_page(comparison: Comparison) -> Page:
     scaling_first = any(scaling.label not in names for scaling in comparison.scaling)
     scaling = Section("Scaling with node count", _scaling_blocks(comparison.scaling))
     sections.insert(0 if scaling_first else len(sections), scaling)
+    sections.insert(0, Section("The job's collectives", replay.compared(comparison)))
     notices = [Note(warning, "unknown") for warning in comparison.warnings]
     if sharing := [side.name for side in comparison.sides if side.shared_gpu]:
         notices.insert(0, Note(f"{listed(sharing)}: {SHARED_GPU}", "warn"))

@@ -7,7 +7,7 @@ from ...model.record import Record
 from ..document import Block, Details, Note, Page, Section
 from ..findings import group_by, merge_findings
 from ..headline import all_findings, assessment_summary, context, lead_sentence, notices, run_name
-from . import appendix, baseline, nodes, results, sweep, tuning
+from . import appendix, baseline, nodes, replay, results, sweep, tuning
 
 _MAX_GROUPS_IN_FULL = 4
 _MAX_OPEN_UNKNOWNS = 2
@@ -22,7 +22,7 @@ def run_page(record: Record) -> Page:
         title=run_name(record),
         badge=Note(record.verdict.upper(), record.verdict),
         lead=lead_sentence(record),
-        remarks=assessment_summary(record),
+        remarks=[*replay.step_summary(record), *assessment_summary(record)],
         context=context(record),
         notices=list(notices(record)),
         tiles=[*results.speed_tiles(record), *results.coverage_tiles(record)],
@@ -48,6 +48,7 @@ def _group_sections(group: Record) -> Iterator[Section]:
         (Section("Comparison with the baseline", baseline.comparison(group)), "regression" in codes),
     )
     yield from (section for section, urgent in explaining if urgent)
+    yield Section("The job's collectives", replay.calls(group))
     yield Section("Results", results.summary(group))
     yield Section("Tuning advice", tuning.advice(group))
     yield from sweep.sweep_sections(group)

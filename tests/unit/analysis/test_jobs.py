@@ -1,0 +1,153 @@
+"""Post-mortems and workloads, from dumps, logs and answers of RAS that are written by hand."""
+
+import json
+import os
+import pickle
+
+import pytest
+
+from nccl_sweep.components.analysis.jobs.workload import extract_workload
+from nccl_sweep.components.readers.coll_log import read_calls
+from nccl_sweep.components.readers.flight_recorder import read_dumps
+from tests.support.dumps import write_dump
+
+GROUPS = {"0": range(4), "a": [0, 1], "b": [2, 3], "c": [1, 2]}
+STEP = [("0", "all_reduce", 1024, True)] * 3
+WAITS = ("0", "all_reduce", 1024, False)
+
+
+@pytest.fixture
+def diagnosed(tmp_path, invoke):
+    def diagnose(*endings):
+        for rank, ending in enumerate(endings):
+            if ending is not None:
+                write_dump(tmp_path, rank, GROUPS, [*STEP, *ending])
+        done = invoke("diagnose", tmp_path, "--json")
+        findings = json.loads(done.stdout)["findings"]
+        return done.returncode, *((f["code"], f["rank"]) for f in findings if f["status"] == "fail")
+
+    return diagnose
+
+
+@pytest.mark.parametrize(
+    ("endings", "expected"),
+    [
+        (([], [], [], []), (0,)),
+        (([WAITS],) * 4, (1, ("collective-stuck", None))),
+        (([WAITS], [WAITS], [WAITS], []), (1, ("rank-absent", 3))),
+        (([WAITS], [WAITS], [WAITS], None), (1, ("rank-no-dump", 3))),
+        (([WAITS], None, [WAITS], []), (1, ("rank-absent", 3))),
+        (([WAITS], None, None, None), (3,)),
+        (([], [], [], None), (3,)),
+        # The first rank is not presumed to be right.
+        (([("0", "all_reduce", 8, False)], [WAITS], [WAITS], [WAITS]), (1, ("rank-mismatch", 0))),
+        (([("a", "broadcast", 8, False)], [("a", "all_reduce", 8, False)], [], []), (1, ("rank-mismatch", None))),
+        ([[("0", "all_to_all", 8 * rank, True)] for rank in range(4)], (0,)),
+        # Dumps of a job that runs, taken at different times.
+        (([*STEP, WAITS], [], STEP[:1], STEP), (0,)),
+        # Ranks 2 and 3 have queued the job's collective behind that of their own group.
+        (([WAITS], [WAITS], *[[("b", "all_reduce", 8, False), WAITS]] * 2), (1, ("collective-stuck", None))),
+        (([WAITS], [("c", "all_reduce", 8, False)], [("b", "all_reduce", 8, False)], []), (1, ("rank-absent", 3))),
+        (([WAITS], [("c", "all_reduce", 8, False)], [WAITS], [WAITS]), (1, ("collective-order", None))),
+        (([WAITS], [("c", "recv 0<-1", 8, False)], [], [WAITS]), (1, ("rank-absent", 2))),
+    ],
+)
+def test_who_is_named(diagnosed, endings, expected):
+    assert diagnosed(*endings) == expected
+
+
+def test_a_dump_that_is_cut_off_or_from_an_earlier_attempt_is_no_dump(diagnosed, tmp_path):
+    write_dump(tmp_path, 1, GROUPS, STEP * 9, start_ns=10**17)
+    assert diagnosed([WAITS], None, [WAITS], [WAITS]) == (1, ("rank-no-dump", 1))
+    os.truncate(tmp_path / "nccl_trace_rank_1", 100)
+    assert diagnosed() == (1, ("rank-no-dump", 1))
+
+
+@pytest.mark.parametrize("kind", ["code", "memory", "other"])
+def test_a_dump_is_only_data(tmp_path, invoke, kind):
+    mark = tmp_path / "ran"
+    data = {
+        "code": b"\x80\x02cos\nmkdir\n(V" + bytes(mark) + b"\ntR.",
+        "memory": b"\x80\x02}r\xff\xff\xff\x7f.",
+        "other": pickle.dumps([1, 2]),
+    }
+    (tmp_path / "trace_0").write_bytes(data[kind])
+    done = invoke("diagnose", tmp_path / "trace_0")
+    assert (done.returncode, mark.exists(), "is not a whole flight-recorder dump" in done.stderr) == (2, False, True)
+
+
+BEHIND = """Job summary
+===========
+
+#0-0 (1f) MISMATCH
+  Communicator ranks have different AllReduce operation counts
+  3 ranks have launched up to operation {0}
+  Rank 2 has launched up to operation {1} -- GPU 2 managed by process 77 on node 10.0.0.2
+"""
+DEAD = """Job summary
+
+DEAD
+  1 job process is considered dead (unreachable via the RAS network)
+  Process 77 on node 10.0.0.2 managing GPU 2
+
+#0-0 (1f) INCOMPLETE
+  The missing rank: 2
+"""
+
+
+def ras_json(counts, missing=()):
+    def process(rank):
+        return {"rank": rank, "host": "10.0.0.2", "pid": rank, "status": {"unresponsive": True}}
+
+    ranks = [process(rank) | {"collective_counts": {"AllReduce": count}} for rank, count in enumerate(counts)]
+    return json.dumps({"communicators": [{"ranks": ranks, "missing_ranks": list(map(process, missing))}]})
+
+
+@pytest.mark.parametrize(
+    ("text", "status", "code"),
+    [
+        (DEAD, 1, "rank-unresponsive"),
+        (BEHIND.format(9, 8), 3, "rank-absent"),
+        (BEHIND.format(9, 8) * 2, 1, "rank-absent"),
+        (BEHIND.format(9, 8) + BEHIND.format(90, 89), 3, None),
+        (ras_json([5, 5], [2]), 1, "rank-unresponsive"),
+        (ras_json([5, 5, 4]) * 2, 1, "rank-absent"),
+    ],
+)
+def test_ras(tmp_path, invoke, text, status, code):
+    (tmp_path / "ras.txt").write_text(text)
+    (tmp_path / "job.log").write_text("gpu-7:77:77 [2] NCCL INFO Bootstrap: Using eth0:10.0.0.2<0>")
+    done = invoke("diagnose", tmp_path, "--json")
+    named = [(f["code"], f["rank"], f["node"]) for f in json.loads(done.stdout)["findings"] if f["node"]]
+    assert (done.returncode, named) == (status, [(code, 2, "gpu-7")] * bool(code))
+
+
+def described(workload):
+    return {(c.collective, c.size_bytes, c.calls, str(workload.groups[c.groups])) for c in workload.collectives}
+
+
+@pytest.mark.parametrize("recorded", [range(4), [0]])
+def test_a_step_is_found_among_layers_start_up_and_a_hang(tmp_path, recorded):
+    groups = {"0": range(4), "a": [0, 1], "b": [2, 3]}
+    for rank in recorded:
+        step = [("ab"[rank // 2], "_all_gather_base", 64, True)] * 6 + [("0", "all_reduce", 512, True)]
+        write_dump(tmp_path, rank, groups, [("0", "broadcast", 9, True), *step * 5, *step[:2]])
+    assert described(extract_workload(read_dumps(sorted(tmp_path.iterdir()))[0])) == {
+        ("all_gather", 128, 6, "[[0, 1], [2, 3]]"),
+        ("all_reduce", 1024, 1, "[[0, 1, 2, 3]]"),
+    }
+
+
+def test_a_log_of_coll(tmp_path):
+    def line(pid, name, count, communicator, ranks, root=0):
+        call = f"opCount 0 sendbuff 0x1 recvbuff (nil) count {count} datatype 9 op 0 root {root} comm {communicator}"
+        return f"gpu-1:{pid}:9 [0] NCCL INFO {name}: {call} [nranks={ranks}] stream 0x3\n"
+
+    step = [("AllGather", 50, "0xa", 2)] * 9 + [("ReduceScatter", 10, "0xb", 2)]
+    step += [(name, 8, "0xc", 4, peer) for peer in range(4) for name in ("Send", "Recv")]
+    (tmp_path / "log").write_text("".join(line(pid, *call) for call in step * 3 for pid in (7, 8)))
+    assert described(extract_workload(read_calls([tmp_path / "log"]))) == {
+        ("all_gather", 200, 9, "[[0, 1], [2, 3]]"),
+        ("reduce_scatter", 40, 1, "[[0, 2], [1, 3]]"),
+        ("alltoall", 64, 1, "[[0, 1, 2, 3]]"),
+    }
