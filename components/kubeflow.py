@@ -32,6 +32,7 @@ def plan(
     run_id: str = "",
     default_namespace: str = "",
     deadline_s: int = 21600,
+    installation: str = "nccl-sweep",
 ) -> bool:
     """Check the parameters, the configuration and the permissions, and give whether there is anything to do."""
     from pathlib import Path
@@ -52,6 +53,7 @@ def plan(
         run_id=run_id,
         default_namespace=default_namespace,
         deadline_s=deadline_s,
+        installation=installation,
     )
 
 

@@ -25,6 +25,7 @@ from .model.plan import Plan, read_plan, write_plan
 from .model.record import Record, read_record
 from .model.recorder import Recorder, RecordPath, new_record
 from .model.verdict import EXIT_STATUS
+from .notify.memory import FileMemory, Memory
 from .notify.origin import Origin
 from .notify.tolerance import tolerated
 
@@ -46,17 +47,18 @@ _INTERRUPTED, _STEP_FAILED = "interrupted", "step-failed"
 
 
 def plan(
-    config: Config, plan_path: Path, run_id: str | None = None, *, sweeping: bool = True, in_pod: bool = False
+    config: Config, plan_path: Path, run_id: str | None = None, *, sweeping: bool = True, offline: bool = False
 ) -> Plan:
     """Refuse whatever would fail later, before any GPU is taken."""
     now = datetime.now(UTC)
     made = Plan(run_id=run_id or f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}", started_at=now, config=config)
-    launcher_for(config).check(made, sweeping)
+    if not offline:
+        launcher_for(config).check(made, sweeping)
     known_secrets.update(split_secrets(config)[1].values())
-    if sweeping:
+    if sweeping and not offline:
         from .analysis.analyze import prepare
 
-        prepare(made, in_pipeline=in_pod)
+        prepare(made)
     write_plan(made, plan_path)
     return made
 
@@ -123,7 +125,7 @@ def report(record_path: Path, folder: Path) -> None:
         recorder.note(_failure("report", error))
 
 
-def notify(plan_path: Path, record_path: Path, origin: Origin | None = None) -> None:
+def notify(plan_path: Path, record_path: Path, origin: Origin | None = None, memory: Memory | None = None) -> None:
     """Tell whoever the site has chosen. What cannot be delivered is said on standard error."""
     from .notify.announce import announce_verdict
 
@@ -133,7 +135,7 @@ def notify(plan_path: Path, record_path: Path, origin: Origin | None = None) -> 
 
         if not update_nodes(planned, record):  # it runs every few minutes, and has nothing new to say
             return
-    announce_verdict(planned.config, record, origin)
+    announce_verdict(planned.config, record, origin, memory or FileMemory())
 
 
 def gate(record_path: Path, fail_on: str = "fail") -> int:

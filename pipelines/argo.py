@@ -1,5 +1,6 @@
 """The pipelines as Argo WorkflowTemplates, and the Workflow and CronWorkflow that start one."""
 
+import json
 from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
@@ -8,8 +9,9 @@ from hera.workflows import DAG, Artifact, Container, CronWorkflow, NoneArchiveSt
 from hera.workflows import models as m
 
 from nccl_sweep.components.kube.kinds import Object
-from nccl_sweep.components.launch.manifests.template import DO_NOT_EVICT
+from nccl_sweep.components.launch.manifests.template import DO_NOT_EVICT, NO_CAPABILITIES, NOT_ROOT
 from nccl_sweep.components.model.config.judging import CLAIM_MOUNT
+from nccl_sweep.components.model.config.kubernetes import as_in_a_pod
 from nccl_sweep.components.runtime import pod
 from nccl_sweep.components.runtime.argo_task import COMPARISON_FILES, IDLE, INPUTS, OUTPUTS, PLAN, RECORD, REPORT_FILES
 from nccl_sweep.components.runtime.parameters import FAIL_ON, FIELDS, PIPELINE_PARAMETERS
@@ -23,11 +25,17 @@ _FILES = {"plan": PLAN, "record": RECORD}
 _READS = {step: {name: _FILES[name] for name in names} for step, names in READS.items()}
 _WRITES = {step: {name: _FILES[name]} for step, name in WRITES.items()}
 _WRITES |= {"report": REPORT_FILES, "compare": COMPARISON_FILES}
+# Pod Security judges Argo's own containers too.
+_EXECUTOR_PATCH = {
+    kind: [{"name": name, "securityContext": NO_CAPABILITIES}]
+    for kind, name in (("initContainers", "init"), ("containers", "wait"))
+}
 
 
 def workflow_template(site: Installation, name: str) -> Object:
     """`name` is a key of ORDER."""
     on_exit = () if name == "compare" else ("cleanup",)
+    title, steps = fixed.pipeline_name(site.name, name), site.config.steps
     parameters = [
         m.Parameter(
             name=field,
@@ -38,7 +46,7 @@ def workflow_template(site: Installation, name: str) -> Object:
         for field, value in site.defaults(name).items()
     ]
     template = WorkflowTemplate(
-        name=fixed.NAMES[name],
+        name=title,
         namespace=site.namespace,
         annotations={"workflows.argoproj.io/description": fixed.DESCRIPTIONS[name]},
         entrypoint="main",
@@ -48,21 +56,16 @@ def workflow_template(site: Installation, name: str) -> Object:
             _dag(ORDER[name], name == "qualify"),
             *(_container(site, name, task) for task in (*ORDER[name], *on_exit)),
         ],
-        service_account_name=site.service_account or fixed.SERVICE_ACCOUNT,
+        service_account_name=site.service_account or site.name,
         image_pull_secrets=[site.pull_secret] if site.pull_secret else None,
         active_deadline_seconds=site.deadline_s,
         # Two sweeps at once share the fabric. Unlike a schedule's own policy, this covers runs started by hand.
-        synchronization=m.Synchronization(mutexes=[m.Mutex(name=fixed.NAMES[name])])
-        if "sweep" in ORDER[name]
-        else None,
-        pod_metadata=m.Metadata(labels={"sidecar.istio.io/inject": "false"}, annotations=DO_NOT_EVICT),
-        security_context=m.PodSecurityContext(
-            run_as_non_root=True,
-            run_as_user=fixed.USER_ID,
-            run_as_group=fixed.USER_ID,
-            fs_group=fixed.USER_ID,
-            seccomp_profile=m.SeccompProfile(type="RuntimeDefault"),
-        ),
+        synchronization=m.Synchronization(mutexes=[m.Mutex(name=title)]) if "sweep" in ORDER[name] else None,
+        pod_metadata=m.Metadata(labels={"sidecar.istio.io/inject": "false"} | steps.labels, annotations=DO_NOT_EVICT),
+        node_selector=steps.node_selector or None,
+        tolerations=list(map(m.Toleration.model_validate, as_in_a_pod(steps.tolerations))) or None,
+        security_context=m.PodSecurityContext.model_validate(NOT_ROOT),
+        pod_spec_patch=json.dumps(_EXECUTOR_PATCH),
         volumes=list(
             {volume.name: volume for task in (*ORDER[name], *on_exit) for volume, _ in _mounts(site, task)}.values()
         ),
@@ -70,12 +73,12 @@ def workflow_template(site: Installation, name: str) -> Object:
     return dict(template.to_dict())
 
 
-def workflow(name: str, namespace: str, params: Mapping[str, str]) -> Object:
-    return dict(Workflow(generate_name=f"{fixed.NAMES[name]}-", **_started(name, namespace, params)).to_dict())
+def workflow(template: str, namespace: str, params: Mapping[str, str]) -> Object:
+    return dict(Workflow(generate_name=f"{template}-", **_started(template, namespace, params)).to_dict())
 
 
 def cron_workflow(
-    name: str, namespace: str, params: Mapping[str, str], schedule: str, cron: str, timezone: str
+    template: str, namespace: str, params: Mapping[str, str], schedule: str, cron: str, timezone: str
 ) -> Object:
     recurring = CronWorkflow(
         name=schedule,
@@ -86,17 +89,17 @@ def cron_workflow(
         # A report is reached through its Workflow, and the defaults keep only three good ones and one bad.
         successful_jobs_history_limit=14,
         failed_jobs_history_limit=14,
-        **_started(name, namespace, params),
+        **_started(template, namespace, params),
     )
     return dict(recurring.to_dict())
 
 
-def _started(name: str, namespace: str, params: Mapping[str, str]) -> dict[str, Any]:
+def _started(template: str, namespace: str, params: Mapping[str, str]) -> dict[str, Any]:
     """The account is the template's: under `templateReferencing`, Argo refuses a Workflow that names one."""
     parameters = [m.Parameter(name=field, value=value) for field, value in params.items()]
     return {
         "namespace": namespace,
-        "workflow_template_ref": m.WorkflowTemplateRef(name=fixed.NAMES[name]),
+        "workflow_template_ref": m.WorkflowTemplateRef(name=template),
         "arguments": m.Arguments(parameters=parameters) if parameters else None,
     }
 
@@ -151,7 +154,7 @@ def _container(site: Installation, pipeline: str, task: str) -> Container:
                 "limits": {"memory": fixed.MEMORY_LIMIT},
             }
         ),
-        security_context=m.SecurityContext(allow_privilege_escalation=False, capabilities=m.Capabilities(drop=["ALL"])),
+        security_context=m.SecurityContext.model_validate(NO_CAPABILITIES | {"readOnlyRootFilesystem": True}),
     )
 
 
@@ -161,7 +164,13 @@ def _arguments(site: Installation, pipeline: str, task: str) -> dict[str, object
 
     run = {"run_id": "{{workflow.name}}", "default_namespace": site.worker_namespaces[0]}
     return {
-        "plan": {**params(*site.defaults(pipeline)), **run, "pipeline": pipeline, "deadline_s": site.deadline_s},
+        "plan": {
+            **params(*site.defaults(pipeline)),
+            **run,
+            "pipeline": pipeline,
+            "deadline_s": site.deadline_s,
+            "installation": site.name,
+        },
         "gate": params("fail_on"),
         "cleanup": {**params("config", "cluster", "namespace"), **run},
         "compare": params(*PIPELINE_PARAMETERS[pipeline]),
@@ -170,7 +179,7 @@ def _arguments(site: Installation, pipeline: str, task: str) -> dict[str, object
 
 def _mounts(site: Installation, task: str) -> list[tuple[m.Volume, str]]:
     history = site.config.history
-    writable = {"out": str(OUTPUTS), "tmp": "/tmp"}  # the root may be read-only
+    writable = {"out": str(OUTPUTS), "tmp": "/tmp"}  # the root is read-only
     mounts = [(m.Volume(name=name, empty_dir=m.EmptyDirVolumeSource()), path) for name, path in writable.items()]
     if task in fixed.USES_NOTIFY_SECRET:
         secret = m.SecretVolumeSource(secret_name=site.config.notify.secret, optional=True)

@@ -13,7 +13,6 @@ from nccl_sweep.components.model.errors import CannotComplete, InputError
 from nccl_sweep.components.runtime.pod import WORKFLOW
 
 from . import argo
-from .installation import NAMES
 from .launching import Connection, Launch, Outcome
 
 _TEMPLATE = Kind("argoproj.io/v1alpha1", "WorkflowTemplate", "workflowtemplates")
@@ -43,7 +42,7 @@ class Argo:
 
     def submit(self, launch: Launch) -> str:
         self._ensure_template(launch)
-        created = self._create(WORKFLOW, argo.workflow(launch.pipeline, self._api.namespace, launch.params))
+        created = self._create(WORKFLOW, argo.workflow(launch.name("argo"), self._api.namespace, launch.params))
         return str(created["metadata"]["name"])
 
     def outcome(self, run: str) -> Outcome | None:
@@ -58,7 +57,7 @@ class Argo:
         if timezone != "UTC" and timezone not in zoneinfo.available_timezones():
             raise InputError(f'--timezone "{timezone}": is not a time zone; write one such as Europe/Paris')
         self._ensure_template(launch)
-        recurring = argo.cron_workflow(launch.pipeline, self._api.namespace, launch.params, name, cron, timezone)
+        recurring = argo.cron_workflow(launch.name("argo"), self._api.namespace, launch.params, name, cron, timezone)
         return f"{self._apply(_CRON_WORKFLOW, recurring)} the CronWorkflow {self._api.namespace}/{name}"
 
     def _ensure_template(self, launch: Launch) -> None:
@@ -76,9 +75,9 @@ class Argo:
             namespace = self._named_namespace or template["metadata"].get("namespace") or self._api.namespace
             self._api.namespace = template["metadata"]["namespace"] = namespace
             self._apply(_TEMPLATE, template)
-        if not (installed_template := self._get(_TEMPLATE, NAMES[launch.pipeline])):
+        if not (installed_template := self._get(_TEMPLATE, launch.name("argo"))):
             raise InputError(
-                f"there is no WorkflowTemplate {NAMES[launch.pipeline]} in the namespace {self._api.namespace}; "
+                f"there is no WorkflowTemplate {launch.name('argo')} in the namespace {self._api.namespace}; "
                 "give --namespace, or --compiled with the folder that `compile` wrote"
             )
         declared = {parameter["name"] for parameter in installed_template["spec"]["arguments"]["parameters"]}

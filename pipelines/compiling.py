@@ -14,13 +14,18 @@ from nccl_sweep.components.kubeflow import components
 from nccl_sweep.components.model.config import LauncherName
 from nccl_sweep.components.model.config.kubernetes import Image, Name, Namespace
 from nccl_sweep.components.model.errors import InputError
+from nccl_sweep.components.model.files import write_text
 from nccl_sweep.components.model.loading import load_config, preset_names
+from nccl_sweep.components.runtime.parameters import DEFAULT_INSTALLATION, check_for_pods
+from nccl_sweep.components.steps import ORDER
 
 from . import argo, kubeflow
-from .installation import NAMES, OLDEST_KFP, Installation, checked_option, file_name
+from .installation import OLDEST_KFP, Installation, checked_option, file_name, pipeline_name
 from .rbac import install_objects
 
 _LEAST_DEFAULT_DEADLINE_S = 6 * 3600
+_OUR_NAMES = r"(argo|argo-cron|kubeflow)(-preflight|-qualify|-compare)?\.yaml|kustomization\.yaml|components/.*"
+_MARK = "# Written by `nccl-sweep compile`, which replaces or removes this file.\n"
 
 
 def installation(
@@ -35,9 +40,17 @@ def installation(
     launchers: Sequence[str] = (),
     deadline_s: int | None = None,
     kfp_version: str | None = None,
+    name: str | None = None,
+    engine: str | None = None,
 ) -> Installation:
     """The configuration's own launcher and namespace are always allowed, so that the parameters' defaults work."""
     config = load_config(source, overrides)
+    if config.on_kubernetes:  # `local` is for kfp.local
+        check_for_pods(config)
+    if name is not None and not re.fullmatch(r"[a-z]([-a-z0-9]{0,38}[a-z0-9])?", name):
+        raise InputError(f'--name "{name}": is not a name; use up to 40 of a to z, 0 to 9 and `-`, with a letter first')
+    if engine == "kubeflow" and "." in f"{config.history.secret}{config.history.volume_claim}":
+        raise InputError("history: Kubeflow cannot mount a claim or a Secret with a dot in its name; use another")
     choices = [name for name in get_args(LauncherName) if name != "local"]
     for launcher in launchers:
         if launcher not in choices:
@@ -52,7 +65,9 @@ def installation(
     limits_s = math.ceil(2 * waits.queue_s + 2 * waits.start_s + config.timeouts.run_s) + 3600
     return Installation(
         config=config,
-        config_name=_config_name(source, overrides),
+        name=name or DEFAULT_INSTALLATION,
+        engine=engine,
+        config_name=f"{name}-config" if name else _config_name(source, overrides),
         image=checked_option("--image", image or f"localhost/nccl-sweep:{__version__}", Image),
         image_is_parameter=not image,
         pull_secret=pull_secret and checked_option("--pull-secret", pull_secret, Name),
@@ -65,17 +80,44 @@ def installation(
     )
 
 
-def compiled_files(site: Installation, cron: str | None = None) -> dict[str, str]:
-    """By path within the output folder. `cron` has been checked."""
-    files = {"rbac.yaml": _to_yaml(*install_objects(site))}
-    for name in NAMES:
-        files[file_name("kubeflow", name)] = kubeflow.to_yaml(kubeflow.pipeline(site, name))
-        files[file_name("argo", name)] = _to_yaml(argo.workflow_template(site, name))
-    for name, component in components(site.image).items():
-        files[f"components/{name.replace('_', '-')}.yaml"] = kubeflow.to_yaml(component)
-    if cron:
-        files["argo-cron.yaml"] = _to_yaml(argo.cron_workflow("sweep", site.namespace, {}, NAMES["sweep"], cron, "UTC"))
-    return files
+def compiled_files(site: Installation, cron: str | None = None, qualify_cron: str | None = None) -> dict[str, str]:
+    """By path within the output folder. The schedules have been checked."""
+    files = {"rbac.yaml": to_yaml(*install_objects(site))}
+    if site.engine != "kubeflow":
+        files |= {file_name("argo", name): to_yaml(argo.workflow_template(site, name)) for name in ORDER}
+        for name, schedule in (("sweep", cron), ("qualify", qualify_cron)):
+            if schedule:
+                files[file_name("argo-cron", name)] = to_yaml(cron_workflow(site, name, schedule))
+    if site.engine:
+        kustomization = {
+            "apiVersion": "kustomize.config.k8s.io/v1beta1",
+            "kind": "Kustomization",
+            "resources": [*files],
+        }
+        files["kustomization.yaml"] = to_yaml(kustomization)
+    if site.engine != "argo":
+        files |= {file_name("kubeflow", name): kubeflow.to_yaml(kubeflow.pipeline(site, name)) for name in ORDER}
+        for name, component in components(site.image).items():
+            files[f"components/{name.replace('_', '-')}.yaml"] = kubeflow.to_yaml(component)
+    return {name: text + _MARK for name, text in files.items()}  # at the end, since kfp reads the first comments
+
+
+def cron_workflow(site: Installation, pipeline: str, cron: str, timezone: str = "UTC") -> Object:
+    name = pipeline_name(site.name, pipeline)
+    return argo.cron_workflow(name, site.namespace, {}, name, cron, timezone)
+
+
+def write_files(files: dict[str, str], out: Path) -> None:
+    """And remove those of an earlier `compile` that this one does not write."""
+    present = [path for path in (*out.glob("*.yaml"), *out.glob("components/*.yaml")) if path.is_file()]
+    ours = {str(path.relative_to(out)) for path in present if path.read_bytes().endswith(_MARK.encode())}
+    if out / "kustomization.yaml" in present and "kustomization.yaml" in files.keys() - ours:
+        raise InputError(f"{out}/kustomization.yaml: is your own; compile into a folder that it lists as a resource")
+    for name, text in files.items():
+        write_text(out / name, text)
+    for name in ours - files.keys():
+        if re.fullmatch(_OUR_NAMES, name):  # and not the user's copy of one
+            (out / name).unlink()
 
 
 def _kfp_version(text: str) -> tuple[int, int]:
@@ -105,5 +147,5 @@ class _Dumper(yaml.SafeDumper):
         return super().represent_scalar(tag, value, "|" if "\n" in value else style)
 
 
-def _to_yaml(*objects: Object) -> str:
+def to_yaml(*objects: Object) -> str:
     return yaml.dump_all(objects, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)

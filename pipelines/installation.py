@@ -9,18 +9,10 @@ from nccl_sweep.components.model.config import Config
 from nccl_sweep.components.model.errors import InputError
 from nccl_sweep.components.runtime.parameters import FIELDS, PIPELINE_PARAMETERS
 
-SERVICE_ACCOUNT = WORKER_NAMESPACE = "nccl-sweep"  # which rbac.yaml makes, unless the user names their own
 # What Kubeflow gives a run that names no account: on a standalone installation, and on a multi-user one.
 KUBEFLOW_ACCOUNTS = ("pipeline-runner", "default-editor")
 # A Kubeflow pipeline cannot choose its account, so its description names it, for people and for `submit` alike.
 ACCOUNT_SENTENCE = " Start it with the service account "
-USER_ID = 65532  # as in containers/steps.Containerfile
-NAMES = {
-    "sweep": "nccl-sweep",
-    "preflight": "nccl-sweep-preflight",
-    "qualify": "nccl-sweep-qualify",
-    "compare": "nccl-sweep-compare",
-}
 DESCRIPTIONS = {
     "sweep": "Check the GPU nodes, sweep their collectives, and report whether the result is good.",
     "preflight": "Check the GPU nodes without taking a GPU.",
@@ -38,6 +30,8 @@ USES_NOTIFY_SECRET = ("notify", "cleanup", "deadline")
 @dataclass(frozen=True)
 class Installation:
     config: Config
+    name: str  # of its account and its own workers' namespace, and the start of all its other names
+    engine: str | None  # None for both
     config_name: str  # the parameters' default: a preset, or the ConfigMap that holds `config`
     image: str
     image_is_parameter: bool  # whoever can start a run can then choose what runs with its account and Secrets
@@ -52,7 +46,7 @@ class Installation:
     @property
     def worker_namespaces(self) -> tuple[str, ...]:
         """The first is for configurations that name none."""
-        return self.named_worker_namespaces or (WORKER_NAMESPACE,)
+        return self.named_worker_namespaces or (self.name,)
 
     def defaults(self, pipeline: str) -> dict[str, str]:
         image = {"steps_image": self.image} if self.image_is_parameter else {}
@@ -66,6 +60,10 @@ class Installation:
         if task == "deadline":
             return self.deadline_s + _SHORT_TASK_S
         return self.deadline_s if task in ("preflight", "sweep") else _SHORT_TASK_S
+
+
+def pipeline_name(installation: str, pipeline: str) -> str:
+    return installation if pipeline == "sweep" else f"{installation}-{pipeline}"
 
 
 def file_name(engine: str, pipeline: str) -> str:

@@ -10,8 +10,9 @@ from typing import Any
 from kfp import compiler, dsl, kubernetes
 
 from nccl_sweep.components.kubeflow import components
-from nccl_sweep.components.launch.manifests.template import DO_NOT_EVICT
+from nccl_sweep.components.launch.manifests.template import DO_NOT_EVICT, USER_ID
 from nccl_sweep.components.model.config.judging import CLAIM_MOUNT
+from nccl_sweep.components.model.config.kubernetes import as_in_a_pod
 from nccl_sweep.components.runtime import pod
 from nccl_sweep.components.runtime.parameters import FIELDS, PIPELINE_PARAMETERS
 from nccl_sweep.components.steps import ORDER, READS, WRITES
@@ -56,7 +57,7 @@ def pipeline(site: Installation, name: str) -> Any:
     body.__doc__ = f"{fixed.DESCRIPTIONS[name]}{account}\n\nArgs:{described}"
     has_deadline = site.kfp_version >= _RUN_DEADLINE_SINCE
     settings = dsl.PipelineConfig(active_deadline_seconds=site.deadline_s) if has_deadline else None
-    return dsl.pipeline(body, name=fixed.NAMES[name], pipeline_config=settings)
+    return dsl.pipeline(body, name=fixed.pipeline_name(site.name, name), pipeline_config=settings)
 
 
 def _checks(site: Installation, name: str, params: Params, start: Start) -> None:
@@ -64,7 +65,7 @@ def _checks(site: Installation, name: str, params: Params, start: Start) -> None
     for_cleanup = {field: params[field] for field in ("config", "cluster", "namespace")} | run
     with dsl.ExitHandler(start("cleanup", **for_cleanup), name="steps"):
         start("deadline", deadline_s=site.deadline_s, **for_cleanup)  # beside the others, any of which may stay Pending
-        last = start("plan", pipeline=name, deadline_s=site.deadline_s, **params, **run)
+        last = start("plan", pipeline=name, deadline_s=site.deadline_s, installation=site.name, **params, **run)
         files = {"plan": last.outputs["plan"]}
         with dsl.If(last.outputs["Output"] == True, name="candidates") if name == "qualify" else nullcontext():  # noqa: E712
             for step in ORDER[name][1:]:
@@ -86,8 +87,14 @@ def _configured(task: Any, component: str, site: Installation) -> Any:
     kubernetes.set_timeout(task, site.task_deadline_s(component))
     for key, value in DO_NOT_EVICT.items():
         kubernetes.add_pod_annotation(task, key, value)
+    for key, value in site.config.steps.labels.items():
+        kubernetes.add_pod_label(task, key, value)
+    for key, value in site.config.steps.node_selector.items():
+        kubernetes.add_node_selector(task, key, value)
+    for toleration in as_in_a_pod(site.config.steps.tolerations):
+        kubernetes.add_toleration(task, toleration_seconds=toleration.pop("tolerationSeconds", None), **toleration)
     if site.kfp_version >= _SECURITY_CONTEXT_SINCE:  # otherwise the image's USER, which is the same, decides
-        user = fixed.USER_ID
+        user = USER_ID
         kubernetes.set_security_context(task, run_as_user=user, run_as_group=user, run_as_non_root=True)
     if component in ("plan", "deadline"):
         label = "metadata.labels['workflows.argoproj.io/workflow']"

@@ -15,7 +15,7 @@ from kfp_server_api import ApiException
 from nccl_sweep.components.model.errors import CannotComplete, InputError
 
 from .cron import six_fields
-from .installation import ACCOUNT_SENTENCE, NAMES
+from .installation import ACCOUNT_SENTENCE
 from .launching import Connection, Launch, Outcome
 
 _EXPERIMENT = "nccl-sweep"
@@ -49,7 +49,7 @@ class Kubeflow:
     def submit(self, launch: Launch) -> str:
         with self._talking():
             source = self._source(launch)
-            name = f"{NAMES[launch.pipeline]} {datetime.now(UTC):%Y-%m-%d %H:%M:%S}"
+            name = f"{launch.name('kubeflow')} {datetime.now(UTC):%Y-%m-%d %H:%M:%S}"
             return self._id(self._client.run_pipeline(self._experiment(), name, **source).run_id)
 
     def outcome(self, run: str) -> Outcome | None:
@@ -119,7 +119,7 @@ class Kubeflow:
         if compiled := launch.compiled_file("kubeflow"):
             source, spec = {"pipeline_package_path": str(compiled[0])}, compiled[1]
         else:
-            latest = self._latest_version(NAMES[launch.pipeline])
+            latest = self._latest_version(launch.name("kubeflow"))
             source = {"pipeline_id": latest.pipeline_id, "version_id": latest.pipeline_version_id}
             spec = latest.pipeline_spec.get("pipeline_spec", latest.pipeline_spec)
         return {**source, "params": launch.params, "service_account": _named_account(spec)}

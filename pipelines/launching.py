@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from nccl_sweep.components.model.config.kubernetes import Namespace
 from nccl_sweep.components.model.errors import InputError
@@ -13,7 +13,7 @@ from nccl_sweep.components.model.loading import load_config, preset_names
 from nccl_sweep.components.model.yaml_input import MAX_YAML_BYTES, key_shown, parse_yaml
 from nccl_sweep.components.runtime.parameters import PIPELINE_PARAMETERS, checked, in_parameter_words, to_overrides
 
-from .installation import checked_option, file_name
+from .installation import checked_option, file_name, pipeline_name
 
 POLL_S = 3
 MAX_SILENCE_S = 300  # of the server, while waiting for a run
@@ -44,6 +44,13 @@ class Launch:
     pipeline: str
     params: dict[str, str]
     compiled: Path | None  # the folder that `compile` wrote; otherwise the server has the pipeline already
+    installation: str  # as given to `compile --name`
+
+    def name(self, engine: str) -> str:
+        """Of the pipeline on the server."""
+        spec: Any = (self.compiled_file(engine) or [{}])[-1]
+        compiled = spec.get("pipelineInfo" if engine == "kubeflow" else "metadata", {}).get("name")
+        return str(compiled or pipeline_name(self.installation, self.pipeline))
 
     def compiled_file(self, engine: str) -> tuple[Path, dict[str, object]] | None:
         if not self.compiled:

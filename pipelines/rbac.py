@@ -12,9 +12,9 @@ from nccl_sweep.components.kube.kinds import CONFIG_MAP, Object
 from nccl_sweep.components.launch.rights import QUALIFY_RIGHTS, Right, required_rights
 from nccl_sweep.components.model.config.credentials import split_secrets
 from nccl_sweep.components.model.loading import preset_names
-from nccl_sweep.components.runtime.pod import CONFIG_KEY
+from nccl_sweep.components.runtime.pod import CONFIG_KEY, alerts_map
 
-from .installation import KUBEFLOW_ACCOUNTS, SERVICE_ACCOUNT, WORKER_NAMESPACE, Installation
+from .installation import KUBEFLOW_ACCOUNTS, Installation
 
 _RBAC = "rbac.authorization.k8s.io"
 # Kubeflow runs on Argo, whose executor reports each task's outputs in this way.
@@ -22,8 +22,6 @@ _ENGINE_RULES: list[Object] = [
     {"apiGroups": ["argoproj.io"], "resources": ["workflowtaskresults"], "verbs": ["create", "patch"]},
     # A parameter may name any site's configuration; Kubeflow's launcher reads its own settings from one too.
     {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get"]},
-    # With which Kubeflow's launcher uploads artifacts.
-    {"apiGroups": [""], "resources": ["secrets"], "resourceNames": ["mlpipeline-minio-artifact"], "verbs": ["get"]},
 ]
 
 
@@ -32,18 +30,14 @@ def install_objects(site: Installation) -> list[Object]:
         site.config.model_copy(update={"launcher": launcher, "profile": "standard"}) for launcher in site.launchers
     ]
     rights = [right for config in configs for right in required_rights(config)]
-    own = f"{SERVICE_ACCOUNT}-{site.namespace}"  # so that two installations on one cluster keep apart
+    own = f"{site.name}-{site.namespace}"  # so that two installations on one cluster keep apart
     objects: list[Object] = []
-    if not site.named_worker_namespaces and site.namespace != WORKER_NAMESPACE:
+    if not site.named_worker_namespaces and site.namespace != site.name:
         labels = {"labels": {"pod-security.kubernetes.io/enforce": "privileged"}} if needs_host_access(site) else {}
-        objects.append({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": WORKER_NAMESPACE, **labels}})
+        objects.append({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": site.name, **labels}})
     if not site.service_account:
-        objects.append(
-            {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": _metadata(SERVICE_ACCOUNT, site.namespace)}
-        )
-    # On Kubeflow, `plan` reads when its run was due and `deadline` sets the run's deadline. The default accounts may.
-    workflows = _rules([Right("argoproj.io", "workflows", ("get", "patch"))]) if site.service_account else []
-    objects += _granted(site, f"{SERVICE_ACCOUNT}-steps", site.namespace, _ENGINE_RULES + workflows)
+        objects.append({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": _metadata(site.name, site.namespace)})
+    objects += _granted(site, f"{site.name}-steps", site.namespace, _steps_rules(site))
     for namespace in site.worker_namespaces:
         objects += _granted(site, f"{own}-workers", namespace, _rules(r for r in rights if not r.cluster_wide))
     objects += _granted(site, f"{own}-read", None, _rules(right for right in rights if right.cluster_wide))
@@ -51,9 +45,22 @@ def install_objects(site: Installation) -> list[Object]:
         objects += _granted(site, f"{own}-label-nodes", None, _rules([Right("", "nodes", ("patch",))]))
     if site.config.qualify.enabled:
         objects += _granted(site, f"{own}-qualify-nodes", None, _rules(QUALIFY_RIGHTS))
+    objects.append(CONFIG_MAP.make(_metadata(alerts_map(site.name), site.namespace)))
     if site.config_name not in preset_names():
         objects.append(_config_map(site))
     return objects
+
+
+def _steps_rules(site: Installation) -> list[Object]:
+    def named(resource: str, name: str, verb: str) -> Object:
+        return {"apiGroups": [""], "resources": [resource], "resourceNames": [name], "verbs": [verb]}
+
+    rules = [*_ENGINE_RULES, named("configmaps", alerts_map(site.name), "patch")]
+    if site.engine == "argo":
+        return rules
+    # `plan` reads when its run was due, and `deadline` sets the run's deadline. Kubeflow's default accounts may.
+    workflows = _rules([Right("argoproj.io", "workflows", ("get", "patch"))]) if site.service_account else []
+    return [*rules, named("secrets", "mlpipeline-minio-artifact", "get"), *workflows]  # for uploading artifacts
 
 
 def needs_host_access(site: Installation) -> bool:
@@ -76,7 +83,9 @@ def _rules(rights: Iterable[Right]) -> list[Object]:
 def _granted(site: Installation, name: str, namespace: str | None, rules: list[Object]) -> list[Object]:
     kind = "Role" if namespace else "ClusterRole"
     # Kubeflow's accounts may already start a pod under any account of their namespace, so they gain no new reach.
-    accounts = [site.service_account] if site.service_account else [SERVICE_ACCOUNT, *KUBEFLOW_ACCOUNTS]
+    accounts = (
+        [site.service_account] if site.service_account else [site.name, *KUBEFLOW_ACCOUNTS * (site.engine != "argo")]
+    )
     role = {"apiVersion": f"{_RBAC}/v1", "kind": kind, "metadata": _metadata(name, namespace), "rules": rules}
     binding = {
         "apiVersion": f"{_RBAC}/v1",

@@ -48,15 +48,10 @@ _CODES = (
 )  # fmt: skip
 
 
-def prepare(plan: Plan, in_pipeline: bool = False) -> Plan:
+def prepare(plan: Plan) -> Plan:
     """For `plan`: try the history, and add what the job is to be judged against, and what is known of each node."""
     config = plan.config
     history = config.history
-    if in_pipeline and history.url and not history.in_bucket and not history.volume_claim:
-        raise InputError(
-            f'history.url: "{history.url}" is a folder in the step\'s pod, and would be lost with it; '
-            "set history.volume_claim, or use s3://bucket/prefix or gs://bucket/prefix"
-        )
     if config.search.ibnetdiscover:
         read_cables(Path(config.search.ibnetdiscover))
     earlier = EarlierRuns()

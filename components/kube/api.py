@@ -167,10 +167,19 @@ def connect(settings: Kubernetes, retry: bool = False) -> Api:
     return Api(configuration, settings.namespace or namespace)
 
 
+def _kubeconfig(settings: Kubernetes) -> tuple[str, bool]:
+    """Its paths, and whether any exists."""
+    paths = settings.kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
+    return paths, any(Path(path).expanduser().exists() for path in paths.split(os.pathsep))
+
+
+def knows_a_cluster(settings: Kubernetes) -> bool:
+    return bool(settings.kubeconfig or settings.context) or _kubeconfig(settings)[1] or _POD_NAMESPACE.exists()
+
+
 def load_credentials(settings: Kubernetes, configuration: client.Configuration) -> str:
     """Load the kubeconfig or the pod's service account into `configuration`, and return the default namespace."""
-    paths = settings.kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
-    exists = any(Path(path).expanduser().exists() for path in paths.split(os.pathsep))
+    paths, exists = _kubeconfig(settings)
     try:
         if not exists and not settings.kubeconfig and _POD_NAMESPACE.exists():
             config.load_incluster_config(configuration)

@@ -1,5 +1,6 @@
 """Kinds of Kubernetes object. A launcher's or a scheduler's own kinds are defined in its file."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,6 +35,7 @@ SERVICE = Kind("v1", "Service", "services")
 CONFIG_MAP = Kind("v1", "ConfigMap", "configmaps")
 SECRET = Kind("v1", "Secret", "secrets")
 JOB = Kind("batch/v1", "Job", "jobs")
+NETWORK_POLICY = Kind("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies")
 RESOURCE_SLICE = Kind("resource.k8s.io/v1", "ResourceSlice", "resourceslices", namespaced=False)
 DEVICE_CLASS = Kind("resource.k8s.io/v1", "DeviceClass", "deviceclasses", namespaced=False)
 CLAIM_TEMPLATE = Kind("resource.k8s.io/v1", "ResourceClaimTemplate", "resourceclaimtemplates")
@@ -46,7 +48,7 @@ TOPOLOGIES = [
 
 def kind_of(obj: Object) -> Kind:
     """For the objects that a run creates, which are all namespaced and have a regular plural."""
-    return Kind(obj["apiVersion"], obj["kind"], obj["kind"].lower() + "s")
+    return Kind(obj["apiVersion"], obj["kind"], re.sub("y$", "ie", obj["kind"].lower()) + "s")
 
 
 def true_condition(obj: Object, *types: str) -> Object | None:

@@ -9,6 +9,7 @@ from kubernetes.utils import parse_quantity
 from ..core.types.findings import Finding
 from ..core.types.registry import new_finding
 from ..model.config import Config
+from ..model.config.kubernetes import as_in_a_pod
 from .api import Api
 from .dra import NIC_DRIVER, Offer, offers
 from .kinds import NODE, Object, true_condition
@@ -101,11 +102,7 @@ def tolerations(config: Config, nodes: Iterable[Node] = ()) -> list[Object]:
     if config.qualifies:
         keys |= {config.qualify.taint, _CORDON["key"]}
     own: list[Object] = [{"key": key, "operator": "Exists"} for key in sorted(keys)]
-    site: list[Object] = [
-        {key: int(text) if key == "tolerationSeconds" else text for key, text in entry.items()}
-        for entry in settings.tolerations
-    ]
-    return own + site
+    return own + as_in_a_pod(settings.tolerations)
 
 
 def _tolerates(toleration: Object, taint: Object) -> bool:

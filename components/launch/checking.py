@@ -36,6 +36,9 @@ from .rights import Right, required_rights
 
 def check_cluster(api: Api, plan: Plan, sweeping: bool) -> None:
     """Raises with every obstacle that can be seen at once."""
+    if plan.config.kubernetes.restricted is None and _enforces_restricted(api, plan.config):
+        settings = plan.config.kubernetes.model_copy(update={"restricted": True})
+        plan.config = plan.config.model_copy(update={"kubernetes": settings})
     config = plan.config
     obstacles = [*(_missing_kinds(api, config) if sweeping else ()), *_missing_rights(api, config)]
     trials = list(_trial_objects(api, plan, sweeping, whole=not obstacles))
@@ -46,6 +49,16 @@ def check_cluster(api: Api, plan: Plan, sweeping: bool) -> None:
     if lines:
         raise CannotComplete(lines)
     _check_managed(api, trials, config)
+
+
+def _enforces_restricted(api: Api, config: Config) -> bool:
+    """Only then is the image's own user overridden, since its files and NCCL's NUMA calls may need root."""
+    launch = example_launch(config, launch_name(), api.namespace)
+    try:
+        api.create(preflight_pod(launch, preflight_template(launch, False), 0), dry_run=True)
+    except ApiError as error:
+        return 'PodSecurity "restricted' in str(error)
+    return False
 
 
 def _missing_kinds(api: Api, config: Config) -> Iterator[str]:

@@ -9,6 +9,7 @@ from ..kube.kinds import (
     DEVICE_CLASS,
     EVENT,
     JOB,
+    NETWORK_POLICY,
     NODE,
     POD,
     PRIORITY_CLASS,
@@ -59,7 +60,7 @@ def required_rights(config: Config) -> list[Right]:
         return []
     verbs = {kind: ["create", "list", "delete"] for kind in created_kinds(config)}
     verbs[JOB].append("patch")
-    verbs[SECRET] = ["create"]
+    verbs |= {kind: ["create"] for kind in (SECRET, *[NETWORK_POLICY] * config.kubernetes.network_policy)}
     verbs[LAUNCHERS[config.launcher].kinds[0]].append("watch")
     verbs |= {POD: ["create", "list", "watch", "deletecollection"], EVENT: ["list", "watch"], NODE: ["list", "watch"]}
     if not config.kubernetes.priority_class or config.qualifies or config.qualify.enabled:

@@ -17,6 +17,14 @@ class Ceiling(BaseModel):
     source: str  # such as "8 ports of 400 Gb/s on each node, as preflight found"
     share: float  # of the plateau, or of the peak where none was reached; 1.0 is the ceiling
     note: str | None = None  # why this curve may pass the wire rate, or does not judge the fabric
+    wire_gb_per_s: float | None = None  # where that is lower, because the algorithm sends less than all data
+
+    @property
+    def yardstick(self) -> tuple[str, float, float]:
+        """What pages show: its name, its bandwidth and the curve's share. NVLink keeps curves from the higher one."""
+        if self.wire_gb_per_s:
+            return "wire rate", self.wire_gb_per_s, self.share * self.busbw_gb_per_s / self.wire_gb_per_s
+        return "ceiling", self.busbw_gb_per_s, self.share
 
 
 class Published(BaseModel):
@@ -65,6 +73,11 @@ class Curve(BaseModel):
     floor_busbw_gb_per_s: float | None = None  # the site's floor for the plateau
     baseline_runs: int = 0
     usual: list[Usual] = []
+
+    @property
+    def busbw_gb_per_s(self) -> float | None:
+        """The one figure that stands for the curve."""
+        return self.plateau_busbw_gb_per_s or self.peak_busbw_gb_per_s
 
 
 class Regression(BaseModel):

@@ -15,6 +15,7 @@ class Side(BaseModel):
     run_ids: list[str]
     shared_gpu: bool = False
     backend: str | None = None
+    price: float | None = None  # of one GPU for an hour
 
 
 class Point(BaseModel):
@@ -41,6 +42,10 @@ class Line(BaseModel):
     ratios: list[Ratio] = []  # empty for the reference
     uncertainty: Uncertainty = "assumed"
 
+    def busbw_at(self, size_bytes: int) -> float:
+        """Or at the nearest size, since sizes are rounded to the ranks."""
+        return min(self.points, key=lambda point: abs(point.size_bytes - size_bytes)).busbw_gb_per_s or 0
+
 
 class Panel(BaseModel):
     """One collective: a line for each side that has it. The first line is the reference."""
@@ -48,6 +53,7 @@ class Panel(BaseModel):
     title: str
     collective: str | None
     conclusion: str
+    size_bytes: int | None = None  # at which the conclusion compares the sides
     lines: list[Line]
 
 

@@ -23,6 +23,7 @@ class TrendPoint(BaseModel):
     run_id: str
     started_at: datetime | None
     value: float
+    regression: bool = False  # of this very cell
 
 
 class Shift(BaseModel):

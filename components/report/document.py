@@ -52,7 +52,7 @@ class Point:
     x: float
     y: float
     spread: tuple[float, float] | None = None
-    mark: Literal["unconfirmed", "alarm"] | None = None
+    mark: Literal["unconfirmed", "alarm", "failed"] | None = None
 
 
 @dataclass
@@ -88,6 +88,9 @@ class Charts:
     def __init__(self, *charts: Chart, caption: str = "") -> None:
         self.charts = [chart for chart in charts if any(line.points for line in chart.lines)]
         self.caption = caption
+
+    def __bool__(self) -> bool:
+        return bool(self.charts)
 
 
 @dataclass
@@ -128,8 +131,8 @@ def long_table(rows: Sequence[Row], shown: int, title: str = "") -> list[Block]:
 class Section:
     """Empty blocks are left out, and a section without blocks is not drawn."""
 
-    def __init__(self, title: str, blocks: Iterable[Block]) -> None:
-        self.title, self.blocks = title, list(filter(None, blocks))
+    def __init__(self, title: str, blocks: Iterable[Block], folded: bool = False) -> None:
+        self.title, self.blocks, self.folded = title, list(filter(None, blocks)), folded  # folded only in HTML
 
 
 @dataclass
@@ -146,6 +149,8 @@ class Page:
     badge: Note  # one word: the verdict, or the kind of page
     lead: str  # the answer, in one sentence
     remarks: Sequence[str] = ()  # the rest of the answer
+    action: str = ""  # what to do about it
+    figure: Charts | HeatMap | None = None  # the one that shows it
     context: Sequence[str]
     notices: Sequence[Note] = ()
     tiles: Sequence[Tile] = ()

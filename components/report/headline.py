@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import PurePath
 
 from ..analysis.rating.assumptions import SETTINGS_ASSUMED
+from ..core.locate.blame import CODES
 from ..core.types.findings import Finding
 from ..core.types.formatting import bandwidth, counted, format_size, listed, one_line, shorten, timestamp
 from ..core.types.registry import table
@@ -61,21 +62,36 @@ def sentences(text: str) -> list[str]:
 
 def lead_sentence(record: Record) -> str:
     """The reason for the verdict, and what the verdict does not cover."""
-    return " ".join([_reason(record), *_limits(record)])
+    return " ".join([reason(record), *limits(record)])
 
 
-def _reason(record: Record) -> str:
-    faults = merge_findings(finding for finding in all_findings(record) if finding.status in ("fail", "warn"))
+def _failed_cells(record: Record) -> list[str]:
     cells = (m for group in record.groups() for name, m in group.all_measurements() if name != "variant_measurements")
     statuses = Counter("wrong" if m.wrong else m.status for m in cells)
-    failed = [f"{counted(statuses[key], 'cell')} {words}" for key, words in _FAILED_CELLS.items() if statuses[key]]
-    if failed and not any(fault.status == "fail" for fault in faults):
+    return [f"{counted(statuses[key], 'cell')} {words}" for key, words in _FAILED_CELLS.items() if statuses[key]]
+
+
+def _faults(record: Record) -> list[MergedFinding]:
+    """The one that explains the verdict comes first. Empty if only cells do."""
+    faults = merge_findings(finding for finding in all_findings(record) if finding.status in ("fail", "warn"))
+    if _failed_cells(record) and not any(fault.status == "fail" for fault in faults):
+        return []
+    if record.verdict == "incomplete" and not all(group.complete for group in record.groups()):
+        return faults[::-1]  # what ended the run is found last
+    # A part that is named says more than the slow curve that led to it.
+    return sorted(faults, key=lambda f: (f.status != "fail", f.code not in INCONCLUSIVE, f.code not in CODES))
+
+
+def main_finding(record: Record) -> MergedFinding | None:
+    return next(iter(_faults(record)), None)
+
+
+def reason(record: Record) -> str:
+    faults = _faults(record)
+    if not faults and (failed := _failed_cells(record)):
         return ", ".join(failed) + "."
-    if record.verdict == "incomplete" and all(group.complete for group in record.groups()):
-        faults.sort(key=lambda fault: fault.code not in INCONCLUSIVE)
-    elif record.verdict == "incomplete":
-        # What ended the run is found last.
-        return "The run did not finish." + (f" {_brief(faults[-1])}" if faults else "")
+    if record.verdict == "incomplete" and not all(group.complete for group in record.groups()):
+        return "The run did not finish." + (f" {_brief(faults[0])}" if faults else "")
     if faults:
         return _brief(faults[0]) + (f" And {counted(len(faults) - 1, 'more finding')}." if faults[1:] else "")
     swept = record.qualifies or any(group.measurements or group.workload for group in record.groups())
@@ -88,7 +104,7 @@ def _brief(fault: MergedFinding) -> str:
     return (f"{where}{', for example' if fault.varied else ''}: " if where else "") + message.rstrip(".") + "."
 
 
-def _limits(record: Record) -> Iterator[str]:
+def limits(record: Record) -> Iterator[str]:
     covered, codes = Coverage(record), {finding.code for finding in all_findings(record)}
     on_cluster = record.site.launcher not in (None, "local")
     if record.qualifies:

@@ -37,6 +37,7 @@ def main(task: str, *arguments: str) -> None:
             pipeline=given["pipeline"],
             engine="argo",
             deadline_s=int(given["deadline_s"]),
+            installation=given["installation"],
             **run,
         ),
         "preflight": lambda: tasks.preflight(INPUTS / PLAN, OUTPUTS / RECORD),

@@ -7,8 +7,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ..model.config import Config
+from ..model.config.judging import CLAIM_MOUNT
 from ..model.errors import InputError
 
+DEFAULT_INSTALLATION = "nccl-sweep"
 FAIL_ON = ("fail", "warn", "never")
 # Argo, Kubernetes and Kubeflow each replace these on the way to a step, and none has an escape that the others pass.
 _SUBSTITUTED = re.compile(r"\{\{|\$\(|\$\$|\[\[")
@@ -97,6 +100,22 @@ def to_overrides(params: Mapping[str, str]) -> list[str]:
     return overrides
 
 
+def check_for_pods(config: Config) -> None:
+    """What cannot work in a pipeline's pods. `compile` refuses it, and so does `plan`, after the parameters."""
+    history = config.history
+    if config.qualifies:
+        raise InputError("profile: qualify is for the pipeline of that name; remove it from the configuration")
+    if history.url and not history.in_bucket and not history.volume_claim:
+        raise InputError(
+            f'history.url: "{history.url}" is a folder in the step\'s pod, and would be lost with it; '
+            "set history.volume_claim, or use s3://bucket/prefix or gs://bucket/prefix"
+        )
+    if (path := config.search.ibnetdiscover) and not (history.volume_claim and path.startswith(f"{CLAIM_MOUNT}/")):
+        raise InputError(
+            f"search.ibnetdiscover: the steps see only history.volume_claim; put it there, in {CLAIM_MOUNT}"
+        )
+
+
 def in_parameter_words(error: InputError) -> InputError:
     """An error about overrides, naming the parameters' fields instead."""
     text = str(error)
@@ -105,10 +124,13 @@ def in_parameter_words(error: InputError) -> InputError:
     return InputError(re.sub(r"^--set:?", "parameters:", text, flags=re.MULTILINE))
 
 
-def rerun_command(params: Mapping[str, str], engine: str, pipeline: str, namespace: str | None) -> str:
+def rerun_command(
+    params: Mapping[str, str], engine: str, pipeline: str, namespace: str | None, installation: str
+) -> str:
     filled = checked(params)
     words = ["nccl-sweep", "submit", filled.pop("config"), "--engine", engine]
     words += ["--pipeline", pipeline] if pipeline != "sweep" else []
+    words += ["--installation", installation] if installation != DEFAULT_INSTALLATION else []
     words += ["--namespace", namespace] if namespace else []
     for name, value in filled.items():
         words += ["--param", f"{name}={value}"] if value != FIELDS[name].default else []

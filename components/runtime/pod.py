@@ -5,16 +5,18 @@ import os
 import re
 import tempfile
 from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
 from ..kube.api import ApiError, connect
-from ..kube.kinds import CONFIG_MAP, Kind
+from ..kube.kinds import CONFIG_MAP, Kind, Object
 from ..launch.manifests.spec import RUN_LABEL, run_label
 from ..model.config import Config
 from ..model.config.kubernetes import Kubernetes
 from ..model.errors import InputError
 from ..model.loading import load_config, parse_config, preset_names
+from ..notify.memory import FileMemory, Memory
 from .parameters import checked, in_parameter_words, to_overrides
 
 CONFIG_KEY = "config.yaml"
@@ -93,6 +95,31 @@ def remove_verdict_mark(config: Config, run_id: str) -> None:
         connect(config.kubernetes, retry=True).delete(CONFIG_MAP, _mark_name(run_id))
     else:
         Path(tempfile.gettempdir(), _mark_name(run_id)).unlink(missing_ok=True)
+
+
+@dataclass
+class _ConfigMapMemory:
+    namespace: str
+    name: str
+
+    def _request(self, method: str, body: Object | None = None) -> Object:
+        api = connect(Kubernetes(namespace=self.namespace), retry=True)
+        return api.request(method, api.path(CONFIG_MAP, self.name), body)
+
+    def read(self, key: str) -> str | None:
+        return self._request("GET").get("data", {}).get(key) or None
+
+    def write(self, key: str, text: str | None) -> None:
+        self._request("PATCH", {"data": {key: text}})
+
+
+def alerts_map(installation: str) -> str:
+    """The name of the installation's ConfigMap that holds its open alerts."""
+    return f"{installation}-alerts"
+
+
+def alert_memory(installation: str) -> Memory:
+    return _ConfigMapMemory(namespace, alerts_map(installation)) if (namespace := own_namespace()) else FileMemory()
 
 
 def start_delay_s() -> float:

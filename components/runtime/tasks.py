@@ -27,7 +27,7 @@ from ..model.verdict import EXIT_STATUS
 from ..notify.origin import Origin, settings_name
 from ..notify.tolerance import tolerated
 from . import pod, watchdog
-from .parameters import checked, rerun_command
+from .parameters import check_for_pods, checked, rerun_command
 
 _RESERVE_S = 600  # of the deadline, for the steps after the sweep
 _MAX_START_DELAY_S = 3600
@@ -35,6 +35,7 @@ _MAX_START_DELAY_S = 3600
 
 class _PipelinePlan(Plan):
     origin: Origin
+    installation: str
     # The plan is an artifact, so it holds no secret. With these, the steps that start workers read them again.
     params: dict[str, str]
     default_namespace: str
@@ -52,15 +53,15 @@ def _in_task() -> Iterator[None]:
 @_in_task()
 def plan(
     params: Mapping[str, str], plan_out: Path, *, pipeline: str, engine: str, run_id: str, default_namespace: str,
-    deadline_s: int,
+    deadline_s: int, installation: str,
 ) -> bool:  # fmt: skip
     """Gives whether there is anything to do."""
     config, namespace = pod.parameter_config(params, default_namespace), pod.own_namespace()
     sweeping = pipeline != "preflight"
+    if namespace:
+        check_for_pods(config)
     if pipeline == "qualify":
         config = config.model_copy(update={"profile": "qualify"})
-    elif config.qualifies:
-        raise InputError("profile: qualify is for the pipeline of that name; remove it from the configuration")
     if config.launcher == "local" and not importlib.util.find_spec("torch"):
         raise InputError(
             f'parameter config: "{params["config"]}" has `launcher: local`, which would test this step\'s own pod '
@@ -69,13 +70,14 @@ def plan(
     _skip_missed_start(config, run_id)
     pod.load_secret(pod.HISTORY_MOUNT)
     with tempfile.TemporaryDirectory() as private:
-        made = steps.plan(config, Path(private, "plan"), _resolved(run_id), sweeping=sweeping, in_pod=bool(namespace))
+        made = steps.plan(config, Path(private, "plan"), _resolved(run_id), sweeping=sweeping)
     made.config, _ = split_secrets(made.config)
-    origin = Origin(_settings_name(params), rerun_command(params, engine, pipeline, namespace))
+    origin = Origin(_settings_name(params), rerun_command(params, engine, pipeline, namespace, installation))
     stop_at = made.started_at + timedelta(seconds=deadline_s - min(_RESERVE_S, deadline_s / 3))
     planned = _PipelinePlan(
         **dict(made),
         origin=origin,
+        installation=installation,
         params=dict(params),
         default_namespace=default_namespace,
         deadline_s=deadline_s,
@@ -135,7 +137,7 @@ def report(record_in: Path, outputs: Mapping[str, Path]) -> dict[str, float | st
 def notify(plan: Path, record_in: Path) -> None:
     planned = _read(plan)
     pod.load_secret(pod.NOTIFY_MOUNT)
-    steps.notify(plan, record_in, planned.origin)
+    steps.notify(plan, record_in, planned.origin, pod.alert_memory(planned.installation))
     _mark_verdict(plan)
 
 

@@ -1,6 +1,7 @@
 """Commands that judge and compare runs."""
 
 import dataclasses
+import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -122,6 +123,10 @@ def compare(
         list[str] | None,
         typer.Option("--name", metavar="NAME", help="Once for each RUN, in order. Runs of one name are repeats."),
     ] = None,
+    prices: Annotated[
+        list[str] | None,
+        typer.Option("--price", metavar="NAME=PER_GPU_HOUR", help="A side's price, to show bandwidth for the money."),
+    ] = None,
     collective: _Collective = None,
     ran_with: RanWithOption = None,
     out: _Out = None,
@@ -147,6 +152,11 @@ def compare(
     for name, (records, _) in zip(names or side_names(runs, [records for records, _ in loaded]), loaded, strict=True):
         sides.setdefault(name, []).extend(records)
     comparison = side_by_side(sides)
+    for text in prices or []:
+        name, _, price = text.rpartition("=")
+        if name not in sides or not re.fullmatch(r"[0-9]{0,9}\.?[0-9]{1,9}", price) or not float(price):
+            raise InputError(f'--price "{text}": write NAME=2.49, with a name from {", ".join(sides)}')
+        comparison.sides[list(sides).index(name)].price = float(price)
     comparison.warnings += [f"Passed over: {message}." for _, unreadable in loaded for message in unreadable]
     _show("comparison", comparison, comparison_page(comparison), out, as_json)
 

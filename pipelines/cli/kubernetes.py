@@ -2,7 +2,9 @@
 
 import json
 import sys
+import tempfile
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -15,7 +17,6 @@ if TYPE_CHECKING:
     from nccl_sweep.components.model.config import Config
 
 commands = typer.Typer()
-
 NamespaceOption = Annotated[str | None, typer.Option("--namespace", "-n", help="The workers' namespace.")]
 
 
@@ -38,6 +39,45 @@ def render(
     objects = rendering.render(loaded)
     if not offer_secrets(loaded, rendering.RENDERED_SECRET, [loaded.kubernetes.namespace], print_secrets):
         print(rendering.to_yaml(objects), end="")
+
+
+@commands.command()
+def plan(
+    config: ConfigArgument = "local",
+    namespace: NamespaceOption = None,
+    overrides: SetOption = None,
+    offline: Annotated[
+        bool, typer.Option("--offline", help="Ask no cluster and no history, as without a kubeconfig.")
+    ] = False,
+) -> None:
+    """Check a configuration as a run would, and say how many cells it has and about how long they take."""
+    from nccl_sweep.components import steps
+    from nccl_sweep.components.model.config.estimate import describe_plan
+    from nccl_sweep.components.model.loading import load_config
+
+    loaded = load_config(config, _overrides(overrides, namespace))
+    if loaded.on_kubernetes:
+        from nccl_sweep.components.kube.api import knows_a_cluster
+
+        offline |= not knows_a_cluster(loaded.kubernetes)
+    with tempfile.TemporaryDirectory(prefix="nccl-sweep-") as folder:
+        print(describe_plan(steps.plan(loaded, Path(folder, "plan.json"), offline=offline).config))
+    if offline:
+        print("No cluster was asked, so its permissions, operators and nodes, and the history, are unchecked.")
+
+
+@commands.command()
+def review(
+    config: ConfigArgument,
+    namespace: NamespaceOption = None,
+    overrides: SetOption = None,
+    image: Annotated[str | None, typer.Option(help="The steps' image.")] = None,
+) -> None:
+    """Show all that will run, with its images, privileges, host paths, ports and rights. Needs no cluster."""
+    from ..compiling import installation
+    from ..review import review as as_markdown
+
+    print(as_markdown(installation(config, _overrides(overrides, namespace), image=image)), end="")
 
 
 def offer_secrets(config: "Config", name: str, namespaces: Sequence[str | None], asked: bool) -> bool:

@@ -181,15 +181,14 @@ def _hosts(config: "Config", count: int, rank: int | None, address: str | None, 
 
 
 @commands.command()
-def plan(config: ConfigArgument = "local", overrides: SetOption = None) -> None:
-    """Check a configuration as a run would, and say how many cells it has and about how long they take."""
-    from nccl_sweep.components import steps
-    from nccl_sweep.components.model.config.estimate import describe_plan
-    from nccl_sweep.components.model.loading import load_config
+def notify(test: Annotated[bool, typer.Option("--test", help="Required, since runs notify by themselves.")]) -> None:
+    """Post a test message to the webhook in NCCL_SWEEP_WEBHOOK_URL."""
+    from nccl_sweep.components.notify import webhook
 
-    with tempfile.TemporaryDirectory(prefix="nccl-sweep-") as folder:
-        planned = steps.plan(load_config(config, overrides or ()), Path(folder, "plan.json"))
-    print(describe_plan(planned.config))
+    if not webhook.address():
+        raise InputError("NCCL_SWEEP_WEBHOOK_URL: is not set; export the webhook's address")
+    webhook.post("Test from nccl-sweep: alerts will arrive here. There is nothing to do.")
+    print("The webhook accepted the message.")
 
 
 @commands.command()

@@ -55,6 +55,9 @@ class _Target:
     """The options that say which server to ask, and as whom."""
 
     namespace: Annotated[str | None, typer.Option(help="Where the pipeline runs, as given to `compile`.")] = None
+    installation: Annotated[
+        str, typer.Option(metavar="NAME", help="The name given to `compile`, or Helm's release.")
+    ] = "nccl-sweep"
     endpoint: Annotated[
         str | None, typer.Option(metavar="URL", help="Kubeflow Pipelines' API, or for Argo the Kubernetes API server.")
     ] = None
@@ -87,6 +90,12 @@ def compile_pipelines(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the files.")],
     config: ConfigArgument = "auto-job",
     overrides: SetOption = None,
+    engine: Annotated[
+        EngineName | None, typer.Option(help="Write only this engine's files, and a kustomization.yaml.")
+    ] = None,
+    name: Annotated[
+        str | None, typer.Option(help="The start of all its objects' names, so that several can be installed.")
+    ] = None,
     image: Annotated[str | None, typer.Option(help="The steps' image, built from containers/.")] = None,
     pull_secret: Annotated[str | None, typer.Option(help="The Secret with which to pull that image.")] = None,
     namespace: Annotated[str, typer.Option(help="Where the pipeline's own pods run.")] = "kubeflow",
@@ -106,30 +115,37 @@ def compile_pipelines(
         typer.Option(metavar="X.Y", help="Your Kubeflow Pipelines backend's. By default the files suit 2.5 and later."),
     ] = None,
     cron: Annotated[str | None, typer.Option(metavar="EXPR", help=f"Also write argo-cron.yaml. {_CRON_HELP}")] = None,
+    qualify_cron: Annotated[str | None, typer.Option(metavar="EXPR", help="The same for qualifying nodes.")] = None,
     print_secrets: PrintSecretsOption = False,
 ) -> None:
     """Write the pipelines for Kubeflow and Argo, and the file that installs their permissions."""
-    from nccl_sweep.components.model.files import write_text
 
     from ..cron import five_fields
 
-    cron = None if cron is None else five_fields(cron)
-    from ..compiling import compiled_files, installation
+    cron, qualify_cron = (None if schedule is None else five_fields(schedule) for schedule in (cron, qualify_cron))
+    if engine == "kubeflow" and (cron or qualify_cron):
+        raise InputError("--cron: is for Argo; on Kubeflow, use `nccl-sweep schedule`")
+    overrides = [*(overrides or []), *["qualify.enabled=true"] * bool(qualify_cron)]
+    from ..compiling import compiled_files, installation, write_files
     from ..rbac import needs_host_access, secret_name
 
     site = installation(
-        config, overrides or (), image=image, pull_secret=pull_secret, namespace=namespace,
+        config, overrides, name=name, engine=engine and engine.value,
+        image=image, pull_secret=pull_secret, namespace=namespace,
         worker_namespaces=worker_namespace or (), launchers=launcher or (), deadline_s=deadline_s,
         kfp_version=kfp_version, service_account=service_account,
     )  # fmt: skip
     if offer_secrets(site.config, secret_name(site), site.worker_namespaces, print_secrets):
         return
-    for name, text in compiled_files(site, cron).items():
-        write_text(out / name, text)
-    print(f"Wrote {out}. Apply rbac.yaml, then upload kubeflow.yaml or apply argo.yaml.")
-    for name in site.named_worker_namespaces:
+    write_files(compiled_files(site, cron, qualify_cron), out)
+    upload = ", then upload kubeflow.yaml" * (engine != "argo")
+    print(
+        f"Wrote {out}. "
+        + (f"Run `kubectl apply -k {out}`{upload}." if engine else f"Apply rbac.yaml{upload} or apply argo.yaml.")
+    )
+    for workers in site.named_worker_namespaces:
         level = ", and its Pod Security level must be `privileged`" if needs_host_access(site) else ""
-        print(f"The namespace {name} must exist already{level}. rbac.yaml does not create or change it.")
+        print(f"The namespace {workers} must exist already{level}. rbac.yaml does not create or change it.")
     if not image:
         print("Without --image, each run names the steps' image in its `steps_image` parameter.")
     if site.config.launcher == "local":
@@ -149,7 +165,7 @@ def submit(
     target: _Target,
 ) -> None:
     """Start one run on Kubeflow or Argo, and print its id."""
-    launch = _launch(pipeline, config, param, compiled)
+    launch = _launch(pipeline, config, param, compiled, target)
     server = _connect(engine, target)
     run = server.submit(launch)
     print(run, flush=True)
@@ -177,20 +193,21 @@ def schedule(
 ) -> None:
     """Make or update a recurring run, which never overlaps itself and never catches up."""
     from ..cron import five_fields
-    from ..installation import NAMES
 
     # Argo adds 11 characters to name each run.
     if name is not None and not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,50}[a-z0-9])?", name):
         raise InputError(f'--name "{name}": is not a schedule\'s name; use up to 52 of a to z, 0 to 9 and `-`')
-    launch, cron = _launch(pipeline, config, param, compiled), five_fields(cron)
+    launch, cron = _launch(pipeline, config, param, compiled, target), five_fields(cron)
     server = _connect(engine, target)
-    print(f"{server.schedule(launch, name or NAMES[pipeline], cron, timezone)}.")
+    print(f"{server.schedule(launch, name or launch.name(engine), cron, timezone)}.")
 
 
-def _launch(pipeline: PipelineName, config: str | None, params: list[str] | None, compiled: Path | None) -> "Launch":
+def _launch(
+    pipeline: PipelineName, config: str | None, params: list[str] | None, compiled: Path | None, target: _Target
+) -> "Launch":
     from ..launching import Launch, to_parameters
 
-    return Launch(pipeline.value, to_parameters(pipeline.value, config, params or ()), compiled)
+    return Launch(pipeline.value, to_parameters(pipeline.value, config, params or ()), compiled, target.installation)
 
 
 def _connect(engine: EngineName, target: _Target) -> "Engine":

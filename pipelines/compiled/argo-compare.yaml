@@ -28,6 +28,9 @@ spec:
       cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
     labels:
       sidecar.istio.io/inject: 'false'
+  podSpecPatch: '{"initContainers": [{"name": "init", "securityContext": {"allowPrivilegeEscalation": false, "capabilities":
+    {"drop": ["ALL"]}}}], "containers": [{"name": "wait", "securityContext": {"allowPrivilegeEscalation": false, "capabilities":
+    {"drop": ["ALL"]}}}]}'
   securityContext:
     fsGroup: 65532
     runAsGroup: 65532
@@ -65,6 +68,7 @@ spec:
         capabilities:
           drop:
           - ALL
+        readOnlyRootFilesystem: true
       volumeMounts:
       - mountPath: /task/out
         name: out
@@ -90,3 +94,4 @@ spec:
     name: out
   - emptyDir: {}
     name: tmp
+# Written by `nccl-sweep compile`, which replaces or removes this file.

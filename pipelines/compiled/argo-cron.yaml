@@ -14,3 +14,4 @@ spec:
   workflowSpec:
     workflowTemplateRef:
       name: nccl-sweep
+# Written by `nccl-sweep compile`, which replaces or removes this file.

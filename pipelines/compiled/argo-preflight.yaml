@@ -42,6 +42,9 @@ spec:
       cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
     labels:
       sidecar.istio.io/inject: 'false'
+  podSpecPatch: '{"initContainers": [{"name": "init", "securityContext": {"allowPrivilegeEscalation": false, "capabilities":
+    {"drop": ["ALL"]}}}], "containers": [{"name": "wait", "securityContext": {"allowPrivilegeEscalation": false, "capabilities":
+    {"drop": ["ALL"]}}}]}'
   securityContext:
     fsGroup: 65532
     runAsGroup: 65532
@@ -102,6 +105,7 @@ spec:
       - default_namespace=nccl-sweep
       - pipeline=preflight
       - deadline_s=21600
+      - installation=nccl-sweep
       command:
       - python3
       - -m
@@ -119,6 +123,7 @@ spec:
         capabilities:
           drop:
           - ALL
+        readOnlyRootFilesystem: true
       volumeMounts:
       - mountPath: /task/out
         name: out
@@ -150,6 +155,7 @@ spec:
         capabilities:
           drop:
           - ALL
+        readOnlyRootFilesystem: true
       volumeMounts:
       - mountPath: /task/out
         name: out
@@ -186,6 +192,7 @@ spec:
         capabilities:
           drop:
           - ALL
+        readOnlyRootFilesystem: true
       volumeMounts:
       - mountPath: /task/out
         name: out
@@ -272,6 +279,7 @@ spec:
         capabilities:
           drop:
           - ALL
+        readOnlyRootFilesystem: true
       volumeMounts:
       - mountPath: /task/out
         name: out
@@ -309,6 +317,7 @@ spec:
         capabilities:
           drop:
           - ALL
+        readOnlyRootFilesystem: true
       volumeMounts:
       - mountPath: /task/out
         name: out
@@ -348,6 +357,7 @@ spec:
         capabilities:
           drop:
           - ALL
+        readOnlyRootFilesystem: true
       volumeMounts:
       - mountPath: /task/out
         name: out
@@ -365,3 +375,4 @@ spec:
     secret:
       optional: true
       secretName: nccl-sweep-notify
+# Written by `nccl-sweep compile`, which replaces or removes this file.

@@ -48,6 +48,9 @@ spec:
       cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
     labels:
       sidecar.istio.io/inject: 'false'
+  podSpecPatch: '{"initContainers": [{"name": "init", "securityContext": {"allowPrivilegeEscalation": false, "capabilities":
+    {"drop": ["ALL"]}}}], "containers": [{"name": "wait", "securityContext": {"allowPrivilegeEscalation": false, "capabilities":
+    {"drop": ["ALL"]}}}]}'
   securityContext:
     fsGroup: 65532
     runAsGroup: 65532
@@ -132,6 +135,7 @@ spec:
       - default_namespace=nccl-sweep
       - pipeline=qualify
       - deadline_s=21600
+      - installation=nccl-sweep
       command:
       - python3
       - -m
@@ -149,6 +153,7 @@ spec:
         capabilities:
           drop:
           - ALL
+        readOnlyRootFilesystem: true
       volumeMounts:
       - mountPath: /task/out
         name: out
@@ -185,6 +190,7 @@ spec:
         capabilities:
           drop:
           - ALL
+        readOnlyRootFilesystem: true
       volumeMounts:
       - mountPath: /task/out
         name: out
@@ -221,6 +227,7 @@ spec:
         capabilities:
           drop:
           - ALL
+        readOnlyRootFilesystem: true
       volumeMounts:
       - mountPath: /task/out
         name: out
@@ -260,6 +267,7 @@ spec:
         capabilities:
           drop:
           - ALL
+        readOnlyRootFilesystem: true
       volumeMounts:
       - mountPath: /task/out
         name: out
@@ -299,6 +307,7 @@ spec:
         capabilities:
           drop:
           - ALL
+        readOnlyRootFilesystem: true
       volumeMounts:
       - mountPath: /task/out
         name: out
@@ -385,6 +394,7 @@ spec:
         capabilities:
           drop:
           - ALL
+        readOnlyRootFilesystem: true
       volumeMounts:
       - mountPath: /task/out
         name: out
@@ -422,6 +432,7 @@ spec:
         capabilities:
           drop:
           - ALL
+        readOnlyRootFilesystem: true
       volumeMounts:
       - mountPath: /task/out
         name: out
@@ -461,6 +472,7 @@ spec:
         capabilities:
           drop:
           - ALL
+        readOnlyRootFilesystem: true
       volumeMounts:
       - mountPath: /task/out
         name: out
@@ -478,3 +490,4 @@ spec:
     secret:
       optional: true
       secretName: nccl-sweep-notify
+# Written by `nccl-sweep compile`, which replaces or removes this file.

@@ -63,6 +63,9 @@ spec:
       cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
     labels:
       sidecar.istio.io/inject: 'false'
+  podSpecPatch: '{"initContainers": [{"name": "init", "securityContext": {"allowPrivilegeEscalation": false, "capabilities":
+    {"drop": ["ALL"]}}}], "containers": [{"name": "wait", "securityContext": {"allowPrivilegeEscalation": false, "capabilities":
+    {"drop": ["ALL"]}}}]}'
   securityContext:
     fsGroup: 65532
     runAsGroup: 65532
@@ -151,6 +154,7 @@ spec:
       - default_namespace=nccl-sweep
       - pipeline=sweep
       - deadline_s=21600
+      - installation=nccl-sweep
       command:
       - python3
       - -m
@@ -168,6 +172,7 @@ spec:
         capabilities:
           drop:
           - ALL
+        readOnlyRootFilesystem: true
       volumeMounts:
       - mountPath: /task/out
         name: out
@@ -199,6 +204,7 @@ spec:
         capabilities:
           drop:
           - ALL
+        readOnlyRootFilesystem: true
       volumeMounts:
       - mountPath: /task/out
         name: out
@@ -235,6 +241,7 @@ spec:
         capabilities:
           drop:
           - ALL
+        readOnlyRootFilesystem: true
       volumeMounts:
       - mountPath: /task/out
         name: out
@@ -274,6 +281,7 @@ spec:
         capabilities:
           drop:
           - ALL
+        readOnlyRootFilesystem: true
       volumeMounts:
       - mountPath: /task/out
         name: out
@@ -313,6 +321,7 @@ spec:
         capabilities:
           drop:
           - ALL
+        readOnlyRootFilesystem: true
       volumeMounts:
       - mountPath: /task/out
         name: out
@@ -399,6 +408,7 @@ spec:
         capabilities:
           drop:
           - ALL
+        readOnlyRootFilesystem: true
       volumeMounts:
       - mountPath: /task/out
         name: out
@@ -436,6 +446,7 @@ spec:
         capabilities:
           drop:
           - ALL
+        readOnlyRootFilesystem: true
       volumeMounts:
       - mountPath: /task/out
         name: out
@@ -475,6 +486,7 @@ spec:
         capabilities:
           drop:
           - ALL
+        readOnlyRootFilesystem: true
       volumeMounts:
       - mountPath: /task/out
         name: out
@@ -492,3 +504,4 @@ spec:
     secret:
       optional: true
       secretName: nccl-sweep-notify
+# Written by `nccl-sweep compile`, which replaces or removes this file.

@@ -249,3 +249,4 @@ platforms:
             secretNameParameter:
               runtimeValue:
                 constant: nccl-sweep-notify
+# Written by `nccl-sweep compile`, which replaces or removes this file.

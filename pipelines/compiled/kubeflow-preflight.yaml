@@ -207,6 +207,9 @@ components:
                   constant: nccl-sweep
               fail_on:
                 componentInputParameter: pipelinechannel--fail_on
+              installation:
+                runtimeValue:
+                  constant: nccl-sweep
               namespace:
                 componentInputParameter: pipelinechannel--namespace
               node_selector:
@@ -347,6 +350,10 @@ components:
           parameterType: STRING
         history:
           defaultValue: ''
+          isOptional: true
+          parameterType: STRING
+        installation:
+          defaultValue: nccl-sweep
           isOptional: true
           parameterType: STRING
         max_bytes:
@@ -705,6 +712,7 @@ deploymentSpec:
               run_id: str = "",
               default_namespace: str = "",
               deadline_s: int = 21600,
+              installation: str = "nccl-sweep",
           ) -> bool:
               """Check the parameters, the configuration and the permissions, and give whether there is anything to do."""
               from pathlib import Path
@@ -725,6 +733,7 @@ deploymentSpec:
                   run_id=run_id,
                   default_namespace=default_namespace,
                   deadline_s=deadline_s,
+                  installation=installation,
               )
 
         image: '{{$.inputs.parameters[''pipelinechannel--steps_image'']}}'
@@ -1011,3 +1020,4 @@ platforms:
             annotations:
               cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
               karpenter.sh/do-not-disrupt: 'true'
+# Written by `nccl-sweep compile`, which replaces or removes this file.

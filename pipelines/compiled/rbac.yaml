@@ -33,6 +33,14 @@ rules:
 - apiGroups:
   - ''
   resources:
+  - configmaps
+  resourceNames:
+  - nccl-sweep-alerts
+  verbs:
+  - patch
+- apiGroups:
+  - ''
+  resources:
   - secrets
   resourceNames:
   - mlpipeline-minio-artifact
@@ -214,3 +222,10 @@ subjects:
 - kind: ServiceAccount
   name: default-editor
   namespace: kubeflow
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: nccl-sweep-alerts
+  namespace: kubeflow
+# Written by `nccl-sweep compile`, which replaces or removes this file.

@@ -72,5 +72,5 @@ def found(record, code):
     return [finding for finding in record.findings if finding.code == code]
 
 
-def prepared(config, **options):
-    return prepare(Plan(run_id="r", started_at=FIRST_NIGHT, config=config), **options)
+def prepared(config):
+    return prepare(Plan(run_id="r", started_at=FIRST_NIGHT, config=config))

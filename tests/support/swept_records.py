@@ -7,6 +7,8 @@ from nccl_sweep.components.core.types.cells import Measurement
 from nccl_sweep.components.core.types.findings import Finding
 from nccl_sweep.components.model.record import Record
 from nccl_sweep.components.model.verdict import settle
+from nccl_sweep.components.notify.announce import announce_verdict
+from nccl_sweep.components.notify.memory import FileMemory
 
 
 def fault(node=None, code="slow-node", status="fail", message="It is slow."):
@@ -28,3 +30,7 @@ def swept(nodes=("a", "b", "c"), findings=(), **fields):
     )
     record.nodes = list(nodes)
     return record
+
+
+def announce(config, record, origin):
+    announce_verdict(config, record, origin, FileMemory())

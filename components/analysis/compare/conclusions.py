@@ -16,13 +16,16 @@ _LEAST_SIZES = 3  # among some thirty sizes, two neighbours lead by chance too o
 _SMALL_BYTES = 4 << 10
 
 
-def conclude(lines: Sequence[Line]) -> str:
-    """By the largest size that every side has, and never by an average over sizes."""
+def compared_size(lines: Sequence[Line]) -> int | None:
+    """The largest that every side has."""
     shared = set.intersection(*({ratio.size_bytes for ratio in line.ratios} for line in lines[1:]))
-    shared = {size for size in shared if all(_busbw(line, size) for line in lines)}
-    if not shared:
+    return max((size for size in shared if all(line.busbw_at(size) for line in lines)), default=None)
+
+
+def conclude(lines: Sequence[Line]) -> str:
+    """By one size, and never by an average over sizes."""
+    if not (size := compared_size(lines)):
         return "The runs have no size with a bandwidth in common, so no side can be called faster."
-    size = max(shared)
     if len({line.curve.series.node_count for line in lines} - {None}) > 1:
         return _by_scale(lines, size)
     series = lines[0].curve.series
@@ -30,12 +33,14 @@ def conclude(lines: Sequence[Line]) -> str:
     where = f"for {series.collective or 'this collective'}{on} at {format_size(size)}"
     if len(lines) > 2:
         return " ".join(filter(None, [_ranking(lines, size, where), _latency(lines)]))
-    details = [_widest(lines, size), _reversal(lines, size), _latency(lines), _shares(lines), _caution(lines, size)]
+    details = [
+        _widest(lines, size),
+        _reversal(lines, size),
+        _latency(lines),
+        _shares(lines, size),
+        _caution(lines, size),
+    ]
     return " ".join(filter(None, [_compare_two(lines, size, where), *details]))
-
-
-def _busbw(line: Line, size_bytes: int) -> float:
-    return min(line.points, key=lambda point: abs(point.size_bytes - size_bytes)).busbw_gb_per_s or 0
 
 
 def _ratio(line: Line, size_bytes: int) -> Ratio:
@@ -49,8 +54,8 @@ def _lead(ratio: float) -> str:
 
 def _compare_two(lines: Sequence[Line], size: int, where: str) -> str:
     ratio = _ratio(lines[1], size)
-    fast, slow = sorted(lines, key=lambda line: -_busbw(line, size))
-    figures = f"{number(_busbw(fast, size))} against {bandwidth(_busbw(slow, size))}"
+    fast, slow = sorted(lines, key=lambda line: -line.busbw_at(size))
+    figures = f"{number(fast.busbw_at(size))} against {bandwidth(slow.busbw_at(size))}"
     if ratio.low <= 1 <= ratio.high:
         return f"{fast.label} and {slow.label} cannot be told apart {where}: {figures}, within the noise between runs."
     return f"{fast.label} is {_lead(ratio.ratio)} {slow.label} {where}: {figures}."
@@ -102,17 +107,17 @@ def _reversal(lines: Sequence[Line], size: int) -> str | None:
 
 
 def _ranking(lines: Sequence[Line], size: int, where: str) -> str:
-    ranked = sorted(lines, key=lambda line: -_busbw(line, size))
+    ranked = sorted(lines, key=lambda line: -line.busbw_at(size))
     margin = geometric_mean(_ratio(line, size).high / _ratio(line, size).ratio for line in lines[1:])
-    best = _busbw(ranked[0], size)
-    level = [line for line in ranked if _busbw(line, size) * margin >= best]
+    best = ranked[0].busbw_at(size)
+    level = [line for line in ranked if line.busbw_at(size) * margin >= best]
     rest = ranked[len(level) :]
     names = listed(line.label for line in level[:-1]) + f" and {level[-1].label}"
-    span = f"{number(_busbw(level[-1], size))} to {bandwidth(best)}"
+    span = f"{number(level[-1].busbw_at(size))} to {bandwidth(best)}"
     if not rest:
         return f"{names} cannot be told apart {where}: {span}, within the noise between runs."
     behind = listed(
-        f"{line.label} gets {bandwidth(_busbw(line, size))} ({_busbw(line, size) / best:.0%})" for line in rest
+        f"{line.label} gets {bandwidth(line.busbw_at(size))} ({line.busbw_at(size) / best:.0%})" for line in rest
     )
     if len(level) == 1:
         return f"{level[0].label} is the fastest {where}, with {bandwidth(best)}; {behind}."
@@ -130,9 +135,10 @@ def _latency(lines: Sequence[Line]) -> str | None:
     return f"Small messages take at best {duration(least)} on {quickest} and {duration(most)} on {slowest}."
 
 
-def _shares(lines: Sequence[Line]) -> str | None:
-    shares = [f"{line.label} gets {line.curve.ceiling.share:.0%}" for line in lines if line.curve.ceiling]
-    return f"Of their own ceilings, {' and '.join(shares)}." if len(shares) == len(lines) else None
+def _shares(lines: Sequence[Line], size: int) -> str | None:
+    yardsticks = [(line, *line.curve.ceiling.yardstick) for line in lines if line.curve.ceiling]
+    shares = [f"{line.label} gets {line.busbw_at(size) / most:.0%} of its {name}" for line, name, most, _ in yardsticks]
+    return f"At {format_size(size)}, {' and '.join(shares)}." if len(shares) == len(lines) else None
 
 
 def _by_scale(lines: Sequence[Line], size: int) -> str:
@@ -140,7 +146,7 @@ def _by_scale(lines: Sequence[Line], size: int) -> str:
     counts = [line.curve.series.node_count for line in ordered]
     named = len(set(counts)) < len(counts) or None in counts
     steps = (
-        f"{bandwidth(_busbw(line, size))} on {line.label if named else scale(line.curve.series)}" for line in ordered
+        f"{bandwidth(line.busbw_at(size))} on {line.label if named else scale(line.curve.series)}" for line in ordered
     )
     floors = [line.curve.latency_floor_us or 0 for line in (ordered[0], ordered[-1])]
     latency = f" The latency floor goes from {number(floors[0])} to {duration(floors[1])}." if all(floors) else ""
@@ -148,7 +154,7 @@ def _by_scale(lines: Sequence[Line], size: int) -> str:
     odd = "".join(
         f" {scale(line.curve.series)} is out of line, slower than {scale(larger.curve.series)}."
         for line, larger in pairwise(ordered)
-        if not named and 0 < _busbw(line, size) < 0.8 * _busbw(larger, size)
+        if not named and 0 < line.busbw_at(size) < 0.8 * larger.busbw_at(size)
     )
     return (
         "The runs differ in node count, so this shows scaling, and not which side is faster: at "

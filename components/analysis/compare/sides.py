@@ -24,7 +24,7 @@ from ..labels import prominence, scale
 from ..rating.assumptions import assumption_warnings
 from ..rating.curve_metrics import describe_curve, swept_curves
 from ..rating.standards import Standards, standards_of
-from .conclusions import conclude, unlike
+from .conclusions import compared_size, conclude, unlike
 
 _REPEATS = 5  # of a cluster's stored runs
 _LOOK_BACK = 50
@@ -159,7 +159,9 @@ def _make_panel(title: str, collective: str | None, chosen: Sequence[tuple[_Side
                 uncertainty="repeats" if fewest_runs > 1 else "assumed",
             )
         )
-    return Panel(title=title, collective=collective, conclusion=conclude(lines), lines=lines)
+    return Panel(
+        title=title, collective=collective, conclusion=conclude(lines), size_bytes=compared_size(lines), lines=lines
+    )
 
 
 def _line_label(name: str, series: Series, among: Sequence[Series]) -> str:

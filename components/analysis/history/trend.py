@@ -110,7 +110,14 @@ def _line(name: str, runs: Sequence[RunSummary], series: Series, size_bytes: int
         label=name,
         metric=metric,
         points=[
-            TrendPoint(run_id=run.run_id, started_at=run.started_at, value=value)
+            TrendPoint(
+                run_id=run.run_id,
+                started_at=run.started_at,
+                value=value,
+                regression=any(
+                    r.series == series and size_bytes in r.sizes_bytes and not r.nodes for r in run.regressions
+                ),
+            )
             for run, value in zip(runs, values, strict=True)
         ],
         shifts=[

@@ -40,7 +40,7 @@ def with_ceiling(call: Replayed, wire: Wire | None) -> Replayed:
 def advise_replay(group: Record, min_gain: float) -> TuningAdvice:
     def gain(trial: StepTime) -> float:
         """0 unless it was faster in every pass than the default was in any."""
-        steady = len(trial.times_us) >= _PASSES and 0 < min(trial.times_us) <= max(trial.times_us) < min(
+        steady = len(trial.alternated_us) >= _PASSES and 0 < min(trial.times_us) <= max(trial.times_us) < min(
             trial.alternated_us
         )
         return 1 - median(trial.times_us) / median(trial.alternated_us) if steady else 0.0

@@ -59,8 +59,8 @@ def _ceiling(wire: Wire, series: Series, points: Points, busbw: float) -> Ceilin
         ceiling = ceiling_gb_per_s(wire, series, "nvls")  # then it was not Ring that NCCL chose
     if not ceiling or not wire_rate or busbw > BEYOND_SHARE * ceiling:
         return None
-    note = None
-    if ceiling > BEYOND_SHARE * wire_rate:
+    note, spares = None, ceiling > BEYOND_SHARE * wire_rate
+    if spares:
         name = f"{NCCL_NAMES[algorithm]} combines" if algorithm in NCCL_NAMES else "Tree and NVLS combine"
         note = (
             f"{name} data inside each node before it crosses the wire, so bus bandwidth can pass the wire rate of "
@@ -68,4 +68,10 @@ def _ceiling(wire: Wire, series: Series, points: Points, busbw: float) -> Ceilin
         )
     elif series.collective == "sendrecv":
         note = "NCCL gives one pair of ranks few channels, so sendrecv often stays far below the wire rate."
-    return Ceiling(busbw_gb_per_s=ceiling, source=describe_limit(wire, series), share=busbw / ceiling, note=note)
+    return Ceiling(
+        busbw_gb_per_s=ceiling,
+        source=describe_limit(wire, series),
+        share=busbw / ceiling,
+        note=note,
+        wire_gb_per_s=wire_rate if spares else None,
+    )

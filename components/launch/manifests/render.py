@@ -10,7 +10,7 @@ import yaml
 
 from ...core.protocol.job_spec import JobSpec
 from ...core.protocol.membership import SECRET_VARIABLE
-from ...kube.kinds import CONFIG_MAP, SECRET, Object
+from ...kube.kinds import CONFIG_MAP, NETWORK_POLICY, SECRET, Object
 from ...kube.nodes import tolerations
 from ...model.config import Config
 from ...model.config.credentials import split_secrets
@@ -19,6 +19,7 @@ from ...model.plan import Plan
 from .bundle import node_files
 from .claims import claim_objects
 from .launchers import LAUNCHERS
+from .launchers.base import worker_labels
 from .placement import hardware_of, named, together
 from .queues import pod_groups
 from .spec import Launch
@@ -70,7 +71,21 @@ def example_launch(config: Config, name: str, namespace: str | None) -> Launch:
 def sweep_objects(launch: Launch, job_spec: JobSpec) -> list[Object]:
     launcher = LAUNCHERS[launch.config.launcher]
     code = code_map(launch, job_spec, launcher.scripts)
-    return [code, launch_secret(launch), *claim_objects(launch), *pod_groups(launch), *launcher.objects(launch)]
+    before = [code, launch_secret(launch), *[_network_policy(launch)] * launch.settings.network_policy]
+    return [*before, *claim_objects(launch), *pod_groups(launch), *launcher.objects(launch)]
+
+
+def _network_policy(launch: Launch) -> Object:
+    """NCCL chooses its own ports, so all are open between the launch's pods."""
+    own = [{"podSelector": {"matchLabels": launch.own_labels}}]
+    dns = [{"protocol": protocol, "port": 53} for protocol in ("UDP", "TCP")]
+    spec = {
+        "podSelector": {"matchLabels": worker_labels(launch)},
+        "policyTypes": ["Ingress", "Egress"],
+        "ingress": [{"from": own}],
+        "egress": [{"to": own}, {"ports": dns}],
+    }
+    return NETWORK_POLICY.make(launch.metadata(), spec=spec)
 
 
 def code_map(launch: Launch, job_spec: JobSpec, scripts: Mapping[str, str]) -> Object:

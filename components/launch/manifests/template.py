@@ -26,6 +26,20 @@ _NO_MESH = {
     "annotations": {"sidecar.istio.io/inject": "false", "linkerd.io/inject": "disabled"},
 }
 _PRIVILEGED = in_container({"securityContext": {"privileged": True}})
+USER_ID = 65532  # as in containers/steps.Containerfile
+NOT_ROOT = {
+    "runAsNonRoot": True,
+    "runAsUser": USER_ID,
+    "runAsGroup": USER_ID,
+    "fsGroup": USER_ID,
+    "seccompProfile": {"type": "RuntimeDefault"},
+}
+NO_CAPABILITIES = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
+# The image has no such user, and torch asks for its name and its home.
+_RESTRICTED = in_container(
+    {"securityContext": NO_CAPABILITIES, "env": env_entries({"HOME": "/tmp", "USER": "nccl-sweep"})},
+    securityContext=NOT_ROOT,
+)
 # Under the default DNS policy such a pod would use the node's resolver, which knows no Service.
 _HOST_NETWORK = {"spec": {"hostNetwork": True, "dnsPolicy": "ClusterFirstWithHostNet"}}
 _ONE_WORKER_PER_NODE = {  # of any run, in any namespace
@@ -125,6 +139,7 @@ def _template(launch: Launch, role: str, command: Sequence[str], *patches: Objec
     spec = {
         "restartPolicy": "Never",
         "terminationGracePeriodSeconds": 10,
+        "automountServiceAccountToken": False,
         "enableServiceLinks": False,  # in a busy namespace they would overflow the environment
         "serviceAccountName": settings.service_account,
         "imagePullSecrets": [{"name": name} for name in settings.image_pull_secrets],
@@ -135,7 +150,7 @@ def _template(launch: Launch, role: str, command: Sequence[str], *patches: Objec
     base = {"metadata": {"labels": launch.metadata()["labels"], "annotations": DO_NOT_EVICT}, "spec": spec}
     # Applied last, so that no patch can remove the labels that cleanup needs.
     own_labels = {"metadata": {"labels": launch.own_labels | {ROLE_LABEL: role}}}
-    template = patched({"metadata": _NO_MESH}, base, *patches, own_labels)
+    template = patched({"metadata": _NO_MESH}, base, _RESTRICTED if settings.restricted else {}, *patches, own_labels)
     for container in (*template["spec"]["containers"], *template["spec"].get("initContainers", [])):
         _bind_secrets(container, launch.name)
     for part in (template["spec"], template["spec"]["containers"][0]):

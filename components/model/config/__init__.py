@@ -12,6 +12,7 @@ from .locating import Acceptance, Qualify, Search, Tuning
 from .nccl_tests import NcclTests
 from .notify import Notify
 from .section import Environment, Section
+from .steps import Steps
 from .sweep import Sweep
 from .workloads import Command, Replay, Training
 
@@ -103,6 +104,8 @@ class Config(Section):
     """A job's own collectives."""
     kubernetes: Kubernetes = Kubernetes()
     """For every launcher but `local`."""
+    steps: Steps = Steps()
+    """The pods of a compiled pipeline."""
     notify: Notify = Notify()
     """What to do with a bad result."""
 

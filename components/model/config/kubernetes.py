@@ -1,6 +1,7 @@
 """The `kubernetes` section of the configuration."""
 
 import re
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
@@ -34,6 +35,16 @@ def _named(item: dict[str, JsonValue]) -> dict[str, JsonValue]:
     if not isinstance(item.get("name"), str):
         raise ValueError("an entry has no `name`; add one")
     return item
+
+
+def _whole_seconds(toleration: dict[str, str]) -> dict[str, str]:
+    if not toleration.get("tolerationSeconds", "0").isdecimal():
+        raise ValueError("a toleration's tolerationSeconds is not a whole number; write one such as 300")
+    return toleration
+
+
+def as_in_a_pod(tolerations: Sequence[Mapping[Any, str]]) -> list[dict[str, Any]]:
+    return [{key: int(text) if key == "tolerationSeconds" else text for key, text in t.items()} for t in tolerations]
 
 
 def _pod_patch(patch: dict[str, Any]) -> dict[str, Any]:
@@ -88,8 +99,9 @@ Quantity = Annotated[
 Network = Annotated[
     str, _matching(rf"({_DNS_NAME}/)?{_DNS_NAME}", "is not a network attachment; write NAME or NAMESPACE/NAME")
 ]
-Toleration = dict[
-    Literal["key", "operator", "value", "effect", "tolerationSeconds"], Annotated[str, BeforeValidator(_spelled)]
+Toleration = Annotated[
+    dict[Literal["key", "operator", "value", "effect", "tolerationSeconds"], Annotated[str, BeforeValidator(_spelled)]],
+    AfterValidator(_whole_seconds),
 ]
 Named = Annotated[dict[str, JsonValue], AfterValidator(_named)]
 PodPatch = Annotated[dict[str, JsonValue], AfterValidator(_pod_patch)]
@@ -206,6 +218,10 @@ class Kubernetes(Section):
     preflight_privileged: bool | None = None
     """Privileged preflight pods can read Xids and ACS. By default wherever that is allowed, unless the pipeline
     parameter `worker_image` names the image."""
+    restricted: bool | None = None
+    """Run all pods as user 65532 without capabilities. By default where the namespace enforces `restricted`."""
+    network_policy: bool = False
+    """Add a NetworkPolicy that lets the workers reach only each other and DNS. It does not affect RDMA."""
     host_network: bool = False
     """Run the workers in the node's network."""
     host_mounts: bool | None = None
@@ -234,8 +250,6 @@ class Kubernetes(Section):
                 raise ValueError(f"the label {key} is one by which a run finds its own objects; remove it")
         if "kueue.x-k8s.io/queue-name" in self.labels:
             raise ValueError("the label kueue.x-k8s.io/queue-name would queue preflight too; set `queue` instead")
-        if not all(entry.get("tolerationSeconds", "0").isdecimal() for entry in self.tolerations):
-            raise ValueError("a toleration's tolerationSeconds is not a whole number; write one such as 300")
         for mount in self.volume_mounts:
             if not isinstance(mount.get("mountPath"), str):
                 raise ValueError(f"the volume mount {mount['name']} has no mountPath; add one")

@@ -1,7 +1,8 @@
-"""A run as numbers for monitoring. No label holds a node, a size or a run's id, so the series stay few."""
+"""A run as numbers for monitoring. No label holds a size or a run's id, so the series stay the same each night."""
 
 from collections import Counter
 from collections.abc import Iterator
+from statistics import median
 from typing import get_args
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
@@ -9,10 +10,12 @@ from prometheus_client import CollectorRegistry, Gauge, generate_latest
 from ...analysis.jobs.replay import step_us
 from ...core.types.cells import CellStatus
 from ...core.types.formatting import one_line, shorten
+from ...model.assessment import Curve
 from ...model.record import Record, Verdict
 from ..curves import curves, main_curves
 from ..findings import group_by
 from ..headline import Coverage, all_findings
+from ..pages.nodes import best_shares
 
 Sample = tuple[str, dict[str, object], float]
 
@@ -25,6 +28,11 @@ METRICS = {
     "peak_bus_bandwidth_bytes_per_second": "The highest bus bandwidth over sizes, types and placements.",
     "latency_seconds": "The shortest time of one operation over sizes, types and placements.",
     "ceiling_ratio": "The headline bandwidth over the most that the hardware allows.",
+    "headline_bytes_per_second": "The headline bus bandwidth as measured, and its ceiling and baseline.",
+    "baseline_ratio": "The headline curve's speed over its baseline's, at the three largest sizes.",
+    "coverage_ratio": "The share of the selected nodes that were swept, or in a preflight checked.",
+    "blamed": "1 for each failing finding on a node, with its device.",
+    "rail_ratio": "Each node's best result over the median node's: alone, in a pair, and after a search on each rail.",
     "step_communication_seconds": "Of a replay: the communication of one training step.",
     "duration_seconds": "How long the run took.",
     "last_completed_timestamp_seconds": "When the run ended. Absent if its verdict is incomplete.",
@@ -59,6 +67,11 @@ def _samples(record: Record) -> Iterator[Sample]:
             yield "findings", {"code": code, "status": status}, amount
     for state in ("selected", "checked", "swept"):
         yield "nodes", {"state": state}, getattr(covered, state)
+    if covered.selected and not record.qualifies:
+        yield "coverage_ratio", {}, (covered.swept if record.engine else covered.checked) / covered.selected
+    for finding in all_findings(record):
+        if finding.status == "fail" and finding.node:
+            yield "blamed", {"node": finding.node, "device": finding.device, "code": finding.code}, 1
     for outcome in (*get_args(CellStatus), "wrong"):
         yield "cells", {"status": outcome}, covered.cells[outcome]
     yield "cells", {"status": "unreached"}, covered.unreached_cells
@@ -73,8 +86,11 @@ def _samples(record: Record) -> Iterator[Sample]:
 def _group_samples(group: Record, labels: dict[str, object]) -> Iterator[Sample]:
     about = {"machine_type": group.site.machine_type, "nccl": group.software.nccl}
     yield "info", {**labels, **about, "shared_gpu": str(group.site.shared_gpu).lower()}, 1
-    if group.assessment and group.assessment.curves and (ceiling := group.assessment.curves[0].ceiling):
-        yield "ceiling_ratio", labels, ceiling.share
+    for rated in group.assessment.curves[:1] if group.assessment else ():
+        yield from _headline_samples(rated, labels)
+    for node, shares in best_shares(group).items():
+        for test, share in shares.items():
+            yield "rail_ratio", {"node": node, "rail": test.removeprefix("rail ")}, round(share, 3)
     if total_us := step_us(group):
         yield "step_communication_seconds", labels, total_us / 1e6
     cells = (m for curve in curves(group.measurements) for m in curve.cells)
@@ -82,6 +98,19 @@ def _group_samples(group: Record, labels: dict[str, object]) -> Iterator[Sample]
         named = {**labels, "collective": own[0].collective, "algorithm": own[0].algorithm, "protocol": own[0].protocol}
         yield "peak_bus_bandwidth_bytes_per_second", named, round(max(m.busbw_gb_per_s or 0 for m in own) * 1e9)
         yield "latency_seconds", named, min(m.time_us or 0 for m in own) / 1e6
+
+
+def _headline_samples(rated: Curve, labels: dict[str, object]) -> Iterator[Sample]:
+    measured = rated.busbw_gb_per_s
+    ratio = 1 + median(usual.change for usual in rated.usual[-3:]) if rated.usual else None
+    if rated.ceiling:
+        yield "ceiling_ratio", labels, rated.ceiling.share
+    if ratio:
+        yield "baseline_ratio", labels, round(ratio, 4)
+    levels = {"measured": measured, "ceiling": rated.ceiling and rated.ceiling.busbw_gb_per_s}
+    for kind, gb_per_s in (levels | {"baseline": measured and ratio and measured / ratio}).items():
+        if isinstance(gb_per_s, float):
+            yield "headline_bytes_per_second", {**labels, "kind": kind}, round(gb_per_s * 1e9)
 
 
 def headline_metrics(record: Record) -> dict[str, float | str]:

@@ -29,6 +29,7 @@ def comparison_page(comparison: Comparison) -> Page:
     scaling_first = any(scaling.label not in names for scaling in comparison.scaling)
     scaling = Section("Scaling with node count", _scaling_blocks(comparison.scaling))
     sections.insert(0 if scaling_first else len(sections), scaling)
+    sections.insert(0, Section("Bandwidth for the money", _for_the_money(comparison)))
     sections.insert(0, Section("The job's collectives", replay.compared(comparison)))
     notices = [Note(warning, "unknown") for warning in comparison.warnings]
     if sharing := [side.name for side in comparison.sides if side.shared_gpu]:
@@ -50,13 +51,36 @@ def comparison_page(comparison: Comparison) -> Page:
 
 
 def _tiles(panel: Panel) -> Iterator[Tile]:
+    """With the figures of the conclusion."""
     for line in panel.lines[:_MAX_TILES]:
-        curve = line.curve
-        remark = "plateau" if curve.plateau_busbw_gb_per_s else "peak, no plateau"
-        remark += f", {percent(curve.ceiling.share)} of its ceiling" if curve.ceiling else ""
-        remark += f", latency {duration(curve.latency_floor_us)}" if curve.latency_floor_us else ""
-        if curve.peak_busbw_gb_per_s:
-            yield Tile(line.label, bandwidth(curve.plateau_busbw_gb_per_s or curve.peak_busbw_gb_per_s), remark)
+        if size := panel.size_bytes:
+            remark, curve = f"at {format_size(size)}", line.curve
+            for name, most, _ in [curve.ceiling.yardstick] if curve.ceiling else ():
+                remark += f", {percent(line.busbw_at(size) / most)} of its {name}"
+            remark += f", latency {duration(curve.latency_floor_us)}" if curve.latency_floor_us else ""
+            yield Tile(line.label, bandwidth(line.busbw_at(size)), remark)
+
+
+def _for_the_money(comparison: Comparison) -> list[Block]:
+    prices = {side.name: side.price for side in comparison.sides if side.price}
+    panel = next(iter(comparison.panels), None)
+    if not prices or not panel or not panel.size_bytes:
+        return []
+    speeds = {line.side: line.busbw_at(panel.size_bytes) for line in panel.lines if line.side in prices}
+    value = {name: speed / prices[name] for name, speed in speeds.items()}
+    rows: list[Row] = [
+        {
+            "Side": name,
+            "Bus bandwidth": bandwidth(speeds[name]),
+            "Price of a GPU for an hour": f"{prices[name]:g}",
+            "For each unit of that price": bandwidth(value[name]),
+            "Of the best": Note(percent(share := value[name] / max(value.values())), bar=share),
+        }
+        for name in sorted(value, key=lambda name: -value[name])
+    ]
+    return [
+        Table(rows, f"For {panel.title} at {format_size(panel.size_bytes)}. It says nothing of the GPUs' own speed.")
+    ]
 
 
 def _panel_blocks(panel: Panel, styles: dict[str, int]) -> Iterator[Block]:
@@ -68,8 +92,11 @@ def _panel_blocks(panel: Panel, styles: dict[str, int]) -> Iterator[Block]:
     yield _charts(lines, styles, f"{'Bus bandwidth' if by_busbw else 'Speed'} against {lines[0].label}")
     caption = "By bus bandwidth, which can be higher on more ranks even where an operation takes longer."
     yield Table((_ranges_row(line, lines[0]) for line in lines[1:] if line.ratios), caption if by_busbw else "")
-    yield metrics_table("Side", ((ln.label + (f", {ln.runs} runs" if ln.runs > 1 else ""), ln.curve) for ln in lines))
-    yield from sources([line.curve for line in lines])
+    metrics = metrics_table(
+        "Side", ((ln.label + (f", {ln.runs} runs" if ln.runs > 1 else ""), ln.curve) for ln in lines)
+    )
+    blocks: list[Block] = [metrics, *sources([line.curve for line in lines])]
+    yield Details("Plateau, latency floor and dips of each curve", blocks, in_markdown=True)
     yield Details("All sizes", [_sizes_table(lines)])
 
 
@@ -84,14 +111,14 @@ def _charts(lines: list[compared.Line], styles: dict[str, int], ratio_title: str
             points = [Point(p.size_bytes, p.busbw_gb_per_s or 0) for p in line.points]
             speeds.append(Line(label, points, style))
             if ceiling := line.curve.ceiling:
-                shares.append(Line(label, [Point(p.x, 100 * p.y / ceiling.busbw_gb_per_s) for p in points], style))
+                shares.append(Line(label, [Point(p.x, 100 * p.y / ceiling.yardstick[1]) for p in points], style))
     assumed = any(line.ratios and line.uncertainty == "assumed" for line in lines)
     basis = "the noise within each run, where a side has too few runs" if assumed else "the repeated runs"
     return Charts(
         Chart("Bus bandwidth, higher is better", "bandwidth", speeds),
         Chart(ratio_title, "ratio", ratios, levels=[Rule("", 1.0)]),
         Chart("Latency, lower is better", "time", times),
-        Chart("Share of each side's own ceiling", "percent", shares, levels=[Rule("ceiling", 100)]),
+        Chart("Share of each side's own ceiling or wire rate", "percent", shares, levels=[Rule("", 100)]),
         caption=f"Shaded: three standard errors, estimated from {basis}." if ratios else "",
     )
 

@@ -73,8 +73,11 @@ def _trend_blocks(lines: list[TrendLine], runs: list[TrendRun]) -> Iterator[Bloc
 def _chart(line: TrendLine, runs: list[TrendRun]) -> Charts:
     """Runs are spaced evenly, because imported ones may have no date."""
     xs = {run.run_id: x for x, run in enumerate(runs)}
-    regressed = {run.run_id for run in runs if run.regression}
-    points = [Point(xs[p.run_id], p.value, mark="alarm" if p.run_id in regressed else None) for p in line.points]
+    failed = {run.run_id for run in runs if run.verdict == "fail"}
+    points = [
+        Point(xs[p.run_id], p.value, mark="alarm" if p.regression else "failed" if p.run_id in failed else None)
+        for p in line.points
+    ]
     dates = [run.started_at for run in runs if run.started_at]
     pattern = "%m-%d %H:%M" if dates and (max(dates) - min(dates)).days < 5 else "%Y-%m-%d"
     labels = [f"{run.started_at:{pattern}}" if run.started_at else f"run {n}" for n, run in enumerate(runs, 1)]
@@ -85,7 +88,7 @@ def _chart(line: TrendLine, runs: list[TrendRun]) -> Charts:
     timed = line.metric == "time_us"
     title = f"{line.label}: {'time, lower' if timed else 'bus bandwidth, higher'} is better"
     chart = Chart(title, "microseconds" if timed else "bandwidth", [Line("", points)], "runs", (), events, labels)
-    caption = "A red circle marks a run with a regression, in this curve or another."
+    caption = "A red circle marks a regression of this measurement, and a cross a run that failed for another reason."
     return Charts(chart, caption=caption if any(point.mark for point in points) else "")
 
 
@@ -130,7 +133,7 @@ def _rails(nodes: list[NodeTrend]) -> Iterator[Block]:
     """Of the nodes that need it most. A run tests rails one by one when it searches or qualifies."""
     tested = [node for node in sorted(nodes, key=_urgency) if any(result.rails for result in node.results)]
     charts = list(map(_rail_chart, tested[:_MAX_CHARTS]))
-    yield from (Charts(*charts[start : start + 2]) for start in range(0, len(charts), 2))
+    yield Charts(*charts)
     if len(tested) > len(charts):
         yield Note(f"And {counted(len(tested) - len(charts), 'more node')}: choose among them with --node.")
 

@@ -28,15 +28,20 @@ _HEAT_MAP_CAPTION = (
 )
 
 
-def rails(group: Record) -> Iterator[Block]:
-    pairs = _shares_of_median(group.pair_measurements)
+def best_shares(group: Record) -> dict[str, dict[str, float]]:
+    """By node and test, its best result as a share of the median."""
     best: dict[str, dict[str, float]] = defaultdict(dict)
     in_racks = domains(group.site.places)
-    for m, share in pairs + _shares_of_median(group.node_measurements):
+    for m, share in _shares_of_median(group.pair_measurements) + _shares_of_median(group.node_measurements):
         link = "NVLink" if in_racks and m.variant != NVLINK_OFF else "rail"
         test = "alone" if len(m.nodes) == 1 else "pair" if m.rail is None else f"{link} {m.rail}"
         for node in m.nodes:
             best[node][test] = max(share, best[node].get(test, 0.0))
+    return best
+
+
+def rails(group: Record) -> Iterator[Block]:
+    pairs, best = _shares_of_median(group.pair_measurements), best_shares(group)
     if len(best) > 1:
         rack = {node: _rack_of(group.site.places.get(node, {})) for node in best}
         nodes = sorted(best, key=lambda node: (_natural_order(rack[node]), _natural_order(node)))

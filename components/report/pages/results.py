@@ -40,17 +40,22 @@ def summary(group: Record) -> Iterator[Block]:
 def overview_table(group: Record) -> Table:
     """One row for each collective, narrow enough for a terminal."""
     shown = main_curves(group.measurements)
+    rated = {curve: assessed(group, curve) for curve in shown}
     return Table(
         {
             "Collective": curve.name,
-            f"Peak {shown[0].measure}": bandwidth(curve.peak_gb_per_s),
-            "Peak at": format_size(curve.peak.size_bytes),
-            "Of ceiling": _ceiling_share(assessed(group, curve)),
+            shown[0].measure.capitalize(): bandwidth(_plateau(rated[curve]) or curve.peak_gb_per_s),
+            "Read at": "the plateau" if _plateau(rated[curve]) else f"the peak, {format_size(curve.peak.size_bytes)}",
+            "Of ceiling": _ceiling_share(rated[curve]),
             "Smallest size": format_size(curve.first.size_bytes),
-            "Latency": duration(curve.first.time_us),
+            "Time there": duration(curve.first.time_us),
         }
         for curve in shown
     )
+
+
+def _plateau(rated: assessment.Curve | None) -> float | None:
+    return rated.plateau_busbw_gb_per_s if rated else None
 
 
 def metrics_table(first_column: str, labelled: Iterable[tuple[str, assessment.Curve]]) -> Table:
@@ -62,7 +67,7 @@ def metrics_table(first_column: str, labelled: Iterable[tuple[str, assessment.Cu
             "Plateau": bandwidth(c.plateau_busbw_gb_per_s) if c.plateau_busbw_gb_per_s else "not reached",
             "Peak": bandwidth(c.peak_busbw_gb_per_s),
             "Of ceiling": _ceiling_share(c),
-            "Of published": percent(c.published.share if c.published else None),
+            "Of published": percent(c.published.share if c.published and not c.ceiling else None),
             "Required minimum": bandwidth(c.floor_busbw_gb_per_s),
             "Latency floor": duration(c.latency_floor_us),
             "Half plateau at": format_size(c.half_size_bytes) if c.half_size_bytes else None,
@@ -73,7 +78,10 @@ def metrics_table(first_column: str, labelled: Iterable[tuple[str, assessment.Cu
 
 
 def _ceiling_share(rated: assessment.Curve | None) -> Note | None:
-    return Note(percent(rated.ceiling.share), bar=rated.ceiling.share) if rated and rated.ceiling else None
+    if not rated or not rated.ceiling:
+        return None
+    name, _, share = rated.ceiling.yardstick
+    return Note(percent(share) + " of the wire rate" * (name != "ceiling"), bar=share)
 
 
 def sources(rated: list[assessment.Curve]) -> Iterator[Note]:
@@ -86,21 +94,24 @@ def sources(rated: list[assessment.Curve]) -> Iterator[Note]:
     return map(Note, dict.fromkeys(texts))
 
 
+def headline_curve(group: Record) -> Curve | None:
+    """The one that the assessment's summary is about, or else the first."""
+    shown, summarised = curves(group.measurements), group.assessment.curves[:1] if group.assessment else []
+    return next((curve for curve in shown if assessed(group, curve) in summarised), next(iter(shown), None))
+
+
 def speed_tiles(group: Record) -> Iterator[Tile]:
-    """For the curve that the assessment's summary is about, or else the first curve."""
-    shown = curves(group.measurements)
-    if not shown:
+    if not (curve := headline_curve(group)):
         return
-    summarised = group.assessment.curves[:1] if group.assessment else []
-    curve = next((curve for curve in shown if assessed(group, curve) in summarised), shown[0])
-    rated = assessed(group, curve)
-    plateau = rated.plateau_busbw_gb_per_s if rated else None
+    plateau = _plateau(rated := assessed(group, curve))
     remark = "plateau" if plateau else f"peak, at {format_size(curve.peak.size_bytes)}"
     yield Tile(curve.measure.capitalize(), bandwidth(plateau or curve.peak_gb_per_s), f"{curve.name}, {remark}")
     if group.assessment and rated and (reference := rated.ceiling or rated.published):
-        label = "Of the ceiling" if rated.ceiling else "Of the published figure"
-        tone = _RATING_TONES[group.assessment.rating]
-        yield Tile(label, percent(reference.share), f"of {bandwidth(reference.busbw_gb_per_s)}", tone)
+        published = "published figure", reference.busbw_gb_per_s, reference.share
+        name, gb_per_s, share = rated.ceiling.yardstick if rated.ceiling else published
+        yield Tile(
+            f"Of the {name}", percent(share), f"of {bandwidth(gb_per_s)}", _RATING_TONES[group.assessment.rating]
+        )
     if rated and rated.latency_floor_us:
         yield Tile("Latency", duration(rated.latency_floor_us), "the shortest, up to 4 KiB")
     else:

@@ -1,6 +1,7 @@
 """Report sections on the main sweep: each collective against size, what NCCL ran, and the cells without a result."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 
 from ...analysis.tuning.advice import min_gain_of
@@ -9,7 +10,7 @@ from ...core.tuning.ranking import Ranking, family_of, fell_back, rankings
 from ...core.types.cells import Measurement
 from ...core.types.formatting import bandwidth, counted, duration, format_size, listed, number, shorten, size_range
 from ...model.record import Record
-from ..curves import PLACEMENTS, Curve, by_collective, choice_name, collective_name, curve_labels
+from ..curves import PLACEMENTS, Curve, by_collective, choice_name, collective_name, curve_labels, curves, main_curves
 from ..document import Block, Chart, Charts, Details, Line, Note, Row, Rule, Section, Table
 from ..findings import group_by
 from ..headline import unreached_cells
@@ -26,11 +27,24 @@ _FAILURES = ("wrong values", "timeout", "error")
 def sweep_sections(group: Record) -> Iterator[Section]:
     ranked = rankings(group.measurements, group.repeat_measurements, min_gain_of(group))
     for name, own in by_collective(group.measurements).items():
-        yield Section(name, _collective_blocks(group, own, ranked))
+        yield Section(name, _collective_blocks(group, own, ranked), folded=True)
     blocks: list[Block] = [unmeasured_table(group.measurements)]
     if unreached := unreached_cells(group):
         blocks.append(Note(f"Never reached: {counted(unreached, 'planned cell')}.", "incomplete"))
     yield Section("Cells without a result", blocks)
+
+
+def headline_charts(group: Record, curve: Curve) -> Charts:
+    """With the other algorithms of its kind."""
+    alike = [c for c in curves(group.measurements) if family_of(c.first) == family_of(curve.first)]
+    charts = _charts(group, [c for c in alike if c.first.protocol == curve.first.protocol][:_MAX_LINES_PER_CHART])
+    return Charts(replace(charts.charts[0], title=f"{curve.name}: {curve.measure}"))
+
+
+def small_multiples(group: Record) -> Charts:
+    shown = main_curves(group.measurements)
+    charts = (Chart(c.name, "bandwidth", [Line("", c.bandwidth_points())], levels=_levels(group, [c])) for c in shown)
+    return Charts(*charts, caption="The sections below have each collective in full.") if shown[1:] else Charts()
 
 
 def _collective_blocks(group: Record, own: list[Curve], ranked: dict[Series, Ranking]) -> Iterator[Block]:
@@ -60,7 +74,7 @@ def _charts(group: Record, shown: list[Curve], suffix: str = "") -> Charts:
     times = [Line(label, curve.time_points(), *style) for curve, label, style in labelled]
     remarks = []
     if any(m.time_min_us for curve in shown for m in curve.cells):
-        remarks.append("Shaded: from the fastest sample to the slowest.")
+        remarks.append("Shaded: from the fastest sample to the slowest, clipped at the axis.")
     if any(m.unconfirmed for curve in shown for m in curve.cells):
         remarks.append("Hollow markers are unconfirmed: NCCL's log does not show that it ran what was requested.")
     title = f"{shown[0].measure.capitalize()}{suffix}, higher is better"
@@ -82,9 +96,9 @@ def _styles(shown: list[Curve]) -> list[tuple[int, int | None]]:
 
 def _levels(group: Record, shown: list[Curve]) -> list[Rule]:
     rated = [found for curve in shown if (found := assessed(group, curve))]
-    # The lowest ceiling is the wire rate. An algorithm that can exceed it has a note in the assessment.
+    yardsticks = sorted((c.ceiling.yardstick[:2] for c in rated if c.ceiling), key=lambda yardstick: yardstick[1])
     levels = {
-        "ceiling": min((c.ceiling.busbw_gb_per_s for c in rated if c.ceiling), default=None),
+        **dict(yardsticks[:1]),
         "published": next((c.published.busbw_gb_per_s for c in rated if c.published), None),
         "required minimum": next((c.floor_busbw_gb_per_s for c in rated if c.floor_busbw_gb_per_s), None),
     }

@@ -73,7 +73,7 @@ def _tidied(tag: str, prefix: str) -> str:
 
 def _chart(chart: Chart, narrow: bool) -> Figure:
     """Margins are fixed, since fitting them to the labels takes matplotlib as long again as the drawing."""
-    width_in, height_in = (12, 2.8) if chart.x_axis == "runs" else (4, 3.2) if narrow else (6, 3.4)
+    width_in, height_in = (4, 2.6) if narrow else (12, 2.8) if chart.x_axis == "runs" else (6, 3.4)
     left, bottom = 0.72 / width_in, 0.48 / height_in
     figure = Figure(figsize=(width_in, height_in))
     axes = figure.add_axes((left, bottom, 1 - left - 0.24 / width_in, 0.97 - bottom))
@@ -81,10 +81,10 @@ def _chart(chart: Chart, narrow: bool) -> Figure:
     axes.set_ylabel(_Y_LABELS[chart.y_axis], va="top")
     axes.xaxis.set_label_coords((1 + left) / 2, 0.01, figure.transFigure)
     axes.yaxis.set_label_coords(0.005, (1 + bottom) / 2, figure.transFigure)
+    _set_x_axis(axes, chart, most_ticks=5 if narrow else 8)
+    _set_y_axis(axes, chart)
     for line in chart.lines:
         _draw_line(axes, line, len(chart.lines))
-    _set_x_axis(axes, chart, most_ticks=6 if narrow else 8)
-    _set_y_axis(axes, chart)
     _draw_rules(axes, chart)
     axes.minorticks_off()
     return figure
@@ -98,7 +98,8 @@ def _draw_line(axes: Axes, line: Line, line_count: int) -> None:
     xs, ys = [p.x for p in line.points], [p.y for p in line.points]
     spreads = [p.spread or (p.y, p.y) for p in line.points]
     if any(p.spread for p in line.points):
-        lows, highs = zip(*spreads, strict=True)
+        bottom, top = axes.get_ylim()
+        lows, highs = ([min(max(y, bottom), top) for y in ends] for ends in zip(*spreads, strict=True))
         axes.fill_between(xs, lows, highs, color=look.colour, alpha=0.16 / math.sqrt(line_count), linewidth=0)
     size = weight * (3.8 if len(xs) <= 60 else 1.5)
     solid = [index for index, p in enumerate(line.points) if p.mark != "unconfirmed"]
@@ -108,6 +109,7 @@ def _draw_line(axes: Axes, line: Line, line_count: int) -> None:
     for mark, marker, face, edge, extra in (
         ("unconfirmed", look.marker, "white", look.colour, 1),
         ("alarm", "o", "none", ALARM, 7),
+        ("failed", "x", "none", ALARM, 7),
     ):
         if marked := [(p.x, p.y) for p in line.points if p.mark == mark]:
             axes.plot(*zip(*marked, strict=True), linestyle="", marker=marker, ms=size + extra, mfc=face, mec=edge)
@@ -116,7 +118,7 @@ def _draw_line(axes: Axes, line: Line, line_count: int) -> None:
 def _set_x_axis(axes: Axes, chart: Chart, most_ticks: int) -> None:
     xs = sorted({p.x for line in chart.lines for p in line.points}) or [1]
     if chart.x_axis == "runs":
-        ticks = list(range(0, len(chart.x_labels), math.ceil(len(chart.x_labels) / 9) or 1))
+        ticks = list(range(0, len(chart.x_labels), math.ceil(len(chart.x_labels) / (9 if most_ticks > 5 else 3)) or 1))
         axes.set_xticks(ticks, [_label(chart.x_labels[tick]) for tick in ticks])
         axes.set_xlim(-0.5, max(len(chart.x_labels), 1) - 0.5)
     else:

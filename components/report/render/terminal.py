@@ -11,7 +11,7 @@ from rich.text import Text
 
 from ...core.protocol.updates import Progress
 from ...core.types.findings import Finding
-from ...core.types.formatting import counted, listed, one_line, printable
+from ...core.types.formatting import counted, one_line, printable
 from ...model.record import Record
 from ..document import Block, Note, Page, Table, Verbatim
 from ..findings import MergedFinding, merge_findings
@@ -89,7 +89,7 @@ def print_findings(findings: Iterable[Finding], console: Console | None = None) 
     merged = merge_findings(findings)
     _print_blocks(console, [finding for finding in merged if finding.status != "pass"])
     if passed := [member.code for finding in merged if finding.status == "pass" for member in finding.members]:
-        text = f"{counted(len(passed), 'check')}: {listed(dict.fromkeys(passed), 12)}"
+        text = counted(len(passed), "check")
         _print_line(console, (f"{'PASS':8}", "bold green"), (text, ""))
     if not merged:
         console.print("No findings.")

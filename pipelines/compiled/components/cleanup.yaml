@@ -104,3 +104,4 @@ root:
         parameterType: STRING
 schemaVersion: 2.1.0
 sdkVersion: kfp-2.18.2
+# Written by `nccl-sweep compile`, which replaces or removes this file.

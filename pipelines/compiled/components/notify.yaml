@@ -80,3 +80,4 @@ root:
           schemaVersion: 0.0.1
 schemaVersion: 2.1.0
 sdkVersion: kfp-2.18.2
+# Written by `nccl-sweep compile`, which replaces or removes this file.

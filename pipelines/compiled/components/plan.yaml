@@ -11,6 +11,7 @@
 #    default_namespace: str [Default: '']
 #    fail_on: str [Default: 'fail']
 #    history: str [Default: '']
+#    installation: str [Default: 'nccl-sweep']
 #    max_bytes: str [Default: '']
 #    min_bytes: str [Default: '']
 #    namespace: str [Default: '']
@@ -61,6 +62,10 @@ components:
           parameterType: STRING
         history:
           defaultValue: ''
+          isOptional: true
+          parameterType: STRING
+        installation:
+          defaultValue: nccl-sweep
           isOptional: true
           parameterType: STRING
         max_bytes:
@@ -157,6 +162,7 @@ deploymentSpec:
               run_id: str = "",
               default_namespace: str = "",
               deadline_s: int = 21600,
+              installation: str = "nccl-sweep",
           ) -> bool:
               """Check the parameters, the configuration and the permissions, and give whether there is anything to do."""
               from pathlib import Path
@@ -177,6 +183,7 @@ deploymentSpec:
                   run_id=run_id,
                   default_namespace=default_namespace,
                   deadline_s=deadline_s,
+                  installation=installation,
               )
 
         image: localhost/nccl-sweep:0.1.0
@@ -221,6 +228,8 @@ root:
               componentInputParameter: fail_on
             history:
               componentInputParameter: history
+            installation:
+              componentInputParameter: installation
             max_bytes:
               componentInputParameter: max_bytes
             min_bytes:
@@ -279,6 +288,10 @@ root:
         defaultValue: ''
         isOptional: true
         parameterType: STRING
+      installation:
+        defaultValue: nccl-sweep
+        isOptional: true
+        parameterType: STRING
       max_bytes:
         defaultValue: ''
         isOptional: true
@@ -330,3 +343,4 @@ root:
         parameterType: BOOLEAN
 schemaVersion: 2.1.0
 sdkVersion: kfp-2.18.2
+# Written by `nccl-sweep compile`, which replaces or removes this file.

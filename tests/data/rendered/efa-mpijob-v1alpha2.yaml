@@ -80,6 +80,7 @@ spec:
         spec:
           restartPolicy: Never
           terminationGracePeriodSeconds: 10
+          automountServiceAccountToken: true
           enableServiceLinks: false
           tolerations:
           - key: nvidia.com/gpu
@@ -156,6 +157,7 @@ spec:
         spec:
           restartPolicy: Never
           terminationGracePeriodSeconds: 10
+          automountServiceAccountToken: false
           enableServiceLinks: false
           tolerations:
           - key: nvidia.com/gpu

@@ -69,6 +69,7 @@ spec:
         spec:
           restartPolicy: Never
           terminationGracePeriodSeconds: 10
+          automountServiceAccountToken: false
           enableServiceLinks: false
           tolerations:
           - key: nvidia.com/gpu
@@ -154,6 +155,7 @@ spec:
         spec:
           restartPolicy: Never
           terminationGracePeriodSeconds: 10
+          automountServiceAccountToken: false
           enableServiceLinks: false
           tolerations:
           - key: nvidia.com/gpu

@@ -60,6 +60,7 @@ spec:
         spec:
           restartPolicy: Never
           terminationGracePeriodSeconds: 10
+          automountServiceAccountToken: false
           enableServiceLinks: false
           tolerations:
           - key: nvidia.com/gpu
@@ -152,6 +153,7 @@ spec:
         spec:
           restartPolicy: Never
           terminationGracePeriodSeconds: 10
+          automountServiceAccountToken: false
           enableServiceLinks: false
           tolerations:
           - key: nvidia.com/gpu

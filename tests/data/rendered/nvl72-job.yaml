@@ -84,6 +84,7 @@ spec:
     spec:
       restartPolicy: Never
       terminationGracePeriodSeconds: 10
+      automountServiceAccountToken: false
       enableServiceLinks: false
       tolerations:
       - key: nvidia.com/gpu

@@ -75,6 +75,7 @@ metadata:
 spec:
   restartPolicy: Never
   terminationGracePeriodSeconds: 10
+  automountServiceAccountToken: false
   enableServiceLinks: false
   tolerations:
   - key: nvidia.com/gpu
@@ -234,6 +235,7 @@ metadata:
 spec:
   restartPolicy: Never
   terminationGracePeriodSeconds: 10
+  automountServiceAccountToken: false
   enableServiceLinks: false
   tolerations:
   - key: nvidia.com/gpu

@@ -31,6 +31,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.is_relative_to(Path(__file__).parent):
             item.add_marker(pytest.mark.cluster)
+            if "s3" in item.fixturenames:
+                item.add_marker(pytest.mark.argo)
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)

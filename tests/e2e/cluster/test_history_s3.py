@@ -39,13 +39,13 @@ def config(endpoint, credentials):
 
 def test_concurrent_runs_make_a_baseline_that_a_loss_fails_until_it_is_accepted(config, endpoint, invoke):
     url = config.history.url
-    assert prepared(config, in_pipeline=True).reference.baselines == []
+    assert prepared(config).reference.baselines == []
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(lambda night: analyze_and_save(run(night), config), range(6)))
     assert len(client(endpoint).find(url)) == 6, "one object for each run, and no probe left behind"
     client(endpoint).pipe_file(f"{url}/prod/20250103T120000Z-torn.json", b'{"run_id": "to')
 
-    plan = prepared(config, in_pipeline=True)
+    plan = prepared(config)
     reference, last_swept = plan.reference, plan.last_swept
     assert {cell.runs for cell in reference.baselines[0].by_size} == {6}
     assert sorted(last_swept) == ["n0", "n1", "n2", "n3"]

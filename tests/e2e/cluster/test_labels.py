@@ -3,16 +3,13 @@
 import pytest
 
 from nccl_sweep.components.model.loading import load_config
-from nccl_sweep.components.notify.announce import announce_verdict
 from tests.support.swept_records import checked, fault, swept
 
 
 @pytest.fixture
 def labels_after(cluster, nodes):
     def announce(record, *overrides):
-        announce_verdict(
-            load_config("tcp-job", [f"kubernetes.kubeconfig={cluster.kubeconfig}", *overrides]), record, None
-        )
+        announce(load_config("tcp-job", [f"kubernetes.kubeconfig={cluster.kubeconfig}", *overrides]), record, None)
         labels = {name: cluster.node(name)["metadata"]["labels"].get("nccl-sweep/blamed") for name in cluster.nodes}
         return {name: code for name, code in labels.items() if code}
 

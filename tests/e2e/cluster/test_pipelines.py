@@ -62,7 +62,7 @@ def test_a_failing_sweep_has_a_report_and_one_message_however_often_it_is_retrie
     site.argo_cli("retry", run.name)
     assert run.wait().step("cleanup")["startedAt"] > first
     (message,) = site.server.messages()
-    assert all(part in message for part in ("prod: fail", "below-floor", f"https://ui.example/{run.name}"))
+    assert all(part in message for part in ("New on prod: fail", "below-floor", f"https://ui.example/{run.name}"))
     assert f"submit nccl-sweep-site --engine argo --namespace {site.argo.namespace} --param cluster=prod" in message
     assert site.left() == []
 

@@ -56,10 +56,9 @@ def test_under_argo_only_the_healthy_node_is_released(site, cluster, lab, nodes,
     assert cluster.api.refresh(waiting[1])["status"]["phase"] == "Pending"
     assert "QualificationFailed" in cluster.kubectl("describe", "node", slow)
     assert [ticket["node"] for ticket in json.loads(site.artifact(run, "tickets_json"))] == [slow]
-    started, ended = (datetime.fromisoformat(run.step("sweep")[key]) for key in ("startedAt", "finishedAt"))
-    print(run.log("plan"), f"The sweep step took {ended - started}.")
 
     cluster.api.delete(waiting[0])
+    first = run
     with lab.dead_fabric(healthy):  # a node in service, which is named
         done, run = site.submit("--pipeline=qualify", "--wait", candidates=healthy)
     assert state(cluster, healthy) == (["example.com/theirs", TAINT], "False", "DeadNode"), run.describe()
@@ -67,6 +66,8 @@ def test_under_argo_only_the_healthy_node_is_released(site, cluster, lab, nodes,
     findings = json.loads(site.artifact(run, "record"))["findings"]
     assert [f for f in findings if f["status"] in ("warn", "fail") and {f["node"], *f["nodes"]} & {*peers}] == []
     assert [state(cluster, node) for node in peers] == [([],)] * 2
+    started, ended = (datetime.fromisoformat(first.step("sweep")[key]) for key in ("startedAt", "finishedAt"))
+    print(first.log("plan"), f"The sweep step took {ended - started}.")
 
 
 def test_with_a_slow_peer_it_is_released_by_the_last_step_and_only_on_fresh_evidence(runs, cluster, nodes, shaped):

@@ -174,7 +174,7 @@ def test_the_listed_rights_are_enough_and_one_that_is_withdrawn_is_named(runs, c
     assert record.complete and sorted(record.nodes) == cluster.nodes[:2], explain(record)
     assert sorted(result.output.strip() for result in record.commands) == [f"hello from {n}" for n in cluster.nodes[:2]]
     assert record.training.node_count == 2 and record.training.samples_per_s > 0
-    assert record.verdict == "fail" and "torch saw no GPU" in only(record, "gpu-unused").message
+    assert record.verdict == "fail" and "the ranks saw no GPU" in only(record, "gpu-unused").message
     steps.cleanup(runs.config(settings), record.run_id)
 
     cluster.api.patch(role, {"rules": [rule for rule in rules if rule["resources"] != ["services"]]})

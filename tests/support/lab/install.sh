@@ -20,11 +20,19 @@ if [ -n "$missing" ]; then
   DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends $missing 9>&-
 fi
 
-if ! (cd "$TOOLS/bin" && ls kube-apiserver kubelet kubectl etcd coredns argo weed) >/dev/null 2>&1; then
+if ! (cd "$TOOLS/bin" && ls kube-apiserver kubelet kubectl etcd coredns argo weed helm) >/dev/null 2>&1; then
   command -v micromamba >/dev/null || die "needs micromamba on PATH, to install Kubernetes from conda-forge"
   if [ -d "$TOOLS/conda-meta" ]; then action=install; else action=create; fi
   micromamba $action -q -y -p "$TOOLS" -c conda-forge \
-    kubernetes-{server,node,client}=$KUBERNETES etcd coredns argo-cli seaweedfs
+    kubernetes-{server,node,client}=$KUBERNETES etcd coredns argo-cli seaweedfs kubernetes-helm
+fi
+
+# Only unpacked, since installing them would start their servers.
+if [ ! -x "$CACHE/monitoring/usr/bin/prometheus-pushgateway" ]; then
+  mkdir -p "$CACHE/monitoring"
+  apt-get update -qq
+  (cd "$CACHE/monitoring" && apt-get download -qq prometheus promtool prometheus-pushgateway &&
+    for package in *.deb; do dpkg -x "$package" . && rm "$package"; done)
 fi
 
 "$CHECKOUT/tests/support/tools/build.sh" "$CACHE/go"

@@ -13,6 +13,7 @@ from nccl_sweep.components.model.config import Config
 from nccl_sweep.components.model.errors import InputError
 from nccl_sweep.components.model.loading import parse_config
 from nccl_sweep.components.model.record import write_record
+from nccl_sweep.components.runtime.parameters import check_for_pods
 from tests.support.runs import SIZES, found, prepared, run, sweep
 
 
@@ -107,7 +108,7 @@ def test_a_history_that_cannot_be_written_stops_the_plan_but_loses_no_result(nig
 
 def test_a_pipeline_refuses_a_folder_that_would_die_with_the_pod(folder):
     with pytest.raises(InputError, match=r"lost with it; set history\.volume_claim"):
-        prepared(Config(history={"url": str(folder)}), in_pipeline=True)
+        check_for_pods(Config(history={"url": str(folder)}))
     assert not folder.exists()
 
 

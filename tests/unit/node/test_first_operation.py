@@ -12,6 +12,8 @@ MIB = 1 << 20
 
 
 class SlowRanks:
+    size = 2
+
     def __init__(self, rounds_us=()):
         self.rounds_us = list(rounds_us)
         node = type("Node", (), {"name": "a"})()

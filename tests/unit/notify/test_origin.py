@@ -9,9 +9,8 @@ import pytest
 from nccl_sweep.components.model.config import Config
 from nccl_sweep.components.model.loading import load_config
 from nccl_sweep.components.model.record import write_record
-from nccl_sweep.components.notify.announce import announce_verdict
 from nccl_sweep.components.runtime import tasks
-from tests.support.swept_records import fault, swept
+from tests.support.swept_records import announce, fault, swept
 
 
 @pytest.fixture
@@ -44,7 +43,7 @@ def test_a_run_with_other_settings_leaves_the_nightly_s_metrics(run, tmp_path):
 def test_so_does_a_pipeline_with_other_parameters(notified, tmp_path):
     def pushed(**form):
         about = {"pipeline": "sweep", "engine": "argo", "run_id": "r", "default_namespace": "", "deadline_s": 600}
-        tasks.plan({"config": "local", **form}, tmp_path / "plan", **about)
+        tasks.plan({"config": "local", **form}, tmp_path / "plan", **about, installation="a")
         notified.received.clear()
         tasks.notify(tmp_path / "plan", tmp_path / "record")
         return set(notified.pushes())
@@ -76,7 +75,7 @@ def test_a_run_that_cannot_write_its_history_tells_the_site(invoke, notified, tm
 
 
 def test_so_does_one_that_lost_its_history_on_the_way(notified):
-    announce_verdict(Config(), swept(findings=[fault(code="history-unavailable", status="warn")]), None)
+    announce(Config(), swept(findings=[fault(code="history-unavailable", status="warn")]), None)
     assert "history-unavailable" in notified.messages()[0]
 
 

@@ -6,11 +6,12 @@ import re
 import pytest
 import yaml
 
+from nccl_sweep.components.launch.manifests.template import USER_ID
 from nccl_sweep.components.model.loading import load_config, parse_config, preset_names
 from nccl_sweep.components.runtime.parameters import PIPELINE_PARAMETERS
 from nccl_sweep.pipelines import argo, kubeflow
 from nccl_sweep.pipelines.compiling import compiled_files, installation
-from nccl_sweep.pipelines.installation import USER_ID, file_name
+from nccl_sweep.pipelines.installation import file_name
 from nccl_sweep.pipelines.rbac import install_objects
 from tests.conftest import ROOT
 

@@ -93,7 +93,7 @@ def test_compile_writes_them_to_no_file(invoke, site, tmp_path):
     assert "env.HF_TOKEN" in invoke(*command).stderr
     assert not any("hush" in path.read_text() for path in (tmp_path / "deploy").rglob("*.yaml"))
     installed = yaml.safe_load_all((tmp_path / "deploy" / "rbac.yaml").read_text())
-    (text,) = (obj["data"]["config.yaml"] for obj in installed if obj["kind"] == "ConfigMap")
+    (text,) = (obj["data"]["config.yaml"] for obj in installed if "data" in obj)
     config = parse_config(text, "ConfigMap")
     job_spec = Plan(run_id="r", started_at=datetime.now(UTC), config=config).job_spec(1)
     values = {key: base64.b64decode(value).decode() for key, value in secret["data"].items()}
@@ -105,7 +105,14 @@ def test_the_plan_artifact_has_none_and_the_sweep_has_all(site, tmp_path, monkey
     site.write_text(json.dumps(SITE | {"launcher": "local"}))
     plan, given = tmp_path / "plan", []
     tasks.plan(
-        {"config": str(site)}, plan, pipeline="sweep", engine="argo", run_id="r", default_namespace="", deadline_s=600
+        {"config": str(site)},
+        plan,
+        pipeline="sweep",
+        engine="argo",
+        run_id="r",
+        default_namespace="",
+        deadline_s=600,
+        installation="a",
     )
     assert "hush" not in plan.read_text()
     monkeypatch.setattr("nccl_sweep.components.steps.sweep", lambda path, *_, **__: given.append(read_plan(path)))

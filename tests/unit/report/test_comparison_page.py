@@ -4,13 +4,14 @@ import pytest
 
 from nccl_sweep.components.analysis.analyze import analyze
 from nccl_sweep.components.analysis.compare.sides import compare
-from nccl_sweep.components.model.record import Site
+from nccl_sweep.components.model.record import Site, write_record
 from nccl_sweep.components.readers.runs import load_runs
 from nccl_sweep.components.report.document import Charts
 from nccl_sweep.components.report.files import write_page
 from nccl_sweep.components.report.pages.comparison import comparison_page
 from nccl_sweep.components.report.render.markdown import page_markdown
 from nccl_sweep.components.report.render.terminal import print_page
+from tests.support import runs
 from tests.support.pages import summary_markdown
 from tests.support.reading import Parsed, printed, viewed
 from tests.support.report_records import large_record, record, sweep
@@ -95,3 +96,18 @@ def test_a_ratio_between_rank_counts_is_said_to_be_of_bus_bandwidth():
 def test_the_latency_floor_is_not_said_to_be_the_time_of_the_smallest_size():
     slow = [dataclasses.replace(m, time_us=m.time_us * 2) for m in sweep(16)]
     assert "Small messages take at best" in compare({"a": [record(sweep(16))], "b": [record(slow)]}).conclusion
+
+
+def test_the_headline_the_tiles_and_the_prices_have_the_same_figures(tmp_path, invoke):
+    for name, busbw in (("a", 340), ("b", 200)):
+        write_record(
+            runs.run(measurements=runs.sweep(busbw, sizes=runs.SIZES[:26]), cluster=name), tmp_path / f"{name}.json"
+        )
+    sides = [tmp_path / "a.json", tmp_path / "b.json"]
+    assert invoke("compare", *sides, "--price=a=4", "--price=b=2", "--out", tmp_path).returncode == 0
+    text = (tmp_path / "comparison.md").read_text()
+    assert all(
+        words in text
+        for words in ("333 against 198 GB/s", "a: **333 GB/s**", "| b | 198 GB/s | 2 | 98.9 GB/s | 100% |")
+    ), text
+    assert [invoke("compare", *sides, f"--price={bad}").returncode for bad in ("c=1", "a=0", "a=2,5")] == [2] * 3

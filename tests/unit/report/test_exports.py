@@ -48,8 +48,11 @@ def test_an_incomplete_run_does_not_count_as_completed():
     assert "last_completed" not in metrics_text(record([cell()], complete=False))
 
 
-def test_the_series_do_not_grow_with_the_cluster():
-    assert len(samples(large_record(8))) == len(samples(large_record(64)))
+def test_only_the_rails_grow_with_the_cluster_and_each_blamed_part_is_named():
+    small, large = ([s for s in samples(large_record(n)) if s.name != "nccl_sweep_rail_ratio"] for n in (8, 64))
+    assert len(small) == len(large)
+    blamed = {(s.labels["node"], s.labels["device"]) for s in large if s.name == "nccl_sweep_blamed"}
+    assert blamed == {("gpu-1", "mlx5_4"), ("gpu-61", "")}
 
 
 def test_headline_metrics():

@@ -15,13 +15,14 @@ def trend(dated=True, after="2.28.9", **fields):
         TrendRun(
             run_id=f"r{day}",
             started_at=STARTED + timedelta(days=day) if dated else None,
-            verdict="pass",
-            regression=day == 6,
+            verdict="fail" if day in (2, 6) else "pass",
+            regression=day in (4, 6),
         )
         for day in range(10)
     ]
     points = [
-        TrendPoint(run_id=r.run_id, started_at=r.started_at, value=400 if i < 6 else 300) for i, r in enumerate(runs)
+        TrendPoint(run_id=r.run_id, started_at=r.started_at, value=400 if i < 6 else 300, regression=i == 6)
+        for i, r in enumerate(runs)
     ]
     changes = [Change(what="NCCL", before="2.27.3", after=after)]
     shift = Shift(run_id="r6", started_at=runs[6].started_at, before=400, after=300, worse=True, changes=changes)
@@ -32,7 +33,7 @@ def trend(dated=True, after="2.28.9", **fields):
 def test_the_chart_marks_where_it_changed_and_why():
     (chart,) = blocks_of(history_page(trend()), "Trend")[0].charts
     assert [(rule.at, "2.28.9" in rule.label) for rule in chart.events] == [(5.5, True)]
-    assert [point.x for point in chart.lines[0].points if point.mark] == [6]
+    assert [(p.x, p.mark) for p in chart.lines[0].points if p.mark] == [(2, "failed"), (6, "alarm")]
 
 
 def test_every_form_gives_the_change_as_text():
@@ -55,7 +56,3 @@ def test_a_slowed_node_then_a_stale_one_come_first():
 
 def test_an_empty_history_is_a_page_too():
     assert "No runs yet." in page_html(history_page(Trend(cluster=None, summary="No runs yet.", runs=[])))
-
-
-def test_a_circle_is_not_said_to_be_about_the_curve_that_it_is_on():
-    assert "regression, in this curve or another" in page_html(history_page(trend()))

@@ -10,9 +10,11 @@ from nccl_sweep.components.model.record import Record, Site
 from nccl_sweep.components.report.document import Charts, HeatMap
 from nccl_sweep.components.report.files import write_report
 from nccl_sweep.components.report.pages.run import run_page
+from tests.support import runs
 from tests.support.pages import report_html, summary_markdown
 from tests.support.reading import Parsed, blocks_of, viewed
 from tests.support.report_records import cell, forced, large_record, pair_cells, record, sweep
+from tests.support.runs import on_infiniband
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +30,8 @@ def html(folder):
 
 
 def only(kind, run, title):
-    (block,) = [block for block in blocks_of(run_page(run), title) if isinstance(block, kind)]
+    page = run_page(run)
+    (block,) = [block for block in (page.figure, *blocks_of(page, title)) if isinstance(block, kind)]
     return block
 
 
@@ -36,9 +39,21 @@ def summary(run):
     return viewed(summary_markdown(run)).text
 
 
+def test_the_first_screen_has_what_to_do_and_the_plot_that_shows_it(html):
+    header = html[html.index("<header") : html.index("</header>")]
+    assert "Reseat or replace its cable." in header and "Bandwidth by node and rail" in header
+    assert set(re.findall(r'<a href="#(s\d+)"', html)) == set(re.findall(r'<section id="(s\d+)"', html)) != set()
+
+
+def test_a_result_above_the_wire_rate_has_one_share():
+    run = analyze(on_infiniband(runs.sweep(480, nodes=2)))
+    text = summary_markdown(run)
+    assert set(re.findall(r"\d+%", text)) == {"120%"} and "below-ceiling" not in text
+
+
 def test_the_files(folder):
     names = {path.name for path in folder.iterdir()}
-    assert names == {"report.html", "summary.md", "measurements.csv", "metrics.prom"}
+    assert names == {"report.html", "summary.md", "measurements.csv", "metrics.prom", "tickets.md", "tickets.json"}
 
 
 def test_the_page_needs_nothing_that_argo_blocks(html):

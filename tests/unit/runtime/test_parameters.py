@@ -77,6 +77,6 @@ def test_a_bad_value_names_its_field_and_the_remedy(field, value, words):
 
 def test_the_command_to_rerun_gives_the_same_form():
     params = {"config": "tcp-job", "cluster": "it's; rm x", "nodes": "4", "history": "", "fail_on": "fail"}
-    words = shlex.split(rerun_command(params, "argo", "sweep", "argo"))
+    words = shlex.split(rerun_command(params, "argo", "sweep", "argo", "nccl-sweep"))
     params = [words[index + 1] for index, word in enumerate(words) if word == "--param"]
     assert to_parameters("sweep", words[2], params) == {"config": "tcp-job", "cluster": "it's; rm x", "nodes": "4"}

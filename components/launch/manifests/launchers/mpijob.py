@@ -88,6 +88,7 @@ def _v2beta1(launch: Launch) -> list[Object]:
 def _v1alpha2(launch: Launch) -> list[Object]:
     """Its workers are a StatefulSet, whose Service the operator names but does not create."""
     launcher = _launcher_template(launch, f"{launch.name}-worker-0.{launch.name}-worker", [], [])
+    launcher["spec"]["automountServiceAccountToken"] = True  # it reaches the workers through `kubectl exec`
     worker = worker_template(launch, ["bash", "-c", _IDLE], kueue_pod_group(launch))
     spec: Object = _limits(launch) | {"mainContainer": CONTAINER} | _replicas(launch, launcher, worker)
     del spec["mpiReplicaSpecs"]["Worker"]["restartPolicy"]

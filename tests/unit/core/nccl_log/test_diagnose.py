@@ -234,7 +234,8 @@ def test_the_command_reads_files_as_people_save_them(invoke, cli, tmp_path):
     assert plain.returncode == 1
     assert json.loads(plain.stdout) | {"findings": None} == {
         "findings": None, "nccl": "2.27.7", "transport": "ib", "net_plugin": None, "tuner": None, "gpudirect": True,
-        "settings": {}, "node_count": 2, "nics": ["mlx5_1"], "lines": 9,
+        "settings": {}, "node_count": 2, "nics": ["mlx5_1"], "lines": 9, "dumps": 0,
+        "next_command": "nccl-sweep run auto-job --set=locate=always",
     }  # fmt: skip
     assert invoke("diagnose", tmp_path / "windows.log.gz", "--json").stdout == plain.stdout
     piped = cli("diagnose", "-", input=text)
