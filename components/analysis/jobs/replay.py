@@ -1,4 +1,4 @@
-"""What a replay comes to: each call's ceiling, the settings to use, and how replays compare."""
+"""What a replay comes to: each call's ceiling, and how replays compare."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -6,16 +6,12 @@ from statistics import median
 
 from ...core.hardware.ceiling import BEYOND_SHARE, Wire, ceiling_gb_per_s
 from ...core.sweep.series import Series
-from ...core.tuning.ranking import Forced
 from ...core.types.formatting import duration, format_size, listed
-from ...core.types.workloads import Replayed, StepTime
-from ...model.advice import TuningAdvice
+from ...core.types.workloads import Replayed
 from ...model.comparison import ReplayRow
 from ...model.errors import InputError
 from ...model.record import Record
-from ..tuning.syntax import by_collective, for_all, names_collectives
 
-_PASSES = 3
 _LEAST_LEAD = 1.05  # passes of one launch differ less than launches do
 
 
@@ -34,44 +30,6 @@ def with_ceiling(call: Replayed, wire: Wire | None) -> Replayed:
     # Above it, the call took another way, such as NVLink between nodes.
     return replace(
         call, ceiling_gb_per_s=ceiling if ceiling and (call.busbw_gb_per_s or 0) <= BEYOND_SHARE * ceiling else None
-    )
-
-
-def advise_replay(group: Record, min_gain: float) -> TuningAdvice:
-    def gain(trial: StepTime) -> float:
-        """0 unless it was faster in every pass than the default was in any."""
-        steady = len(trial.alternated_us) >= _PASSES and 0 < min(trial.times_us) <= max(trial.times_us) < min(
-            trial.alternated_us
-        )
-        return 1 - median(trial.times_us) / median(trial.alternated_us) if steady else 0.0
-
-    best = max(group.step_times, key=gain)
-    if gain(best) < min_gain:
-        tried = group.backend == "nccl" or group.step_times[1:]
-        why = (
-            f"nothing that was tried made a step {min_gain:.0%} faster"
-            if tried
-            else "gloo has no choices, and no variant was tried"
-        )
-        return TuningAdvice(summary=f"Keep the default for this job: {why}.")
-    choices = {collective: Forced(*choice) for collective, choice in best.forced.items()}
-    variables = group.config.get("tuning", {}).get("variants", {}).get(best.name, {}) if not choices else {}
-    warnings = [
-        f"Also set {name} as in the variant; its value is not recorded." for name, v in variables.items() if v is None
-    ]
-    if choices and names_collectives(group.software.nccl):
-        variables = by_collective(choices, group.software.settings)
-    elif choices and choices.keys() == {call.collective for call in group.workload} and len({*choices.values()}) == 1:
-        variables = for_all(*{*choices.values()})
-    elif choices:
-        warnings = ["Only NCCL 2.24 and later can set this for each collective by itself."]
-    what = listed(f"{forced.name} for {name}" for name, forced in choices.items()) or f"The variant {best.name}"
-    summary = (
-        f"{what} cuts a step's communication by {gain(best):.0%}, from {duration(median(best.alternated_us))} to "
-        f"{duration(median(best.times_us))}, confirmed in {len(best.times_us)} reruns in turn with the default."
-    )
-    return TuningAdvice(
-        summary=summary, variables={k: v for k, v in variables.items() if v is not None}, warnings=warnings
     )
 
 

@@ -16,8 +16,8 @@ from ...core.types.formatting import format_size
 from ...model.advice import Gain, TuningAdvice
 from ...model.config.locating import Tuning
 from ...model.record import Record
-from ..jobs.replay import advise_replay
 from ..rating.assumptions import assumption_warnings
+from .replay import advise_replay
 from .syntax import by_collective, for_all, names_collectives, tuner_row, tuner_table
 from .variants import describe_leads, variant_results
 

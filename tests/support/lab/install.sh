@@ -31,7 +31,7 @@ fi
 if [ ! -x "$CACHE/monitoring/usr/bin/prometheus-pushgateway" ]; then
   mkdir -p "$CACHE/monitoring"
   apt-get update -qq
-  (cd "$CACHE/monitoring" && apt-get download -qq prometheus promtool prometheus-pushgateway &&
+  (cd "$CACHE/monitoring" && apt-get download -qq prometheus prometheus-pushgateway &&
     for package in *.deb; do dpkg -x "$package" . && rm "$package"; done)
 fi
 

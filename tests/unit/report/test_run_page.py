@@ -5,6 +5,7 @@ import pytest
 
 from nccl_sweep.components.analysis.analyze import analyze
 from nccl_sweep.components.core.types.findings import Evidence, Finding
+from nccl_sweep.components.core.types.registry import new_finding
 from nccl_sweep.components.core.types.workloads import CommandResult, TrainingResult
 from nccl_sweep.components.model.record import Record, Site
 from nccl_sweep.components.report.document import Charts, HeatMap
@@ -31,7 +32,7 @@ def html(folder):
 
 def only(kind, run, title):
     page = run_page(run)
-    (block,) = [block for block in (page.figure, *blocks_of(page, title)) if isinstance(block, kind)]
+    (block,) = [block for block in blocks_of(page, title) if isinstance(block, kind)] or [page.figure]
     return block
 
 
@@ -48,7 +49,8 @@ def test_the_first_screen_has_what_to_do_and_the_plot_that_shows_it(html):
 def test_a_result_above_the_wire_rate_has_one_share():
     run = analyze(on_infiniband(runs.sweep(480, nodes=2)))
     text = summary_markdown(run)
-    assert set(re.findall(r"\d+%", text)) == {"120%"} and "below-ceiling" not in text
+    assert set(re.findall(r"\d+%", text)) == {"120%"}
+    assert "1 check passed<" in report_html(record([cell()], [new_finding("below-published", "m", status="pass")]))
 
 
 def test_the_files(folder):
