@@ -10,10 +10,10 @@ validation:
 nav:
   - index.md
   - First run: [kubernetes.md, kubeflow.md, argo.md, hosts.md]
-  - Set up a site: [configuration.md, fabrics.md, permissions.md, scheduling.md]
+  - Set up a site: [install.md, configuration.md, fabrics.md, permissions.md, scheduling.md]
   - Understand a result: [report.md, checks.md, judging.md, history.md, measuring.md, record.md]
   - Act on it: [locating.md, qualify.md, tuning.md]
-  - Use your own files: [nccl-tests.md, diagnose.md, lint.md]
+  - Use your own files: [nccl-tests.md, diagnose.md, replay.md, lint.md]
   - Reference:
       - reference/commands.md
       - reference/configuration.md

@@ -29,9 +29,11 @@ def shown_commands():
 
 
 def needs_a_server(words):
-    on_a_cluster = words[0] in ("run", "plan", "preflight", "qualify") and set(words) & set(preset_names()) - {"local"}
+    on_a_cluster = words[0] in ("run", "plan", "preflight", "qualify", "replay") and set(words) & set(
+        preset_names()
+    ) - {"local"}
     live = words[0] in ("submit", "schedule", "cleanup") or (words[0] == "init" and "--from" not in words)
-    return bool(on_a_cluster or live or any("://" in word for word in words))
+    return bool(on_a_cluster or live or "--job" in words or any("://" in word for word in words))
 
 
 @pytest.fixture
@@ -60,7 +62,9 @@ def test_a_command_that_is_shown_works(words, invoke, request):
             assert context.params
         return
     request.getfixturevalue("folder")
-    arguments = [name for word in words for name in (sorted(glob.glob(word)) if "*" in word else [word])]  # noqa: PTH207
+    arguments = [
+        name for word in words for name in (sorted(glob.glob(word)) if "*" in word and " " not in word else [word])
+    ]  # noqa: PTH207
     arguments = ["copy" if word == "/mnt/copy" else word for word in arguments]
     done = invoke(*arguments, *(SHORT if words[0] == "run" else []))
     # A check may well fail on the machine that runs the tests, which is no DGX.
@@ -82,8 +86,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_configuration_that_is_shown_is_valid():
-    examples = [text for page in PAGES for text in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL)]
-    configurations = [text for text in examples if not text.startswith("groups:")]  # those are alert rules
+    configurations = [text for page in PAGES for text in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL)]
     assert len(configurations) > 5
     for text in configurations:
         parse_config(text, "the example")

@@ -31,6 +31,7 @@ class Fault(BaseModel):
     code: str
     message: str
     fix: str | None
+    device: str | None
     parts: list[Part]  # the one at fault; or, where none is singled out, all that may be
     measurements: list[str]  # with the peers
     commands: list[str]  # that show it again
@@ -98,6 +99,7 @@ def _fault(group: Record, facts: NodeFacts, finding: Finding) -> Fault:
         code=finding.code,
         message=finding.message,
         fix=finding.fix,
+        device=finding.device,
         parts=named or [*nics, *gpus],
         measurements=finding.evidence,
         commands=list(map(shlex.join, commands)),
@@ -128,7 +130,9 @@ def _blocks(fault: Fault) -> Iterator[Block]:
         | {"Firmware": p.firmware, "Cabled to": p.switch_port}
         for p in fault.parts
     )
-    yield Table(rows, title="The part" if len(fault.parts) == 1 else "No single part is named; the node has")
+    yield Table(
+        rows, title="The part" if fault.device and len(fault.parts) == 1 else "No single part is named; the node has"
+    )
     yield Table({"Measured": line} for line in fault.measurements)
     yield Table({"To see it again": command} for command in fault.commands)
     if any(command.startswith("ib_write_bw") for command in fault.commands):

@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from statistics import median
 
 from ...core.hardware.topology import NVLINK_LABEL, NVLINK_OFF, domains, place_name
@@ -16,6 +17,7 @@ from ..document import Block, Chart, Charts, Details, Entry, HeatMap, Line, Note
 from ..findings import group_by
 
 _HEALTHY_SHARE = 0.9
+_ON_A_SCREEN = 32
 _MAX_SLOW_ROWS = 12
 _MAX_ACCEPTANCE_ROWS = 32
 _MAX_SOAK_CHARTS = 4
@@ -57,6 +59,25 @@ def rails(group: Record) -> Iterator[Block]:
         slowest = sorted(pairs, key=lambda pair: pair[1])[: 2 * _MAX_SLOW_ROWS]
         yield Details("The slowest pairs", [Table(_pair_row(*pair) for pair in slowest)], in_markdown=bool(slow))
     yield Table(_without_blamed_rows(group), title="Without the blamed nodes")
+
+
+def slowest_part(shown: HeatMap) -> HeatMap:
+    """As much as fits on a screen: the blamed nodes, and then the slowest."""
+    if len(shown.nodes) <= _ON_A_SCREEN:
+        return shown
+    blamed = {node for node, _ in shown.blamed}
+
+    def order(index: int) -> tuple[bool, float]:
+        return shown.nodes[index] not in blamed, min(share for share in shown.shares[index] if share is not None)
+
+    kept = sorted(sorted(range(len(shown.nodes)), key=order)[:_ON_A_SCREEN])
+    return replace(
+        shown,
+        nodes=[shown.nodes[index] for index in kept],
+        shares=[shown.shares[index] for index in kept],
+        racks=[shown.racks[index] for index in kept],
+        caption=f"The {_ON_A_SCREEN} slowest of {len(shown.nodes):,} nodes. Nodes and rails, below, has them all.",
+    )
 
 
 def _rack_of(place: dict[str, str]) -> str:

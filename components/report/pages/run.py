@@ -46,7 +46,9 @@ def _figure(group: Record, fault: MergedFinding | None) -> Charts | HeatMap | No
     found = next((block for block in blocks if isinstance(block, Charts | HeatMap)), None)
     if isinstance(found, Charts):
         return Charts(*found.charts[:1], caption=found.caption)
-    return found or (sweep.headline_charts(group, curve) if (curve := results.headline_curve(group)) else None)
+    if found:
+        return nodes.slowest_part(found)
+    return sweep.headline_charts(group, curve) if (curve := results.headline_curve(group)) else None
 
 
 def _findings(record: Record) -> Iterator[Block]:
