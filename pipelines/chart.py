@@ -2,6 +2,7 @@
 
 import json
 import re
+import textwrap
 from dataclasses import replace
 from importlib.resources import files
 from typing import Any
@@ -63,17 +64,18 @@ class _Template:
         """For an item of a list."""
         return self.value(json.dumps(item), condition)
 
-    def text(self, *objects: tuple[str, Object]) -> str:
-        """Each object with the condition on which it is installed, if there is one."""
+    def text(self, *objects: tuple[str, Object], in_order: bool = False) -> str:
+        """Each object with the condition on which it is installed, if there is one. Only a List keeps their order."""
 
         def filled(line: re.Match[str]) -> str:
             condition, text = self._lines[line[2]]
             return _when(condition, f"{line[1]}{text}\n")
 
-        parts = []
+        parts = ["---\napiVersion: v1\nkind: List\nitems:\n"] * in_order
         for condition, obj in objects:
             text = re.sub(r"\{\{.*?\}\}", r"{{ `\g<0>` }}", to_yaml(obj))  # Argo's own expressions
-            parts.append(_when(condition, "---\n" + re.sub(r"(.*)(x-\d+-x)\n", filled, text)))
+            text = f"-\n{textwrap.indent(text, '  ')}" if in_order else f"---\n{text}"
+            parts.append(_when(condition, re.sub(r"(.*)(x-\d+-x)\n", filled, text)))
         words = "|".join(_WORDS)
         return _HEAD + re.sub(words, lambda word: _WORDS[word[0]], "".join(parts))
 
@@ -103,30 +105,40 @@ def _installation() -> str:
     for obj in install_objects(site):
         name = obj["metadata"]["name"]
         if name.endswith("-workers") and "rules" in obj:
-            obj["rules"] += [template.only_if(when, rule) for when, rule in _further_rules(obj["rules"])]
+            obj["rules"] = _workers_rules(template)
         if "data" in obj:
             obj["data"] = dict.fromkeys(obj["data"], template.value("{{ toPrettyJson $config | quote }}"))
         objects.append((next((when for end, when in optional.items() if name.endswith(end)), ""), obj))
     return template.text(*objects)
 
 
-def _further_rules(usual: list[Object]) -> list[tuple[str, Object]]:
-    choices = {f"launcher={name}": f'eq $config.launcher "{name}"' for name in LAUNCHERS}
-    for name in filter(None, GANG_SCHEDULERS):
-        choices[f"kubernetes.gang_scheduler={name}"] = f'eq ({_set("kubernetes", "gang_scheduler")}) "{name}"'
-    choices["kubernetes.network_policy=true"] = _set("kubernetes", "network_policy")
+def _workers_rules(template: _Template) -> list[object]:
+    def rules(*overrides: str) -> list[Object]:
+        roles = (obj for obj in install_objects(_site(*overrides)) if obj["metadata"]["name"].endswith("-workers"))
+        return list(next(roles)["rules"])
+
+    choices = {f'eq $config.launcher "{name}"': rules(f"launcher={name}") for name in LAUNCHERS}
+    shared = [rule for rule in rules() if all(rule in own for own in choices.values())]
+    options = {
+        f'eq ({_set("kubernetes", "gang_scheduler")}) "{name}"': f"gang_scheduler={name}" for name in GANG_SCHEDULERS
+    }
+    for condition, setting in (options | {_set("kubernetes", "network_policy"): "network_policy=true"}).items():
+        choices[condition] = [rule for rule in rules(f"kubernetes.{setting}") if rule not in rules()]
     return [
-        (condition, rule)
-        for override, condition in choices.items()
-        for obj in install_objects(_site(override))
-        if obj["metadata"]["name"].endswith("-workers")
-        for rule in obj.get("rules", [])
-        if rule not in usual
+        *shared,
+        *(template.only_if(when, rule) for when, own in choices.items() for rule in own if rule not in shared),
     ]
 
 
-def _pipeline(name: str) -> str:
-    template, site = _Template(), _site("notify.secret=x-notify")
+def _pipelines() -> str:
+    template = _Template()
+    objects = (obj for name in ORDER for obj in _pipeline(template, name))
+    # Argo leaves a schedule alone for 20 minutes if its template did not exist yet.
+    return template.text(*sorted(objects, key=lambda obj: obj[1]["kind"] == "CronWorkflow"), in_order=True)
+
+
+def _pipeline(template: _Template, name: str) -> list[tuple[str, Object]]:
+    site = _site("notify.secret=x-notify")
     history = History.model_construct(volume_claim="x-claim", secret="x-history")  # a site has one or the other
     site = replace(site, config=site.config.model_copy(update={"history": history}))
     workflow = argo.workflow_template(site, name)
@@ -148,7 +160,7 @@ def _pipeline(name: str) -> str:
     if schedule := {"sweep": ".Values.schedule", "qualify": ".Values.qualify.schedule"}.get(name):
         cron, zone = (template.value(f"{{{{ quote {value} }}}}") for value in (schedule, ".Values.timezone"))
         objects.append((f"and {enabled or 'true'} {schedule}", cron_workflow(site, name, cron, zone)))
-    return template.text(*objects)
+    return objects
 
 
 def _monitoring() -> str:
@@ -181,6 +193,6 @@ def chart_files() -> dict[str, str]:
             for name in ("rules.yaml", "dashboard.json")
         },
         "templates/rbac.yaml": _installation(),
-        **{f"templates/{name}.yaml": _pipeline(name) for name in ORDER},
+        "templates/pipelines.yaml": _pipelines(),
         "templates/monitoring.yaml": _monitoring(),
     }

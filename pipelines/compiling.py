@@ -89,12 +89,13 @@ def compiled_files(site: Installation, cron: str | None = None, qualify_cron: st
             if schedule:
                 files[file_name("argo-cron", name)] = to_yaml(cron_workflow(site, name, schedule))
     if site.engine:
-        kustomization = {
+        kustomization: Object = {
             "apiVersion": "kustomize.config.k8s.io/v1beta1",
             "kind": "Kustomization",
             "resources": [*files],
         }
-        files["kustomization.yaml"] = to_yaml(kustomization)
+        # Argo leaves a schedule alone for 20 minutes if its template did not exist yet.
+        files["kustomization.yaml"] = to_yaml(kustomization | {"sortOptions": {"order": "fifo"}})
     if site.engine != "argo":
         files |= {file_name("kubeflow", name): kubeflow.to_yaml(kubeflow.pipeline(site, name)) for name in ORDER}
         for name, component in components(site.image).items():

@@ -105,24 +105,6 @@ rules:
   verbs:
   - create
 - apiGroups:
-  - ''
-  resources:
-  - services
-  verbs:
-  - create
-  - delete
-  - list
-- apiGroups:
-  - batch
-  resources:
-  - jobs
-  verbs:
-  - create
-  - delete
-  - list
-  - patch
-  - watch
-- apiGroups:
   - kueue.x-k8s.io
   resources:
   - workloads
@@ -141,8 +123,20 @@ rules:
   - computedomains
   verbs:
   - create
+{{- if eq $config.launcher "job" }}
+- {"apiGroups": [""], "resources": ["services"], "verbs": ["create", "delete", "list"]}
+{{- end }}
+{{- if eq $config.launcher "job" }}
+- {"apiGroups": ["batch"], "resources": ["jobs"], "verbs": ["create", "delete", "list", "patch", "watch"]}
+{{- end }}
+{{- if eq $config.launcher "pods" }}
+- {"apiGroups": [""], "resources": ["services"], "verbs": ["create", "delete", "list"]}
+{{- end }}
 {{- if eq $config.launcher "pods" }}
 - {"apiGroups": ["batch"], "resources": ["jobs"], "verbs": ["create", "delete", "list", "patch"]}
+{{- end }}
+{{- if eq $config.launcher "statefulset" }}
+- {"apiGroups": [""], "resources": ["services"], "verbs": ["create", "delete", "list"]}
 {{- end }}
 {{- if eq $config.launcher "statefulset" }}
 - {"apiGroups": ["apps"], "resources": ["statefulsets"], "verbs": ["create", "delete", "list", "watch"]}
@@ -161,6 +155,9 @@ rules:
 {{- end }}
 {{- if eq $config.launcher "mpijob" }}
 - {"apiGroups": ["kubeflow.org"], "resources": ["mpijobs"], "verbs": ["create", "delete", "list", "watch"]}
+{{- end }}
+{{- if eq $config.launcher "mpijob-v1alpha2" }}
+- {"apiGroups": [""], "resources": ["services"], "verbs": ["create", "delete", "list"]}
 {{- end }}
 {{- if eq $config.launcher "mpijob-v1alpha2" }}
 - {"apiGroups": ["batch"], "resources": ["jobs"], "verbs": ["create", "delete", "list", "patch"]}

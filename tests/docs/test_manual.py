@@ -1,10 +1,10 @@
 """The commands that the docs show are run, or parsed where they need a cluster; and their links lead somewhere."""
 
-import glob
 import gzip
 import re
 import shlex
 import shutil
+from pathlib import Path
 
 import pytest
 import typer.main
@@ -62,9 +62,8 @@ def test_a_command_that_is_shown_works(words, invoke, request):
             assert context.params
         return
     request.getfixturevalue("folder")
-    arguments = [
-        name for word in words for name in (sorted(glob.glob(word)) if "*" in word and " " not in word else [word])
-    ]  # noqa: PTH207
+    matches = {word: sorted(map(str, Path().glob(word))) for word in words if "*" in word}
+    arguments = [name for word in words for name in matches.get(word) or [word]]
     arguments = ["copy" if word == "/mnt/copy" else word for word in arguments]
     done = invoke(*arguments, *(SHORT if words[0] == "run" else []))
     # A check may well fail on the machine that runs the tests, which is no DGX.

@@ -28,7 +28,10 @@ def helm(cluster, lab, tmp_path):
 
 
 def comparable(text):
-    objects = {(o["kind"], o["metadata"]["name"]): o for o in yaml.load_all(text, yaml.CSafeLoader) if o}
+    documents = filter(None, yaml.load_all(text, yaml.CSafeLoader))
+    objects = {
+        (o["kind"], o["metadata"]["name"]): o for document in documents for o in document.get("items", [document])
+    }
     for obj in objects.values():
         obj["metadata"].setdefault("labels", {})
         obj["rules"] = sorted(map(json.dumps, obj.get("rules", [])))
@@ -68,6 +71,12 @@ def test_it_gives_what_compile_gives(helm, preset, config):
     ]
     rendered = helm("template", "a", image="steps:1", preset=preset, config=config, qualify=qualify)
     assert comparable(rendered) == comparable("---\n".join(wanted))
+
+
+def test_kubectl_takes_a_compiled_folder_with_the_schedule_last(cluster, lab, invoke, tmp_path):
+    assert invoke("compile", "--engine=argo", "--name=a", "--cron=0 2 * * *", "--out", tmp_path).returncode == 0
+    kinds = [obj["kind"] for obj in yaml.load_all(cluster.kubectl("kustomize", tmp_path), yaml.CSafeLoader)]
+    assert (kinds[0], *kinds[-2:]) == ("Namespace", "WorkflowTemplate", "CronWorkflow")
 
 
 def test_it_refuses_a_secret_in_clear(helm):
