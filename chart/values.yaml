@@ -3,7 +3,7 @@ image: ""
 pullSecret: ""
 
 # A preset, and keys of the configuration that replace its own, such as {cluster: prod, kubernetes: {image: ...}}.
-# Without kubernetes.namespace, the workers get a new namespace with the release's name.
+# Without kubernetes.namespace, the workers get a new namespace, nccl-sweep-RELEASE.
 preset: auto-job
 config: {}
 

@@ -126,7 +126,10 @@ def report(record_path: Path, folder: Path) -> None:
 
 
 def notify(plan_path: Path, record_path: Path, origin: Origin | None = None, memory: Memory | None = None) -> None:
-    """Tell whoever the site has chosen. What cannot be delivered is said on standard error."""
+    """Tell whoever the site has chosen. What cannot be delivered is said on standard error.
+
+    It fails only if a qualified node cannot be changed, since the verdict would then promise what did not happen.
+    """
     from .notify.announce import announce_verdict
 
     planned, record = read_plan(plan_path), read_record(record_path)

@@ -37,8 +37,8 @@ _WORDS = {
     str(_DEADLINE_S): "{{ int .Values.deadlineSeconds }}",
 }
 _HEAD = """{{- $config := include "config" . | fromJson }}
-{{- $named := dig "kubernetes" "namespace" "" $config }}
-{{- $workers := $named | default .Release.Name }}
+{{- $own := printf "nccl-sweep-%s" .Release.Name }}
+{{- $workers := dig "kubernetes" "namespace" $own $config }}
 """
 _HOST_ACCESS = (  # as rbac.needs_host_access
     'or (ne (dig "fabric" "auto" $config) "tcp") (regexMatch `"(privileged|host_network|host_mounts)":true|"hostPath"` '
@@ -98,7 +98,7 @@ def _installation() -> str:
     level = namespace["metadata"].pop("labels")
     namespace["metadata"]["labels"] = template.value(json.dumps(level), _HOST_ACCESS)
     objects = [
-        ("and (not $named) (ne .Release.Name .Release.Namespace)", namespace),
+        ("and (eq $workers $own) (ne $own .Release.Namespace)", namespace),
         ("not .Values.serviceAccount", account),
     ]
     optional = {"-label-nodes": _set("notify", "label_nodes"), "-qualify-nodes": ".Values.qualify.enabled"}

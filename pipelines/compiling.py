@@ -112,8 +112,10 @@ def write_files(files: dict[str, str], out: Path) -> None:
     """And remove those of an earlier `compile` that this one does not write."""
     present = [path for path in (*out.glob("*.yaml"), *out.glob("components/*.yaml")) if path.is_file()]
     ours = {str(path.relative_to(out)) for path in present if path.read_bytes().endswith(_MARK.encode())}
-    if out / "kustomization.yaml" in present and "kustomization.yaml" in files.keys() - ours:
-        raise InputError(f"{out}/kustomization.yaml: is your own; compile into a folder that it lists as a resource")
+    for name in files.keys() - ours:
+        # Files that an earlier release wrote have no mark.
+        if out / name in present and (name == "kustomization.yaml" or b"nccl-sweep" not in (out / name).read_bytes()):
+            raise InputError(f"{out / name}: was not written by `compile`; give it a folder of its own")
     for name, text in files.items():
         write_text(out / name, text)
     for name in ours - files.keys():

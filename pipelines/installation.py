@@ -7,7 +7,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from nccl_sweep.components.model.config import Config
 from nccl_sweep.components.model.errors import InputError
-from nccl_sweep.components.runtime.parameters import FIELDS, PIPELINE_PARAMETERS
+from nccl_sweep.components.runtime.parameters import DEFAULT_INSTALLATION, FIELDS, PIPELINE_PARAMETERS
 
 # What Kubeflow gives a run that names no account: on a standalone installation, and on a multi-user one.
 KUBEFLOW_ACCOUNTS = ("pipeline-runner", "default-editor")
@@ -30,7 +30,7 @@ USES_NOTIFY_SECRET = ("notify", "cleanup", "deadline")
 @dataclass(frozen=True)
 class Installation:
     config: Config
-    name: str  # of its account and its own workers' namespace, and the start of all its other names
+    name: str  # of its account, and the start of its other names
     engine: str | None  # None for both
     config_name: str  # the parameters' default: a preset, or the ConfigMap that holds `config`
     image: str
@@ -44,9 +44,14 @@ class Installation:
     kfp_version: tuple[int, int]  # of the Kubeflow Pipelines backend
 
     @property
+    def own_namespace(self) -> str:
+        """For the workers. With a prefix, so that it is never one of the site's own."""
+        return self.name if self.name == DEFAULT_INSTALLATION else f"{DEFAULT_INSTALLATION}-{self.name}"
+
+    @property
     def worker_namespaces(self) -> tuple[str, ...]:
         """The first is for configurations that name none."""
-        return self.named_worker_namespaces or (self.name,)
+        return self.named_worker_namespaces or (self.own_namespace,)
 
     def defaults(self, pipeline: str) -> dict[str, str]:
         image = {"steps_image": self.image} if self.image_is_parameter else {}

@@ -32,9 +32,9 @@ def install_objects(site: Installation) -> list[Object]:
     rights = [right for config in configs for right in required_rights(config)]
     own = f"{site.name}-{site.namespace}"  # so that two installations on one cluster keep apart
     objects: list[Object] = []
-    if not site.named_worker_namespaces and site.namespace != site.name:
+    if not site.named_worker_namespaces and site.namespace != site.own_namespace:
         labels = {"labels": {"pod-security.kubernetes.io/enforce": "privileged"}} if needs_host_access(site) else {}
-        objects.append({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": site.name, **labels}})
+        objects.append({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": site.own_namespace, **labels}})
     if not site.service_account:
         objects.append({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": _metadata(site.name, site.namespace)})
     objects += _granted(site, f"{site.name}-steps", site.namespace, _steps_rules(site))

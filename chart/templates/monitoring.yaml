@@ -1,6 +1,6 @@
 {{- $config := include "config" . | fromJson }}
-{{- $named := dig "kubernetes" "namespace" "" $config }}
-{{- $workers := $named | default .Release.Name }}
+{{- $own := printf "nccl-sweep-%s" .Release.Name }}
+{{- $workers := dig "kubernetes" "namespace" $own $config }}
 {{- if .Values.monitoring.enabled }}
 ---
 apiVersion: monitoring.coreos.com/v1

@@ -1,12 +1,12 @@
 {{- $config := include "config" . | fromJson }}
-{{- $named := dig "kubernetes" "namespace" "" $config }}
-{{- $workers := $named | default .Release.Name }}
-{{- if and (not $named) (ne .Release.Name .Release.Namespace) }}
+{{- $own := printf "nccl-sweep-%s" .Release.Name }}
+{{- $workers := dig "kubernetes" "namespace" $own $config }}
+{{- if and (eq $workers $own) (ne $own .Release.Namespace) }}
 ---
 apiVersion: v1
 kind: Namespace
 metadata:
-  name: {{ .Release.Name }}
+  name: nccl-sweep-{{ .Release.Name }}
 {{- if or (ne (dig "fabric" "auto" $config) "tcp") (regexMatch `"(privileged|host_network|host_mounts)":true|"hostPath"` (toJson $config)) }}
   labels: {"pod-security.kubernetes.io/enforce": "privileged"}
 {{- end }}

@@ -20,6 +20,12 @@ from .rating.standards import standards_of
 
 _SLOW_PEERS = "slow-peers"
 _CLEARLY = 0.85  # of another run's level, which the load on the fabric moves too
+_ACROSS_RAILS = 0.9  # rails differ from each other a little
+# A test of the node itself that gave no result, or a doubtful one.
+_DOUBTS = {
+    *((code, "unknown") for code in ("rails", _SLOW_PEERS, "dcgm", "probe-timeout")),
+    *((code, "warn") for code in ("gpu-matmul", "gpu-copy", "node-all-reduce", "probe-timeout")),
+}
 # These hold for every candidate, even where a dead one explains the other failures of the launch.
 _SHARED = ("gpu-unused", "socket-fallback", "nvlink-unused", "below-ceiling")
 
@@ -58,21 +64,17 @@ def _slow_peers(group: Record, candidates: list[str], earlier: Sequence[NodeResu
     """Slow peers would let a slow candidate through. One that is under their former level is not cleared."""
     controls = [m for m in group.pair_measurements if m.purpose == CONTROL]
     now, best = best_by_rail(controls), best_by_rail(group.pair_measurements)
-    if not (level := median(next(iter(now.values()), {0: 0.0}).values())):
-        return
-    before = [
-        median(result.rails.values())
-        for result in earlier
-        if result.node in now and result.result == "pass" and result.rails and result.cell == rail_cell(group)
-    ]
-    own = {name: median(best[name].values()) for name in candidates if name in best}
-    usual = max([median(before[:10] or [0.0]), *own.values()])
-    if level < _CLEARLY * usual:
-        message = f"The peers get {bandwidth(level)} with each other, where {bandwidth(usual)} has been seen."
-        yield new_finding(_SLOW_PEERS, message, nodes=list(now))
-        message = f"With these slow peers it gets less than the {bandwidth(usual)} that has been seen."
-        for name in own:
-            if own[name] < _CLEARLY * usual:
+    levels = next(iter(now.values()), {})
+    passed = [r.rails for r in earlier if r.node in now and r.result == "pass" and r.cell == rail_cell(group)]
+    for rail, level in levels.items():
+        own = {name: best[name][rail] for name in candidates if rail in best.get(name, {})}
+        before = [rails[rail] for rails in passed if rail in rails][:10]
+        usual = max([median(before) if before else _ACROSS_RAILS * median(levels.values()), *own.values()])
+        if 0 < level < _CLEARLY * usual:
+            seen = f"{bandwidth(level)} with each other on rail {rail}"
+            yield new_finding(_SLOW_PEERS, f"The peers get {seen}; expected {bandwidth(usual)}.", nodes=list(now))
+            message = f"With these slow peers, its rail {rail} gets less than the {bandwidth(usual)} expected."
+            for name in (name for name in own if own[name] < _CLEARLY * usual):
                 yield new_finding(_SLOW_PEERS, message, status="unknown", node=name)
 
 
@@ -83,7 +85,7 @@ def _row(group: Record, name: str, finished: bool) -> tuple[NodeAcceptance, str]
     other_dead = any(f.code.startswith("dead-") and f.node for f in group.findings)
     general = [f for f in group.findings if not f.node and (not f.nodes or name in f.nodes)]
     gaps = [f for f in general if f.status == "fail" and (f.code in _SHARED or not other_dead)]
-    gaps += [f for f in own if f.status == "unknown" and f.code in ("rails", _SLOW_PEERS)]
+    gaps += [f for f in own if (f.code, f.status) in _DOUBTS]
     tested = finished and any(f.code == "rails" and f.status == "pass" for f in own)
     if not tested:  # what ended the run is found last
         gaps += [f for f in reversed(group.findings) if f.status == "warn" and f.code not in table("checks")]

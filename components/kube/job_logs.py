@@ -31,7 +31,7 @@ def read_job_logs(api: Api, job: str) -> LogSummary:
         raise InputError(
             f'--job "{job}": has no pod on a node in the namespace {api.namespace}; they may have been deleted'
         )
-    nodes = {pod["spec"].get("hostname") or pod["metadata"]["name"]: pod["spec"]["nodeName"] for pod in pods}
+    nodes = {_host_name(pod): pod["spec"]["nodeName"] for pod in pods}
     summary, torch_ranks = LogSummary(), dict[str, set[int]]()
 
     def scan(pod: Object) -> LogSummary:
@@ -46,13 +46,19 @@ def read_job_logs(api: Api, job: str) -> LogSummary:
     with ThreadPoolExecutor(CONCURRENCY) as pool:
         for pod, own in zip(pods, pool.map(scan, pods), strict=True):
             summary.lines += own.lines
-            for host, log in own.hosts.items():  # mpirun's log holds every host's lines
-                summary.add(LogSummary(hosts={host: log}), nodes.get(host) or host or pod["spec"]["nodeName"])
+            # A pod that was replaced shares its host name with the new one. mpirun's log holds every host's lines.
+            named = nodes | dict.fromkeys(("", _host_name(pod)), pod["spec"]["nodeName"])
+            for host, log in own.hosts.items():
+                summary.add(LogSummary(hosts={host: log}), named.get(host, host))
     if not summary.world:  # without NCCL_DEBUG=INFO, torch still puts the rank before each line of a traceback
         world = 1 + max(chain([-1], *torch_ranks.values()))
         for node, ranks in torch_ranks.items():
             summary.hosts.setdefault(node, HostLog()).add_ranks(world, ranks)
     return summary
+
+
+def _host_name(pod: Object) -> str:
+    return str(pod["spec"].get("hostname") or pod["metadata"]["name"])
 
 
 def _belongs(pod: Object, kind: str, name: str) -> bool:

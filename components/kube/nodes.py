@@ -1,5 +1,6 @@
 """Selecting the nodes of a run, finding those that it cannot use, and grouping the rest."""
 
+import hashlib
 import statistics
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -48,7 +49,9 @@ def parse_node(obj: Object) -> Node:
         labels=obj["metadata"].get("labels", {}),
         ready=bool(true_condition(obj, "Ready")),
         taints=taints,
-        boot=f"{obj['metadata'].get('uid')} {status.get('nodeInfo', {}).get('bootID')}",
+        boot=hashlib.sha256(
+            f"{obj['metadata'].get('uid')} {status.get('nodeInfo', {}).get('bootID')}".encode()
+        ).hexdigest()[:12],
         qualified=next((c for c in status.get("conditions") or [] if c["type"] == QUALIFIED), {}),
         capacity=devices(status.get("capacity", {})),
         allocatable=devices(status.get("allocatable", {})),

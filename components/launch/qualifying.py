@@ -1,5 +1,6 @@
 """Qualifying on Kubernetes: finding the candidates, and launching them with two borrowed peers."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -29,6 +30,7 @@ from .groups import Tell, group_launch, note_unused_gpus, run_job, usable_nodes,
 from .manifests.placement import among, non_preempting_class, preferring
 
 _LONG_AGO = datetime.min.replace(tzinfo=UTC)
+_COMES_AND_GOES = re.compile(r"Gpu(Matmul|Copy|Xid|Ecc|Slowdown|Temperature)|Dcgm|NodeAllReduce|\w+Counters|Rank\w+")
 _OFFERED = 80  # peers at a time: the scheduler stops looking at 100 nodes that fit, and must see the candidates
 
 
@@ -42,7 +44,7 @@ def find_candidates(api: Api, plan: Plan) -> None:
         node
         for node in sorted(nodes.values(), key=_tested_at)
         if any(taint["key"] == settings.taint for taint in node.taints) and (not pool or node.name in pool)
-        if not _has_failed(node) or plan.started_at - _tested_at(node) >= timedelta(seconds=settings.retest_s)
+        if not _has_failed(node) or _may_retest(node, plan.started_at - timedelta(seconds=settings.retest_s))
     ]
     names = list(dict.fromkeys(settings.nodes)) or [node.name for node in due[: settings.max_nodes]]
     plan.qualifying.pool, plan.qualifying.boots = pool, {name: nodes[name].boot for name in names}
@@ -59,6 +61,12 @@ def _selecting(config: Config, **settings: list[str]) -> Config:
 
 def _has_failed(node: Node) -> bool:
     return node.qualified.get("status") == "False"
+
+
+def _may_retest(node: Node, before: datetime) -> bool:
+    """A cable is fixed without a reboot. A fault that comes and goes would pass sooner or later, by luck."""
+    needs_repair = _COMES_AND_GOES.fullmatch(node.qualified.get("reason", ""))
+    return _tested_at(node) <= before and not (needs_repair and node.boot in node.qualified.get("message", ""))
 
 
 def _tested_at(node: Node) -> datetime:
@@ -90,7 +98,10 @@ def qualify_group(api: Api, plan: Plan, group: Record, tell: Tell) -> None:
     if candidates and level > 1:
         run(candidates, len(candidates), 1, with_peers=False)
         failed = {finding.node for finding in group.findings if finding.status == "fail"}
-        candidates, level = [node for node in candidates if node.name not in failed and group.complete], 0
+        candidates, level = (
+            [node for node in candidates if node.name in set(group.nodes) - failed and group.complete],
+            0,
+        )
     if not candidates:
         return
     problem = f"The cluster has {len(peers)} of the {PEERS} peers needed: healthy nodes of the same kind, in service."

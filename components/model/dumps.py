@@ -5,8 +5,9 @@ from typing import Literal, NamedTuple
 
 from ..core.types.formatting import format_size
 
-# open: it has not finished. ended: gloo, which records a failure or a timeout just as it records success.
-State = Literal["done", "open", "ended"]
+# queued, started: it has not finished; only with TORCH_NCCL_ENABLE_TIMING is one ever seen to have started.
+# ended: gloo, which records a failure or a timeout just as it records success.
+State = Literal["done", "queued", "started", "ended"]
 
 
 class Group(NamedTuple):
@@ -42,6 +43,10 @@ class Entry(NamedTuple):
     state: State
     time_ns: int
 
+    @property
+    def is_open(self) -> bool:
+        return self.state in ("queued", "started")
+
 
 @dataclass
 class Dump:
@@ -49,3 +54,4 @@ class Dump:
     source: str
     entries: list[Entry]  # oldest first
     written_ns: int = 0  # or later, if the file was copied
+    world: int = 0  # the job's ranks, as far as a log shows them

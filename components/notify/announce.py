@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 from ..model.config import Config
 from ..model.record import Record
+from ..model.verdict import NOT_QUALIFIED
 from ..report.headline import all_findings
 from . import pushgateway, webhook
 from .memory import Alert, Memory
@@ -46,11 +47,18 @@ def _alert(config: Config, record: Record, origin: Origin, memory: Memory, key: 
     resolves = earlier and record.verdict in ("pass", "warn")
     if not (wanted or resolves) or (earlier and earlier.run_id == record.run_id):
         return
+    if earlier and record.qualifies and not wanted:  # other nodes' failures stay open
+        passed = {row.node for group in record.groups() for row in group.acceptance if row.result == "pass"}
+        if left := [
+            (code, node) for code, node in earlier.problems if node and node not in passed and code != NOT_QUALIFIED
+        ]:
+            memory.write(key, earlier.model_copy(update={"problems": left}).model_dump_json())
+            return
     problems = {(f.code, f.node) for f in findings if f.status == "fail" or record.verdict != "fail"}
     now = None
     if wanted and alerts:
         # A run that did not finish says nothing of the earlier faults.
-        kept = earlier.problems if earlier and record.verdict == "incomplete" else []
+        kept = earlier.problems if earlier and (record.verdict == "incomplete" or record.qualifies) else []
         now = Alert(
             since=earlier.since if earlier else record.started_at or datetime.now(UTC),
             runs=earlier.runs + 1 if earlier else 1,
@@ -70,7 +78,8 @@ def announce_refusal(config: Config, reason: str, origin: Origin | None) -> None
             webhook.post(webhook.refusal_text(config.cluster, reason, origin.rerun))
     if pushgateway.address():
         with tolerated("push to the Pushgateway"):
-            pushgateway.push(Record(run_id="", cluster=config.cluster, complete=False), "nccl-sweep", origin.settings)
+            job = "nccl-sweep-qualify" if config.qualifies else "nccl-sweep"
+            pushgateway.push(Record(run_id="", cluster=config.cluster, complete=False), job, origin.settings)
 
 
 def announce_bad_configuration(reason: str) -> None:

@@ -1,7 +1,6 @@
 """The result of qualifying, where Kubernetes' own tools look: a node condition, an Event and the taint."""
 
 import secrets
-import sys
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
@@ -10,10 +9,10 @@ from ..kube.api import Api, ApiError, connect, ignoring
 from ..kube.kinds import EVENT, NODE, Object
 from ..kube.nodes import QUALIFIED, parse_node
 from ..model.advice import NodeAcceptance
+from ..model.errors import CannotComplete
 from ..model.plan import Plan
 from ..model.record import Record
 from ..model.verdict import NOT_QUALIFIED
-from .tolerance import tolerated
 
 _FRESH = timedelta(hours=1)  # a step may be retried days later
 _TRIES = 10
@@ -29,20 +28,25 @@ def update_nodes(plan: Plan, record: Record) -> bool:
     """Gives whether there is any news. A run that was interrupted changes nothing."""
     groups, cap = record.groups(), plan.config.qualify.max_held_nodes
     cut_short = any(finding.code in ("interrupted", "step-failed") for group in groups for finding in group.findings)
-    if cut_short or not record.finished_at or datetime.now(UTC) - record.finished_at > _FRESH:
-        print("nccl-sweep: the run was cut short or is over an hour old, so no node is changed", file=sys.stderr)
+    if cut_short:
         return True
+    if not record.finished_at or datetime.now(UTC) - record.finished_at > _FRESH:
+        raise CannotComplete("the result is over an hour old, so no node was changed; qualify them again")
     rows = [(group, row) for group in groups for row in group.acceptance]
-    failed = sum(row.result == "fail" for _, row in rows)
-    unchanged = 0
+    failed = {row.node for _, row in rows if row.result == "fail"} - set(plan.qualifying.failed_before)
+    api, news, errors = connect(plan.config.kubernetes, retry=True), False, []
     for group, row in rows:
         result = _result(group, row)
-        if row.result == "fail" and failed > cap:
-            words = f"{failed} nodes failed, and qualify.max_held_nodes is {cap}. {result.message}"
+        if row.node in failed and len(failed) > cap:
+            words = f"{len(failed)} nodes failed, and qualify.max_held_nodes is {cap}. {result.message}"
             result = _Result("Unknown", "TooManyFailures", words)
-        with tolerated(f"change the node {row.node}"):
-            unchanged += not _update(connect(plan.config.kubernetes, retry=True), plan, row.node, result)
-    return unchanged < len(rows)
+        try:
+            news |= _update(api, plan, row.node, result)
+        except ApiError as error:
+            errors.append(f"the node {row.node} was not changed: {error}")
+    if errors:
+        raise CannotComplete("\n".join(errors))
+    return news
 
 
 def _result(group: Record, row: NodeAcceptance) -> _Result:
@@ -57,7 +61,7 @@ def _result(group: Record, row: NodeAcceptance) -> _Result:
 def _update(api: Api, plan: Plan, name: str, result: _Result) -> bool:
     """Gives whether its state is new. Others change taints too, so each patch names the version that it read."""
     key, now = plan.config.qualify.taint, f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
-    message = f"{shorten(one_line(result.message), 800)} (run {plan.run_id})"
+    message = f"{shorten(one_line(result.message), 800)} (run {plan.run_id}, boot {plan.qualifying.boots.get(name)})"
     first = None
     for _ in range(_TRIES):
         with ignoring(409):

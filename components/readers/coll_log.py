@@ -15,6 +15,7 @@ _CALL = re.compile(
     r":(\d+:)\d+ (\[\d+\]) NCCL INFO (\w+): opCount \w+ sendbuff \S+ recvbuff \S+ (?:acc \S+ )?count (\d{1,15}) "
     r"datatype (\d{1,2}) op \d+ root (\d{1,7}) comm (\w+) \[nranks=(\d{1,6})\]"
 )
+_COMMUNICATOR = re.compile(r"NCCL INFO .*\bn[rR]anks[ =](\d{1,5})\b")
 _HOST = re.compile(r"(?:-1)?([\w.-]{0,100})$")
 # As nccl.h numbers them.
 _TYPES = [
@@ -27,11 +28,14 @@ _OPERATIONS = {name.replace("_", ""): name for name in COLLECTIVES}
 def read_calls(paths: Sequence[Path]) -> dict[int, Dump]:
     """Of the first process that logs any. Its rank is not known, and neither are the ranks of its groups."""
     entries: deque[Entry] = deque(maxlen=_MOST_CALLS)
-    first = None
+    first, processes, world = None, set(), 0
     for line in chain.from_iterable(map(read_lines, paths)):
+        if "ranks" in line.lower() and (opened := _COMMUNICATOR.search(line)):
+            world = max(world, int(opened[1]))
         if ": opCount " in line and (match := _CALL.search(line)):
             pid, gpu, name, count, kind, root, communicator, ranks = match.groups()
             process = (_HOST.findall(line[: match.start()][-100:])[0], pid, gpu)
+            processes.add(process)
             if process == (first := first or process):
                 dtype, width = _TYPES[int(kind)] if int(kind) < len(_TYPES) else ("float8", 1)
                 operation = _OPERATIONS.get(name.lower(), name.lower())
@@ -42,7 +46,9 @@ def read_calls(paths: Sequence[Path]) -> dict[int, Dump]:
                 )
                 call = Call(operation, size, size, dtype, int(root) if operation in ("send", "recv") else None)
                 entries.append(Entry(Group(communicator, size=int(ranks)), 0, call, "done", 0))
-    return {0: Dump(0, str(paths[0]), list(_with_alltoalls(entries)))} if entries else {}
+    return (
+        {0: Dump(0, str(paths[0]), list(_with_alltoalls(entries)), world=max(world, len(processes)))} if entries else {}
+    )
 
 
 def _with_alltoalls(entries: Sequence[Entry]) -> Iterator[Entry]:

@@ -32,6 +32,7 @@ _OPERATIONS = {
     "barrier": "barrier", "allreduce": "all_reduce", "allgather": "all_gather", "reducescatter": "reduce_scatter",
     "alltoall": "alltoall",
 }  # fmt: skip
+_STATES: dict[str, State] = {"completed": "done", "started": "started"}
 _LIBRARY = re.compile(r"(^|/)torch/|^<|/(contextlib|threading|runpy)\.py$")
 
 
@@ -69,8 +70,6 @@ def read_dumps(paths: Sequence[Path]) -> tuple[dict[int, Dump], list[str]]:
         raise InputError(
             f"{paths[0].parent}: a dump took over {_READ_S} s or broke its reader; torch did not write it"
         ) from None
-    if problems and not dumps:
-        raise InputError(problems[0])
     return dumps, problems
 
 
@@ -91,11 +90,13 @@ def _limit_memory() -> None:
 def _read(path: Path) -> Dump | str:
     if (rank := rank_of(path)) is None or rank >= MAX_RANKS:
         return f"{path}: only a dump's name gives its rank; end it with that, under {MAX_RANKS:,}, as in trace_rank_3"
-    data = read_bytes(path, MAX_DUMP_BYTES)
     signal.alarm(_READ_S)
     try:
+        data = read_bytes(path, MAX_DUMP_BYTES)
         document = _DataOnly(io.BytesIO(data)).load() if data.startswith(b"\x80") else json.loads(data)
         return Dump(rank, str(path), _entries(document), path.stat().st_mtime_ns)
+    except InputError as error:
+        return str(error)
     except Exception as error:  # unpickling can raise nearly anything
         return f"{path}: is not a whole flight-recorder dump: {type(error).__name__}: {str(error)[:200]}"
     finally:
@@ -106,7 +107,7 @@ def _entries(document: dict[str, Any]) -> list[Entry]:
     configs, known = document.get("pg_config", {}), dict[Any, Any]()
     given = document["entries"] if "entries" in document or "pg_config" not in document else []
     entries: list[Entry] = []
-    completed = set()  # groups with a later entry that is done. The parts of a batch have no state of their own.
+    completed, batch = set(), None  # the groups with a later collective that is done, on the same stream
     for entry in reversed(given):
         name, description = map(str, entry["process_group"])
         if name not in known:
@@ -121,11 +122,15 @@ def _entries(document: dict[str, Any]) -> list[Entry]:
             int(width * sum(map(math.prod, entry.get(key) or []))) for key in ("input_sizes", "output_sizes")
         )
         call = Call(operation, given_bytes, got_bytes, dtype, peer, _line(entry.get("frames") or []))
-        state: State = "ended" if backend == "gloo" and entry.get("retired") else "open"
-        if entry["state"] == "completed" or name in completed:
+        number = entry.get("collective_seq_id" if peer is None else "p2p_seq_id", entry.get("seq_id"))
+        state = _STATES.get(entry["state"], "ended" if backend == "gloo" and entry.get("retired") else "queued")
+        if operation == "coalesced":  # it closes a batch, whose parts have no state of their own
+            batch = (name, entry.get("collective_seq_id"), entry.get("p2p_seq_id")), state
+        elif batch and batch[0] == (name, entry.get("collective_seq_id"), entry.get("p2p_seq_id")):
+            state = batch[1]
+        if peer is None and operation != "coalesced" and (state == "done" or name in completed):
             state = "done"
             completed.add(name)
-        number = entry.get("p2p_seq_id", 0) if peer is not None else entry.get("collective_seq_id", entry.get("seq_id"))
         if operation != "coalesced":
             time_ns = int(entry.get("time_created_ns") or 0)
             entries.append(Entry(known[name], int(number), known.setdefault(call, call), state, time_ns))

@@ -1,5 +1,6 @@
 """What a user's job left behind: logs, flight-recorder dumps and answers of NCCL's RAS, in files and folders."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import chain
@@ -39,7 +40,8 @@ def sort_files(paths: Sequence[Path]) -> JobFiles:
             ):
                 files.ras.append(file)
             elif is_dump(start):
-                files.dumps += [file] * (not inside or rank_of(file) is not None)
+                has_its_keys = re.search(b"pg_config|pg_status|entries", start)
+                files.dumps += [file] * bool(not inside or (has_its_keys and rank_of(file) is not None))
             elif not inside or is_text(start.decode(errors="replace")):
                 files.logs.append(file)
     return files

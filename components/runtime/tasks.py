@@ -134,6 +134,7 @@ def report(record_in: Path, outputs: Mapping[str, Path]) -> dict[str, float | st
     return metrics
 
 
+@_in_task()
 def notify(plan: Path, record_in: Path) -> None:
     planned = _read(plan)
     pod.load_secret(pod.NOTIFY_MOUNT)

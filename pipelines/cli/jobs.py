@@ -50,6 +50,8 @@ def diagnose(
 
         summary.add(read_job_logs(connect(_cluster(kubeconfig, context, namespace)), job))
     if not (summary.lines or dumps or files.ras):
+        if unreadable:
+            raise InputError(unreadable[0])
         raise InputError(
             f"{paths[0] if paths else job}: is empty; give the output of a job that ran with NCCL_DEBUG=INFO"
         )

@@ -106,7 +106,10 @@ def _extracted(path: Path, target: Path) -> Path:
     from nccl_sweep.components.readers.job_files import sort_files
 
     files = sort_files([path])
-    dumps = read_dumps(files.dumps)[0] or read_calls(files.logs)
+    dumps, unreadable = read_dumps(files.dumps)
+    if unreadable:
+        raise InputError(unreadable[0])
+    dumps = dumps or read_calls(files.logs)
     if not any(dump.entries for dump in dumps.values()):
         raise InputError(f"{path}: holds no calls; give flight-recorder dumps, or a log with NCCL_DEBUG_SUBSYS=COLL")
     target.write_text(workload_yaml(extract_workload(dumps)))

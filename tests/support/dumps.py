@@ -9,11 +9,15 @@ FRAMES = [
 
 
 def write_dump(folder, rank, groups, calls, start_ns=10**18):
-    """Each call is its group, its operation, its elements and whether it has completed."""
+    """Each call is its group, its operation, its elements and its state or whether it has completed.
+
+    An operation that starts with `+` is in a batch with the one before.
+    """
     entries, counts = [], {}
     for index, (group, operation, elements, done) in enumerate(calls):
+        is_new, operation = not operation.startswith("+"), operation.lstrip("+")
         is_p2p = operation.startswith(("send", "recv"))
-        counts[group, is_p2p] = counts.get((group, is_p2p), 0) + 1
+        counts[group, is_p2p] = counts.get((group, is_p2p), 0) + is_new
         entries.append(
             {
                 "record_id": index,
@@ -26,8 +30,8 @@ def write_dump(folder, rank, groups, calls, start_ns=10**18):
                 "output_sizes": [[elements]],
                 "input_dtypes": ["BFloat16"],
                 "output_dtypes": ["BFloat16"],
-                "state": "completed" if done else "scheduled",
-                "retired": done,
+                "state": {True: "completed", False: "scheduled"}.get(done, done),
+                "retired": done is True,
                 "time_created_ns": start_ns + index * 10**6,
                 "frames": [dict(frame) for frame in FRAMES],
             }

@@ -7,6 +7,7 @@ dump in FOLDER, at the end or when it has waited too long, as NCCL's watchdog wo
 import json
 import os
 import signal
+import statistics
 import sys
 import threading
 import time
@@ -68,11 +69,8 @@ def hang():
 
 
 def train():
-    """Also writes how long a step's collectives took: all of the step but what it takes without them."""
+    """Also writes how long a step took. On a slow link, nearly all of that is its collectives."""
     model = torch.nn.Sequential(*(torch.nn.Linear(256, 256) for _ in range(4)))
-    started = time.perf_counter()
-    model(torch.ones(2, 256)).sum().backward()
-    compute_s = time.perf_counter() - started
     if WHAT == "fsdp":
         for part in (*model, model):
             fully_shard(part)
@@ -83,7 +81,7 @@ def train():
         started = time.perf_counter()
         model(torch.ones(2, 256)).sum().backward()
         took_s.append(time.perf_counter() - started)
-    (FOLDER / f"step{RANK}.txt").write_text(json.dumps(sum(took_s[2:]) / len(took_s[2:]) - min(compute_s, 0.002)))
+    (FOLDER / f"step{RANK}.txt").write_text(json.dumps(statistics.median(took_s[2:])))
 
 
 def experts():

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median
 
 from ...core.types.findings import Finding
@@ -26,6 +26,7 @@ class _Stall:
     entered: dict[int, Entry]
     absent: list[int]
     without_dump: list[int]
+    finished: int = 0  # ranks
 
     def __str__(self) -> str:
         return f"{self.entry.call}, number {self.entry.number} of process group {self.entry.group}"
@@ -50,6 +51,9 @@ def _one_attempt(dumps: Mapping[int, Dump]) -> dict[int, Dump]:
 
 class _Job:
     def __init__(self, dumps: dict[int, Dump], hosts: Mapping[int, str], world: int) -> None:
+        if any(entry.state == "started" for dump in dumps.values() for entry in dump.entries):
+            # The GPUs' own progress is known then, and a call that is only queued has not been entered.
+            dumps = {r: replace(d, entries=[e for e in d.entries if e.state != "queued"]) for r, d in dumps.items()}
         self._dumps, self._hosts, self._world = dumps, hosts, world
         self._lost = [rank for rank in range(world) if rank not in dumps]
         self._groups: dict[Group, ByRank] = defaultdict(lambda: defaultdict(dict))
@@ -60,11 +64,12 @@ class _Job:
 
     def findings(self) -> list[Finding]:
         stalls = [stall for group, own in self._groups.items() if (stall := self._stall(group, own))]
-        stalls = sorted([*stalls, *self._exchanges()], key=lambda stall: stall.entry.time_ns)
-        waiting = {rank for stall in stalls for rank in stall.entered}
+        found = sorted([*stalls, *self._exchanges()], key=lambda stall: stall.entry.time_ns)
+        waiting = {rank for stall in found for rank in stall.entered}
+        stalls = [s for s in found if not all(self._just_begun(*entered) for entered in s.entered.items())]
         causes = self._mismatch() or self._absent(stalls, waiting) or self._without_dump(stalls) or self._stuck(stalls)
         if not causes:
-            return [self._no_hang(bool(stalls))]
+            return [self._no_hang(bool(stalls), running=stalls != found)]
         if (named := {finding.rank for finding in causes}) != {None} and (others := waiting - named):
             groups = listed(dict.fromkeys(str(stall.entry.group) for stall in stalls), 4)
             message = f"Secondary: {_ranks(others)} only waited, in process group {groups}."
@@ -78,7 +83,7 @@ class _Job:
 
     def _stall(self, group: Group, by_rank: ByRank) -> _Stall | None:
         def may_wait(rank: int, entry: Entry) -> bool:
-            return entry.state == "open" or (entry.state == "ended" and entry is self._dumps[rank].entries[-1])
+            return entry.is_open or (entry.state == "ended" and entry is self._dumps[rank].entries[-1])
 
         members, last = self._members(group), {rank: max(own) for rank, own in by_rank.items()}
         unfinished, passed = set(), -1  # a dump may be older than the others, and lack what its rank did since
@@ -93,36 +98,41 @@ class _Job:
             waiting = {rank: entry for rank, entry in entered.items() if may_wait(rank, entry)}
             absent = [rank for rank in members if rank in self._dumps and last.get(rank, -1) < number]
             lost = [rank for rank in members if rank not in self._dumps]
-            is_open = any(
-                entry.state == "open" and not self._just_begun(rank, entry) for rank, entry in waiting.items()
-            )
             behind = min((last.get(rank, number - 1) for rank in absent), default=number - 1)
             since = (e for r, own in by_rank.items() for n, e in own.items() if n > behind and not may_wait(r, e))
             if absent and any(entry.call.operation in _NEEDS_ALL for entry in since):
                 continue
-            if number >= passed + bool(absent or lost) and (
-                absent or lost or (is_open and len(waiting) == len(entered))
-            ):
-                return _Stall(next(iter(waiting.values())), waiting, absent, lost)
+            is_open = any(entry.is_open for entry in waiting.values())
+            if number >= passed + bool(absent or lost) and (absent or lost or is_open):
+                return _Stall(next(iter(waiting.values())), waiting, absent, lost, len(entered) - len(waiting))
         return None
 
     def _just_begun(self, rank: int, entry: Entry) -> bool:
-        """gloo marks a collective as ended a moment after it has returned."""
-        dump = self._dumps[rank]
-        return dump.entries[0].state == "ended" and 0 <= dump.written_ns - entry.time_ns < _JUST_BEGUN_NS
+        """A job that runs has open calls too, and gloo marks a call as ended a moment after it has returned."""
+        return entry.is_open and 0 <= self._dumps[rank].written_ns - entry.time_ns < _JUST_BEGUN_NS
 
     def _exchanges(self) -> Iterator[_Stall]:
         """The sends and receives that do not finish."""
-        pending: dict[tuple[Group, int, int], Entry] = {}
+        calls: dict[tuple[Group, int, int, bool], list[Entry]] = defaultdict(list)
         for rank, dump in self._dumps.items():
             for entry in dump.entries:
                 peer, ranks = entry.call.peer, entry.group.ranks or range(self._world)
-                if entry.state == "open" and peer is not None and 0 <= peer < len(ranks):
-                    pending.setdefault((entry.group, rank, ranks[peer]), entry)
-        for (group, rank, peer), entry in pending.items():
-            answer = pending.get((group, peer, rank))
-            entered = {rank: entry} | ({peer: answer} if answer else {})
-            yield _Stall(entry, entered, [peer] * (peer in self._dumps and not answer), [peer] * (peer in self._lost))
+                if peer is not None and 0 <= peer < len(ranks):
+                    calls[entry.group, rank, ranks[peer], entry.call.operation == "send"].append(entry)
+        for (group, rank, peer, sends), own in calls.items():
+            if not (unfinished := [other for other in own if other.is_open]):
+                continue
+            entry = unfinished[0]
+            opposite = calls.get((group, peer, rank, not sends), [])
+            if answer := next((other for other in opposite if other.is_open), None):
+                yield _Stall(entry, {rank: entry, peer: answer}, [], [])
+                continue
+            # All parts of a batch stay open until the last has finished, so this one may have had its answer.
+            exchanges = (other for other in self._dumps[rank].entries if other.call.peer is not None)
+            is_part = sum((other.group, other.number) == (group, entry.number) for other in exchanges) > 1
+            before_ns = max((other.time_ns for other in own if not other.is_open), default=-entry.time_ns)
+            if not (is_part and any(2 * other.time_ns > before_ns + entry.time_ns for other in opposite)):
+                yield _Stall(entry, {rank: entry}, [peer] * (peer in self._dumps), [peer] * (peer in self._lost))
 
     def _about(self, code: str, rank: int, words: str, evidence: list[str]) -> Finding:
         host = self._hosts.get(rank)
@@ -185,29 +195,45 @@ class _Job:
             for rank in {rank for stall in stalls for rank in stall.entered}
         }
         for stall in stalls:
-            if not stall.absent and all(first[rank] is entry for rank, entry in stall.entered.items()):
+            if stall.entry.call.peer is not None and len({e.call.size_bytes for e in stall.entered.values()}) > 1:
+                calls = " and ".join(f"rank {rank} called {_at(entry.call)}" for rank, entry in stall.entered.items())
+                return [new_finding("rank-mismatch", f"First cause: in process group {stall.entry.group}, {calls}.")]
+        for stall in stalls:
+            if not stall.absent and all(_place(first[rank]) == _place(entry) for rank, entry in stall.entered.items()):
+                ending = f"{_ranks(stall.entered)} did not finish" if stall.finished else "none finished"
                 message = (
-                    f"All {len(stall.entered)} ranks entered {stall}{stall.where}, and none finished. "
+                    f"All {len(stall.entered) + stall.finished} ranks entered {stall}{stall.where}, and {ending}. "
                     "No rank is to blame, and the fabric is suspect."
                 )
-                return [new_finding("collective-stuck", message, nodes=self._hosts_of(stall.entered))]
+                ranks = self._members(stall.entry.group) if stall.finished else stall.entered
+                return [new_finding("collective-stuck", message, nodes=self._hosts_of(ranks))]
         evidence = [f"{_ranks(stall.entered)} in {stall}{stall.where}" for stall in stalls[:_MOST_NAMED]]
-        message = "First cause: the ranks wait for each other in different process groups."
+        message = "First cause: the ranks wait for each other, in calls that do not match."
         return [new_finding("collective-order", message, evidence=evidence)]
 
     def _hosts_of(self, ranks: Collection[int]) -> list[str]:
         return list(dict.fromkeys(self._hosts[rank] for rank in ranks if rank in self._hosts))
 
-    def _no_hang(self, stalled: bool) -> Finding:
+    def _no_hang(self, stalled: bool, running: bool) -> Finding:
         dumps = counted(len(self._dumps), "dump")
         if not any(dump.entries for dump in self._dumps.values()):
             fix = "Set TORCH_FR_BUFFER_SIZE and TORCH_NCCL_TRACE_BUFFER_SIZE to 2000."
             return new_finding("dumps", f"Nothing is recorded in {dumps}.", status="unknown", fix=fix)
+        if running and not any(dump.entries[0].state == "ended" for dump in self._dumps.values() if dump.entries):
+            message = f"In {dumps}, the calls that are open had only just begun."
+            return new_finding(
+                "dumps", message, status="unknown", fix="If the job hangs, dump again some seconds later."
+            )
         if self._lost:
             seen = "A collective may be stuck" if stalled else "No collective is stuck"
             message = f"{seen} in {dumps}, but there is none for {_ranks(self._lost)}."
             return new_finding("dumps", message, status="unknown", fix="Give the dumps of all ranks, from one attempt.")
         return new_finding("dumps", f"In {dumps}, all ranks called the same collectives, and none is stuck.")
+
+
+def _place(entry: Entry) -> tuple[object, ...]:
+    """The parts of a batch share it."""
+    return entry.group, entry.number, entry.call.peer is None
 
 
 def _signature(call: Call) -> tuple[object, ...]:

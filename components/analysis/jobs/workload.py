@@ -23,7 +23,7 @@ Kind = tuple[str, int, str, Ranks, Ranks]  # collective, size, type, and the byt
 
 def extract_workload(dumps: Mapping[int, Dump]) -> Workload:
     members, notes = _members(dumps)
-    world = 1 + max((max(ranks) for ranks in members.values()), default=0)
+    world = max([*(dump.world for dump in dumps.values()), *(max(ranks) + 1 for ranks in members.values())])
     left_out: Counter[str] = Counter()
     by_group: dict[Ranks, Counter[Kind]] = defaultdict(Counter)
     speakers: dict[tuple[Group, Ranks], int] = {}  # the first rank of each group speaks for it
@@ -34,7 +34,7 @@ def extract_workload(dumps: Mapping[int, Dump]) -> Workload:
         if e.call.operation == "alltoall"
     }
     for rank, dump in sorted(dumps.items()):
-        if not any(
+        if all(entry.call.peer is None for entry in dump.entries) and not any(
             min(set(members[group]) & dumps.keys(), default=rank) == rank for group in {e.group for e in dump.entries}
         ):
             continue
@@ -77,14 +77,14 @@ def _members(dumps: Mapping[int, Dump]) -> tuple[dict[Group, Ranks], list[str]]:
     members = {group: group.ranks or tuple(ranks) for group, ranks in users.items()}
     # A log gives only sizes. Frameworks put the busiest group innermost, and each further one around it.
     calls = Counter(entry.group for dump in dumps.values() for entry in dump.entries if entry.group.size)
-    sizes = list(dict.fromkeys(group.size for group, _ in calls.most_common()))
-    inner = [group for group, _ in calls.most_common() if group.size < max(sizes)]
+    world = max(dump.world for dump in dumps.values())
+    inner = [group for group, _ in calls.most_common() if group.size < world]
     stride = 1
     for group in [*inner, *(calls.keys() - inner)]:
-        stride = stride if stride * group.size <= max(sizes) else 1
+        stride = stride if stride * group.size <= world else 1
         members[group] = tuple(range(0, stride * group.size, stride))
         stride *= group.size
-    note = "A log does not say which ranks form a group. The busiest is taken to be of neighbouring ranks."
+    note = f"The job is taken to have the {world} ranks that the log shows, and its busiest group to be of neighbours."
     return members, [note] * bool(inner)
 
 

@@ -28,8 +28,9 @@ def judge_diagnostics(output: str) -> list[Finding]:
     except (ValueError, KeyError, TypeError, AttributeError):
         findings, passed, root = [], {}, {}
     if not findings and (not passed or root.get("runtime_error")):
+        fix = "See what dcgmi said. To qualify without it, set qualify.dcgm_level: 0."
         said = shorten(one_line(str(root.get("runtime_error") or output)), 300)
-        return [found("dcgm", "unknown", "DCGM's diagnostics gave no result.", evidence=[said])]
+        return [found("dcgm", "unknown", "DCGM's diagnostics gave no result.", fix=fix, evidence=[said])]
     return findings or [found("dcgm", "pass", f"DCGM's diagnostics passed: {listed(passed, 12)}.")]
 
 

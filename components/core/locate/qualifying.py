@@ -31,16 +31,22 @@ def against_peers(
     def control(rails: Sequence[int]) -> Generator[list[Trial], Round, None]:
         return test([Trial(peers, rail, CONTROL) for rail in rails])
 
+    def levels(rail: int) -> list[float]:
+        return [result.gb_per_s for result in results["", rail]]
+
     def slow(name: str, rail: int) -> list[Result]:
-        least = min((result.gb_per_s for result in results["", rail]), default=0.0)
-        return [result for result in results[name, rail] if result.gb_per_s <= least * (1 - layout.min_slowdown)]
+        usual = median(levels(rail) or [0.0])
+        return [result for result in results[name, rail] if result.gb_per_s <= usual * (1 - layout.min_slowdown)]
 
     yield from control(rails)
     for names in zip_longest(candidates, [None, *candidates]):  # each with the first peer, and then with the second
         pairs = [pair_of(name, peer) for name, peer in zip(names, peers, strict=True) if name]
         yield from test([Trial(pair, rail, SURVEY) for pair in pairs for rail in rails])
     yield from control(rails)
-    working = [rail for rail in rails if results["", rail] and all(result.gb_per_s for result in results["", rail])]
+    working = [rail for rail in rails if levels(rail) and all(levels(rail))]
+    unsteady = [rail for rail in working if min(levels(rail)) < max(levels(rail)) * (1 - layout.min_slowdown)]
+    for _ in range(_RETESTS if unsteady else 0):  # or one dip would lower the bar
+        yield from control(unsteady)
     for name in candidates:
         # A hang is not noise, and each costs a time limit. A node that failed before must not get by on luck.
         alive = [rail for rail in working if any(result.gb_per_s for result in results[name, rail])]
@@ -50,12 +56,12 @@ def against_peers(
         if again:
             yield from control(again)
 
-    usual = {rail: median(result.gb_per_s for result in results["", rail]) for rail in working}
+    usual = {rail: median(levels(rail)) for rail in working}
     outcome = Outcome(usual_gb_per_s=median(usual.values() or [0.0]), threshold=layout.min_slowdown)
     for name in candidates:
         for rail in rails:
             own, bad = results[name, rail], slow(name, rail)
-            tested = rail in usual and len(own) >= PEERS and all(result.gb_per_s for result in results["", rail])
+            tested = rail in usual and len(own) >= PEERS and all(levels(rail))
             if tested and bad == own:
                 outcome.faults.append(
                     Fault(kind="node", names=(name,), rail=rail, results=own, usual_gb_per_s=usual[rail])

@@ -74,7 +74,12 @@ def _partner(
     def healthy(other: str) -> bool:
         return all((other, rail) in evidence.healthy for rail in rails)
 
-    near = [other for other in groups[evidence.layout.group_of.get(name, "")] if healthy(other)]
+    mates = groups[evidence.layout.group_of.get(name, "")]
+    near = [other for other in mates if healthy(other)]
+    # Where none of a small group is cleared yet, one slow node may have been in all of its tests.
+    unmet = [other for other in mates if other != name and other not in met]
+    if unmet and not near and len(groups) > 1 and len(met.intersection(mates)) < 2:
+        return next((other for other in unmet if other in free), None)
     pool = near if len(near) >= 2 else [*near, *filter(healthy, evidence.layout.names)]
     # A fresh partner tells more, but once two have been met, any will do for another look.
     offered = [other for other in pool if other in free and (other not in met or sum(map(healthy, met)) >= 2)]

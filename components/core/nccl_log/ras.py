@@ -13,6 +13,7 @@ _START = re.compile(r"^Job summary$", re.MULTILINE)
 _PROCESS = re.compile(r"Process (\d+) on node (\S+)")
 _RANK = re.compile(r"Rank (\d+) .{0,200}managed by process (\d+) on node (\S+)")
 _COUNT = re.compile(r"launched (?:up to operation (\d+)|any operations)")
+_GROUP = re.compile(r"^ +(\d+) +\d+ +[\d-]+ +[\d-]+ +(\d+) +(\d+) +[A-Z]", re.MULTILINE)  # ranks in each, and in all
 _MOST = 16
 
 
@@ -49,36 +50,58 @@ def ras_findings(texts: Sequence[str]) -> list[Finding]:
 
 def _queries(text: str) -> Iterator[list[_Process]]:
     if not text.lstrip().startswith("{"):
-        yield from (list(dict.fromkeys(_from_text(query))) for query in _START.split(text)[1:])
+        yield from (_suspects(list(_from_text(query))) for query in _START.split(text)[1:])
         return
     while text := text.lstrip():
         query, end = json.JSONDecoder().raw_decode(text)
         text = text[end:]
-        # A rank's number is that of its communicator, so the largest one speaks for each process.
-        found = [p for comm in sorted(query["communicators"], key=lambda c: -len(c["ranks"])) for p in _from_json(comm)]
-        yield list({process[:2]: process for process in reversed(found)}.values())[::-1]
+        yield _suspects(list(_from_json(query["communicators"])))
 
 
-def _from_json(communicator: dict[str, Any]) -> Iterator[_Process]:
-    for rank in communicator.get("missing_ranks") or []:
-        if rank["status"].get("unresponsive") or rank["status"].get("considered_dead"):
-            yield _Process(str(rank["host"]), int(rank["pid"]), int(rank["rank"]))
-    counts = [sum(rank["collective_counts"].values()) for rank in communicator["ranks"]]
-    if 2 * Counter(counts)[least := min(counts, default=0)] <= len(counts):
-        for rank, count in zip(communicator["ranks"], counts, strict=True):
-            if count == least:
-                behind = f"it has launched {least} operations, and others {max(counts)}"
-                yield _Process(str(rank["host"]), int(rank["pid"]), int(rank["rank"]), behind)
+def _suspects(found: list[_Process]) -> list[_Process]:
+    """Those that are gone. Or else those behind in the most communicators: whoever waits in one is behind in others."""
+    gone = [process for process in found if not process.behind]
+    counts = Counter(process[:2] for process in found)
+    kept = gone or [process for process in found if counts[process[:2]] == max(counts.values())]
+    return list({process[:2]: process for process in sorted(kept, key=lambda p: p.rank is not None)}.values())
+
+
+def _from_json(communicators: list[dict[str, Any]]) -> Iterator[_Process]:
+    def place(rank: dict[str, Any]) -> tuple[str, int]:
+        return str(rank["host"]), int(rank["pid"])
+
+    # A rank's number is that of its communicator, so only one that holds every process gives the job's.
+    members = [{place(r): int(r["rank"]) for r in (*c["ranks"], *c.get("missing_ranks", []))} for c in communicators]
+    everyone = set().union(*members)
+    numbers = next((own for own in members if own.keys() == everyone), {})
+    behind, ahead = [], set()
+    for communicator in communicators:
+        for rank in communicator.get("missing_ranks", []):
+            if rank["status"].get("unresponsive") or rank["status"].get("considered_dead"):
+                yield _Process(*place(rank), numbers.get(place(rank)))
+        counts = {place(rank): sum(rank["collective_counts"].values()) for rank in communicator["ranks"]}
+        if (least := min(counts.values(), default=0)) < (most := max(counts.values(), default=0)):
+            ahead |= {process for process, count in counts.items() if count == most}
+            behind += [(process, _behind(least, most)) for process, count in counts.items() if count == least]
+    yield from (_Process(*process, numbers.get(process), words) for process, words in behind if process not in ahead)
 
 
 def _from_text(query: str) -> Iterator[_Process]:
+    sizes = {group: (int(each), int(total)) for group, each, total in _GROUP.findall(query)}
+
+    def spans_the_job(block: str) -> bool:
+        group = re.match(r"\s*#(\d+)-", block)
+        return not sizes or bool(group and sizes.get(group[1], (0, 0))[0] == max(total for _, total in sizes.values()))
+
     blocks = re.split(r"\n\s*\n", query)
-    missing = re.findall(r"The missing rank: (\d+)", query)
+    missing = [int(n) for block in filter(spans_the_job, blocks) for n in re.findall(r"The missing rank: (\d+)", block)]
     for block in blocks:
         if re.match(r"\s*(INCOMPLETE|DEAD)\b", block):
             gone = _PROCESS.findall(block)
-            rank = int(missing[0]) if len(gone) == 1 and missing else None
-            yield from (_Process(host, int(pid), rank) for pid, host in gone)
+            yield from (
+                _Process(host, int(pid), missing[0] if missing and not gone[1:] else None) for pid, host in gone
+            )
+        behind = {}
         for kind in re.split(r"different \w+ operation counts", block)[1:]:
             counts, listed = list[int](), list[Any]()  # the ranks of a small group follow its count, or share its line
             for line in kind.splitlines():
@@ -86,5 +109,10 @@ def _from_text(query: str) -> Iterator[_Process]:
                 listed += [(counts[-1], *rank) for rank in _RANK.findall(line) if counts]
             for count, number, pid, host in listed:
                 if count == min(counts) < max(counts):
-                    behind = f"it has launched {count} operations, and others {max(counts)}"
-                    yield _Process(host, int(pid), int(number), behind)
+                    rank = int(number) if spans_the_job(block) else None
+                    behind[host, pid] = _Process(host, int(pid), rank, _behind(count, max(counts)))
+        yield from behind.values()
+
+
+def _behind(count: int, most: int) -> str:
+    return f"it has launched {count} operations, and others {most}"

@@ -10,6 +10,7 @@ from .fabrics import claims_nics
 from .patching import in_container
 from .spec import Launch
 
+_MOST_DEVICES = 32  # in one claim
 _RDMA_ONLY = [{"cel": {"expression": f'device.attributes["{NIC_DRIVER}"].?rdma.orValue(false)'}}]
 
 
@@ -68,7 +69,7 @@ def _aligned(launch: Launch, gpus: int, nics: int) -> Object | None:
         each, beside = min(gpus_at.values()), min(nics_at[place] for place in gpus_at)
         parts = [min(each, gpus - start) for start in range(0, gpus, each)]
         shares = [max(1, round(nics * part / gpus)) for part in parts]
-        if None not in gpus_at and max(shares) <= beside:
+        if None not in gpus_at and max(shares) <= beside and sum(shares) == nics <= _MOST_DEVICES - gpus:
             requests = [
                 _request(launch, kind, count, f"-{index}")
                 for index, counts in enumerate(zip(parts, shares, strict=True))

@@ -50,6 +50,7 @@ def _lines(host: Host) -> Iterator[str]:
 
 def _circumstances(workers: Workers) -> Circumstances:
     cells = [m for section in workers.measurements.values() for m in section if not m.variant]
+    across_nodes = any((m.node_count or 0) > 1 for m in cells)
     failed = [m for m in cells if m.status in ("timeout", "error")]
     faults = {finding.code for finding in workers.findings if finding.status == "fail"}
     starved = any(finding.code == "rank-out-of-memory" for finding in workers.findings)
@@ -60,7 +61,7 @@ def _circumstances(workers: Workers) -> Circumstances:
         fabric=fabric,
         fabric_in_doubt=fabric == "tcp" and workers.job_spec.fabric == AUTO and may_have_rdma,
         swept=[node.name for node in workers.nodes],
-        in_racks={node.name for nodes in workers.racks().values() for node in nodes},
+        in_racks={node.name for nodes in workers.racks().values() for node in nodes if across_nodes},
         shared_gpu=workers.job_spec.grid.share_gpu,
         broke=bool(failed) or not workers.complete or len(workers.nodes) < len(workers.everyone),
         lost_a_rank=starved

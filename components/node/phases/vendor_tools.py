@@ -24,6 +24,7 @@ async def run_dcgm(workers: Workers, nodes: list[Node], level: int) -> None:
     workers.announce("DCGM's diagnostics")
     limit_s = 60 + 3 * DIAGNOSTICS_S[level]
     answers = await workers.on_nodes(_diagnose, level, limit_s, nodes=nodes, timeout_s=limit_s + 30)
+    answers = {node.name: answers.get(node.name, judge_diagnostics("no answer")) for node in nodes}
     findings = [replace(finding, node=name) for name, own in answers.items() for finding in own]
     workers.publish(Update(findings=workers.job_spec.policy.apply(findings)))
 

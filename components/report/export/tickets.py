@@ -85,6 +85,8 @@ def _fault(group: Record, facts: NodeFacts, finding: Finding) -> Fault:
         for p in facts.ports or []
     ]
     named = [part for part in (*gpus, *nics) if finding.device and finding.device in (part.name, part.pci_address)]
+    if finding.code.endswith("-rail") and "NVLink" not in finding.message and not any(part in nics for part in named):
+        named = [*nics, *named]  # the rail is only known by its GPU
     commands = [["nccl-sweep", "qualify", "CONFIG", "--node", facts.node]] if group.site.on_kubernetes else []
     if finding.code == "dcgm":
         commands.append(["dcgmi", "diag", "-r", str(group.config.get("qualify", {}).get("dcgm_level", 1))])
@@ -131,7 +133,8 @@ def _blocks(fault: Fault) -> Iterator[Block]:
         for p in fault.parts
     )
     yield Table(
-        rows, title="The part" if fault.device and len(fault.parts) == 1 else "No single part is named; the node has"
+        rows,
+        title="The part" if fault.device and len(fault.parts) == 1 else "No single part is named; it is among these",
     )
     yield Table({"Measured": line} for line in fault.measurements)
     yield Table({"To see it again": command} for command in fault.commands)

@@ -2,11 +2,13 @@
 
 import json
 import subprocess
+from contextlib import nullcontext
 
 import pytest
 import yaml
 
-from nccl_sweep.components.model.loading import parse_config
+from nccl_sweep.components.core.types.credentials import is_secret
+from nccl_sweep.components.model.loading import parse_config, preset_names
 from nccl_sweep.pipelines.compiling import compiled_files, installation
 from tests.conftest import ROOT
 from tests.support.cluster.argo import ARGO
@@ -79,9 +81,31 @@ def test_kubectl_takes_a_compiled_folder_with_the_schedule_last(cluster, lab, in
     assert (kinds[0], *kinds[-2:]) == ("Namespace", "WorkflowTemplate", "CronWorkflow")
 
 
-def test_it_refuses_a_secret_in_clear(helm):
-    with pytest.raises(AssertionError, match="a secret would be stored"):
-        helm("template", "a", image="steps:1", config={"env": {"HF_TOKEN": "x"}})
+def test_it_refuses_what_compile_keeps_out_of_the_config_map(helm):
+    values = {
+        **dict.fromkeys(["HF_TOKEN", "hf_token", "WANDB_KEY", "DB_PASS", "SENTRY_DSN", "SLACK_WEBHOOK"], "abcd"),
+        **dict.fromkeys(["TOKENIZERS_MODE", "NCCL_IB_PKEY", "HF_TOKEN_FILE", "PASSAGE"], "abcd"),
+        "PROXY": "http://me:abcd@proxy",
+        "MIRROR": "http://proxy:80/a@b",
+        "MODEL": "hf_" + "a" * 30,
+        "SEED": "a1" * 16,
+        "USE_AUTH": "true",
+        "A_TOKEN": "${secret:own/token}",
+    }
+    for name, value in values.items():
+        for env in ({name: value}, [{"name": name, "value": value}]):
+            with pytest.raises(AssertionError, match="a secret would") if is_secret(name, value) else nullcontext():
+                helm("template", "a", image="steps:1", config={"env": env})
+    by_reference = [{"name": "HF_TOKEN", "valueFrom": {"secretKeyRef": {"name": "own", "key": "token"}}}]
+    assert "secretKeyRef" in helm("template", "a", image="steps:1", config={"env": by_reference})
+
+
+def test_every_preset_is_taken_and_a_folder_as_history_is_not(helm):
+    for preset in set(preset_names()) - {"local"}:
+        assert "WorkflowTemplate" in helm("template", "a", image="steps:1", preset=preset)
+    for url in ("/runs", "file:///runs"):
+        with pytest.raises(AssertionError, match="would be lost"):
+            helm("template", "a", image="steps:1", config={"history": {"url": url}})
 
 
 def test_two_releases_from_install_to_a_scheduled_report_and_away_again(site, helm, cluster, define, make_namespace):
@@ -117,4 +141,4 @@ def test_two_releases_from_install_to_a_scheduled_report_and_away_again(site, he
     for name, theirs in before.items():
         assert (cluster.leftovers(name, theirs), cluster.objects(name)) == ([], theirs)
     assert not any(f"-{steps}-" in line for line in cluster.kubectl("get", "clusterroles", "-o", "name").split())
-    wait_until(lambda: not cluster.api.get("v1", "Namespace", "second"), "the workers' namespace to go")
+    wait_until(lambda: not cluster.api.get("v1", "Namespace", "nccl-sweep-second"), "the workers' namespace to go")

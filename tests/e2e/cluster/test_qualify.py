@@ -7,6 +7,8 @@ from datetime import datetime
 import pytest
 
 from nccl_sweep.components import steps
+from nccl_sweep.components.kube.nodes import parse_node
+from nccl_sweep.components.model.errors import CannotComplete
 from tests.support.cluster.runs import HASTY, explain
 from tests.support.waiting import wait_until
 
@@ -83,12 +85,26 @@ def test_with_a_slow_peer_it_is_released_by_the_last_step_and_only_on_fresh_evid
     plan = json.loads(text := plan_path.read_text())
     plan["qualifying"]["boots"][new] = "an earlier boot"
     plan_path.write_text(json.dumps(plan))
-    steps.notify(plan_path, record_path)
+    with pytest.raises(CannotComplete, match="rebooted"):
+        steps.notify(plan_path, record_path)
     assert state(cluster, new) == ([TAINT],)
     plan_path.write_text(text)
     steps.notify(plan_path, record_path)
     assert state(cluster, new) == ([], "True", "Passed"), explain(runs.record())
     assert [f.nodes for f in runs.record().findings if f.code == "slow-peers"] == [cluster.nodes[1:3]]
+
+
+def test_a_gpu_that_failed_is_not_tried_again_until_a_reboot(runs, cluster, nodes):
+    for node, reason, is_same_boot in zip(
+        cluster.nodes, ("Dcgm", "Dcgm", "SlowRail"), (True, False, True), strict=False
+    ):
+        nodes.taint(node, TAINT)
+        message = parse_node(cluster.node(node)).boot * is_same_boot
+        condition = {"type": "NcclSweepQualified", "status": "False", "reason": reason, "message": message}
+        cluster.kubectl(
+            "patch", "node", node, "--subresource=status", "-p", json.dumps({"status": {"conditions": [condition]}})
+        )
+    assert runs.plan(QUALIFY, nodes=4).config.qualify.nodes == cluster.nodes[1:3]
 
 
 def test_with_busy_peers_nothing_is_evicted_and_the_node_says_why(runs, cluster, nodes, make_namespace):

@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import time
 
 import pytest
 
@@ -14,6 +15,10 @@ from tests.support.dumps import write_dump
 GROUPS = {"0": range(4), "a": [0, 1], "b": [2, 3], "c": [1, 2]}
 STEP = [("0", "all_reduce", 1024, True)] * 3
 WAITS = ("0", "all_reduce", 1024, False)
+
+
+def p2p(operation, done=False):
+    return "0", operation, 8, done
 
 
 @pytest.fixture
@@ -50,10 +55,27 @@ def diagnosed(tmp_path, invoke):
         (([WAITS], [("c", "all_reduce", 8, False)], [("b", "all_reduce", 8, False)], []), (1, ("rank-absent", 3))),
         (([WAITS], [("c", "all_reduce", 8, False)], [WAITS], [WAITS]), (1, ("collective-order", None))),
         (([WAITS], [("c", "recv 0<-1", 8, False)], [], [WAITS]), (1, ("rank-absent", 2))),
+        (([WAITS], STEP[:1], STEP[:1], STEP[:1]), (1, ("collective-stuck", None))),
+        (([(*WAITS[:3], "started")], [WAITS], *[[(*WAITS[:3], "started")]] * 2), (1, ("rank-absent", 1))),
+        (([p2p("send 0->1", True)], [p2p("recv 1<-0"), p2p("+send 1->2")], [], []), (1, ("rank-absent", 2))),
+        (([], [p2p("recv 1<-0"), p2p("send 1->2", True)], [p2p("recv 2<-1", True)], []), (1, ("rank-absent", 0))),
+        (([p2p("recv 0<-1")], [p2p("recv 1<-0")], [], []), (1, ("collective-order", None))),
+        (([p2p("recv 0<-1")], [("0", "send 1->0", 9, False)], [], []), (1, ("rank-mismatch", None))),
+        (
+            [[p2p(f"send {r}->{(r + 1) % 4}"), p2p(f"+recv {r}<-{(r - 1) % 4}")] for r in range(4)],
+            (1, ("collective-stuck", None)),
+        ),
     ],
 )
 def test_who_is_named(diagnosed, endings, expected):
     assert diagnosed(*endings) == expected
+
+
+def test_calls_that_have_just_begun_are_not_stuck_and_other_pickles_are_passed_over(diagnosed, tmp_path):
+    (tmp_path / "checkpoint_2.pkl").write_bytes(pickle.dumps({"weights": [1]}))
+    for rank in range(4):
+        write_dump(tmp_path, rank, GROUPS, [*STEP, *[WAITS] * (rank < 3)], start_ns=time.time_ns() - 10**8)
+    assert diagnosed() == (3,)
 
 
 def test_a_dump_that_is_cut_off_or_from_an_earlier_attempt_is_no_dump(diagnosed, tmp_path):
@@ -120,6 +142,30 @@ def test_ras(tmp_path, invoke, text, status, code):
     done = invoke("diagnose", tmp_path, "--json")
     named = [(f["code"], f["rank"], f["node"]) for f in json.loads(done.stdout)["findings"] if f["node"]]
     assert (done.returncode, named) == (status, [(code, 2, "gpu-7")] * bool(code))
+
+
+def test_ras_names_no_rank_that_waits_and_no_rank_by_its_number_in_a_subgroup(tmp_path, invoke):
+    def group(**counts):
+        ranks = enumerate(counts.items())
+        return {"ranks": [{"rank": n, "host": h, "pid": 1, "collective_counts": {"A": c}} for n, (h, c) in ranks]}
+
+    groups = [group(a=5, b=5), group(c=5, d=4), group(a=2, c=1), group(b=2, d=1)]
+    (tmp_path / "ras.json").write_text(json.dumps({"communicators": groups}) * 2)
+    assert [(f["node"], f["rank"]) for f in json.loads(invoke("diagnose", tmp_path, "--json").stdout)["findings"]] == [
+        ("d", None)
+    ]
+
+
+def test_every_stage_of_a_pipeline_is_replayed(tmp_path):
+    for rank in range(4):
+        step = [
+            p2p(f"{name} {rank}->{peer}", True)
+            for name, peer in (("recv", rank - 1), ("send", rank + 1))
+            if 0 <= peer < 4
+        ]
+        write_dump(tmp_path, rank, {"0": range(4)}, [*step, STEP[0]] * 4)
+    groups = extract_workload(read_dumps(sorted(tmp_path.iterdir()))[0]).groups.values()
+    assert sorted(group for own in groups for group in own if len(group) == 2) == [[0, 1], [1, 2], [2, 3]]
 
 
 def described(workload):

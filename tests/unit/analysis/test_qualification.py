@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from collections import Counter
 from dataclasses import replace
 from datetime import timedelta
 
@@ -25,7 +26,7 @@ NEW, PEER, OTHER = "r0n0", "r0n1", "r0n2"
 
 
 def qualified(nics=(), nvlink=(), history=None, night=0, findings=(), seed=1):
-    simulated = Racks([3], seed, ["profile=qualify", f"qualify.nodes={NEW}"])
+    simulated = Racks([3], seed, ["profile=qualify", f"qualify.nodes={NEW}", "qualify.dcgm_level=0"])
     simulated.nics, simulated.nvlink = dict(nics), dict(nvlink)
     asyncio.run(racks.place_nodes(simulated))
     asyncio.run(qualify.qualify(simulated))
@@ -61,6 +62,34 @@ def test_slow_peers_let_no_slow_candidate_through(tmp_path):
     qualified(history=tmp_path)
     record = qualified({NEW: 0.8, PEER: 0.8}, history=tmp_path, night=1)
     assert (result(record), record.verdict) == (("untested", "slow-peers"), "incomplete")
+
+
+def disturbed(monkeypatch, share):
+    """`share` takes a test's nodes, its rail and how many such tests came before."""
+    measure, counts = Racks.measure, Counter()
+
+    async def slowed(self, cells, nodes, **how):
+        (m,) = await measure(self, cells, nodes, **how)
+        key = (frozenset(m.nodes), m.rail, m.variant)
+        counts[key] += 1
+        return [replace(m, busbw_gb_per_s=m.busbw_gb_per_s * share(set(m.nodes), m.rail, counts[key] - 1))]
+
+    monkeypatch.setattr(Racks, "measure", slowed)
+
+
+def test_a_peer_that_is_slow_on_the_same_rail_lets_no_slow_rail_through(monkeypatch):
+    disturbed(monkeypatch, lambda nodes, rail, _: 0.5 if rail == 2 else 1)
+    assert result(qualified()) == ("untested", "slow-peers")
+
+
+def test_one_dip_between_the_peers_does_not_lower_the_bar(monkeypatch):
+    disturbed(monkeypatch, lambda nodes, rail, n: 1 if rail != 2 else 0.75 if NEW in nodes else 1 if n else 0.7)
+    assert result(qualified()) == ("fail", "slow-rail")
+
+
+@pytest.mark.parametrize(("code", "status"), [("dcgm", "unknown"), ("gpu-matmul", "warn")])
+def test_a_doubtful_test_of_the_node_itself_holds_it_back(code, status):
+    assert result(qualified(findings=[new_finding(code, "m", status=status, node=NEW)])) == ("untested", code)
 
 
 @pytest.mark.parametrize("code", ["interrupted", "socket-fallback", "gpu-unused"])

@@ -53,6 +53,13 @@ def test_a_slow_uplink_blames_no_node(sizes):
         assert [(f.status, f.nodes[0], len(f.nodes)) for f in found] == [("fail", "r0n0", 18)]
 
 
+@pytest.mark.parametrize("slow", ["r0n0", "r0n1", "r0n2"])
+def test_a_slow_node_behind_a_slow_uplink_is_still_named(slow):
+    simulated = Racks([3, 3])
+    simulated.nics[slow], simulated.uplinks[0] = 0.6, 0.5
+    assert {(f.code, f.node) for f in alarms(simulated.run())} == {("slow-node", slow), ("slow-uplink", None)}
+
+
 def test_nics_that_are_all_slow_fail_though_nvlink_hides_them():
     simulated = Racks([18])
     simulated.nics = dict.fromkeys(simulated.rack, 0.1)

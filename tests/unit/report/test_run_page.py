@@ -60,7 +60,7 @@ def test_the_files(folder):
 
 def test_the_page_needs_nothing_that_argo_blocks(html):
     page = Parsed(html)
-    assert sum(pair == ("class", "plot") for pair in page.attributes) == 3
+    assert sum(pair == ("class", "plot") for pair in page.attributes) == 4  # the slowest nodes, all nodes, two curves
     assert not {"script", "img", "image", "link", "iframe", "object"} & set(page.tags)
     assert not re.search(r"data:|https?:|@import|url\((?!#)", html)
 
@@ -79,7 +79,7 @@ def test_the_verdict_findings_and_culprit_come_before_the_curves(html):
 
 
 def test_plots_have_units_human_sizes_and_the_ceiling(html):
-    plot = Parsed(re.findall(r'<svg class="plot".*?</svg>', html, re.S)[1]).text
+    plot = Parsed(re.findall(r'<svg class="plot".*?</svg>', html, re.S)[2]).text
     assert all(words in plot for words in ("GB/s", "1 KiB", "1 MiB", "1 GiB", "ceiling 400 GB/s"))
 
 
