@@ -2,8 +2,8 @@
 
     python -m benchmarks.node_zero_scale [NODES...]
 
-Node 0's program is the real one, in a process of its own, and goes through admission, the default sweep, the fixed
-shapes, the search and a site's command that fails on every node. The agents are stand-ins on real loopback sockets
+Node 0's program is the real one, in a process of its own, and goes through health checks, the default sweep, the fixed
+tests, the search and a site's command that fails on every node. The agents are stand-ins on real loopback sockets
 (benchmarks/stand_in_agents.py), whose facts are synthetic and whose times are made up: this measures no hardware.
 They all answer from one process, so the wall time includes theirs.
 """
