@@ -1,4 +1,4 @@
-"""Flight-recorder dumps of NCCL jobs, written by hand in torch's format."""
+"""Flight-recorder dumps, written by hand in torch's format."""
 
 import pickle
 
@@ -8,7 +8,7 @@ FRAMES = [
 ]
 
 
-def write_dump(folder, rank, groups, calls, start_ns=10**18):
+def write_dump(folder, rank, groups, calls, start_ns=10**18, backend="nccl"):
     """Each call is its group, its operation, its elements and its state or whether it has completed.
 
     An operation that starts with `+` is in a batch with the one before.
@@ -25,12 +25,12 @@ def write_dump(folder, rank, groups, calls, start_ns=10**18):
                 "collective_seq_id": counts.get((group, False), 0),
                 "p2p_seq_id": counts.get((group, True), 0),
                 "is_p2p": is_p2p,
-                "profiling_name": f"nccl:{operation}",
+                "profiling_name": f"{backend}:{operation}",
                 "input_sizes": [[elements]],
                 "output_sizes": [[elements]],
                 "input_dtypes": ["BFloat16"],
                 "output_dtypes": ["BFloat16"],
-                "state": {True: "completed", False: "scheduled"}.get(done, done),
+                "state": {True: "completed" if backend == "nccl" else "scheduled", False: "scheduled"}.get(done, done),
                 "retired": done is True,
                 "time_created_ns": start_ns + index * 10**6,
                 "frames": [dict(frame) for frame in FRAMES],

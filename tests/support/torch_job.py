@@ -57,8 +57,10 @@ def hang():
             if faulty:
                 work = dist.all_reduce(data[:512], async_op=True)
                 write_dumps()
+                (FOLDER / "dumped").touch()
                 work.wait()
-            time.sleep(1)
+            while not (FOLDER / "dumped").exists():
+                time.sleep(0.05)
         if WHAT == "blocks":
             dist.all_reduce(data, group=pairs[RANK // 2])
             dist.all_reduce(data, group=pairs[2 + RANK % 2])
@@ -69,19 +71,28 @@ def hang():
 
 
 def train():
-    """Also writes how long a step took. On a slow link, nearly all of that is its collectives."""
-    model = torch.nn.Sequential(*(torch.nn.Linear(256, 256) for _ in range(4)))
+    """Also writes how long a step's collectives took, by torch's profiler."""
+    model = torch.nn.Sequential(*(torch.nn.Linear(512, 512) for _ in range(4)))
     if WHAT == "fsdp":
         for part in (*model, model):
             fully_shard(part)
     else:
-        model = torch.nn.parallel.DistributedDataParallel(model, bucket_cap_mb=0.3)
-    took_s = []
+        model = torch.nn.parallel.DistributedDataParallel(model, bucket_cap_mb=1.1)
+    steps = []
     for _ in range(STEPS):
-        started = time.perf_counter()
-        model(torch.ones(2, 256)).sum().backward()
-        took_s.append(time.perf_counter() - started)
-    (FOLDER / f"step{RANK}.txt").write_text(json.dumps(statistics.median(took_s[2:])))
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+            model(torch.ones(2, 512)).sum().backward()
+        steps.append(in_collectives_s(profile.events()))
+    (FOLDER / f"step{RANK}.txt").write_text(json.dumps(statistics.median(steps[2:])))
+
+
+def in_collectives_s(events):
+    """The time in which at least one collective was under way."""
+    total_us = end_us = 0
+    for start, end in sorted((e.time_range.start, e.time_range.end) for e in events if e.name.startswith("gloo:")):
+        total_us += max(0, end - max(start, end_us))
+        end_us = max(end, end_us)
+    return total_us / 1e6
 
 
 def experts():

@@ -13,7 +13,7 @@ from ...model.dumps import Call, Dump, Entry, Group
 _SAME_SIZE = ("all_reduce", "broadcast", "reduce", "all_gather", "reduce_scatter")  # on every rank
 _NEEDS_ALL = ("all_reduce", "all_gather", "reduce_scatter", "barrier")  # it cannot end before every rank has entered
 _MOST_NAMED = 8
-_JUST_BEGUN_NS, _EARLIER_ATTEMPT_NS = 2 * 10**9, 60 * 10**9
+_JUST_BEGUN_NS, _JUST_ENDED_NS, _EARLIER_ATTEMPT_NS = 2 * 10**9, 30 * 10**9, 60 * 10**9
 
 ByRank = dict[int, dict[int, Entry]]  # of one group: by rank and sequence number
 
@@ -66,7 +66,7 @@ class _Job:
         stalls = [stall for group, own in self._groups.items() if (stall := self._stall(group, own))]
         found = sorted([*stalls, *self._exchanges()], key=lambda stall: stall.entry.time_ns)
         waiting = {rank for stall in found for rank in stall.entered}
-        stalls = [s for s in found if not all(self._just_begun(*entered) for entered in s.entered.items())]
+        stalls = [stall for stall in found if not self._just_begun(stall)]
         causes = self._mismatch() or self._absent(stalls, waiting) or self._without_dump(stalls) or self._stuck(stalls)
         if not causes:
             return [self._no_hang(bool(stalls), running=stalls != found)]
@@ -107,9 +107,12 @@ class _Job:
                 return _Stall(next(iter(waiting.values())), waiting, absent, lost, len(entered) - len(waiting))
         return None
 
-    def _just_begun(self, rank: int, entry: Entry) -> bool:
-        """A job that runs has open calls too, and gloo marks a call as ended a moment after it has returned."""
-        return entry.is_open and 0 <= self._dumps[rank].written_ns - entry.time_ns < _JUST_BEGUN_NS
+    def _just_begun(self, stall: _Stall) -> bool:
+        """A job that runs has open calls too. gloo marks a call as ended late, and a dump takes time to write."""
+        ages_ns = [self._dumps[rank].written_ns - e.time_ns for rank, e in stall.entered.items() if e.is_open]
+        ended_elsewhere = len(ages_ns) < len(stall.entered) and not (stall.absent or stall.without_dump)
+        limit_ns = _JUST_ENDED_NS if ended_elsewhere else _JUST_BEGUN_NS
+        return bool(ages_ns) and all(0 <= age_ns < limit_ns for age_ns in ages_ns)
 
     def _exchanges(self) -> Iterator[_Stall]:
         """The sends and receives that do not finish."""

@@ -16,6 +16,7 @@ from ...model.record import Record
 from ..document import Block, Note, Page, Table, Verbatim
 from ..findings import MergedFinding, merge_findings
 from ..headline import all_findings, assessment_summary, context, lead_sentence, notices, run_name, scope
+from ..pages import replay
 from ..pages.results import group_title, overview_table
 
 _STYLES: dict[str, str] = {"note": "cyan",
@@ -76,7 +77,7 @@ def print_summary(record: Record, console: Console | None = None) -> None:
     for index, group in enumerate(record.groups()):
         title = group_title(group, index) if record.other_groups else run_name(record)
         _print_line(console, (title, "bold"), (f"  {' · '.join(context(group))}", "dim"))
-        _print_blocks(console, [overview_table(group)])
+        _print_blocks(console, [overview_table(group), *replay.calls(group), *map(Note, replay.step_summary(group))])
     if findings := all_findings(record):
         print_findings(findings, console)
     texts = [*assessment_summary(record), record.tuning.summary if record.tuning else "", scope(record)]

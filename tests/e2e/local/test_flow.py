@@ -102,9 +102,8 @@ def test_a_report_that_cannot_be_written_is_no_pass(tmp_path):
 
 def test_a_task_stops_before_the_pipelines_deadline_and_succeeds(tmp_path):
     plan, record = tmp_path / "plan", tmp_path / "record"
-    tasks.plan(
-        {"config": "local"}, plan, pipeline="sweep", engine="argo", run_id="{{x}}", default_namespace="", deadline_s=1
-    )
+    run = {"run_id": "{{x}}", "default_namespace": "", "installation": "nccl-sweep"}
+    tasks.plan({"config": "local"}, plan, pipeline="sweep", engine="argo", deadline_s=1, **run)
     assert "{{" not in json.loads(plan.read_text())["run_id"]
     write_record(swept(measurements=[]), record)
     tasks.sweep(plan, record, record)
@@ -131,7 +130,7 @@ def test_in_the_steps_image_a_preflight_does_not_pass_by_checking_its_own_pod():
         "import sys; sys.modules['torch'] = None;"
         "from nccl_sweep.components.runtime.argo_task import main; main(*sys.argv[1:])"
     )
-    arguments = ["plan", "config=local", "pipeline=preflight", "deadline_s=60"]
+    arguments = ["plan", "config=local", "pipeline=preflight", "deadline_s=60", "installation=nccl-sweep"]
     done = subprocess.run([sys.executable, "-c", without_torch, *arguments], capture_output=True, text=True)
     assert (done.returncode, "this step's own pod" in done.stderr) == (2, True), done.stderr
 

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.netns
 @pytest.mark.parametrize("what", ["ddp", "fsdp"])
 def test_a_replay_predicts_the_jobs_time_at_two_speeds(what, hosts, tmp_path, invoke):
     network, outs = hosts(2, rails=1), []
-    for mbit_per_s in (25, 50):
+    for mbit_per_s in (50, 100):
         network.limit(mbit_per_s)
         job = run_job(
             what,
@@ -22,8 +22,8 @@ def test_a_replay_predicts_the_jobs_time_at_two_speeds(what, hosts, tmp_path, in
             lambda _: {"GLOO_SOCKET_IFNAME": "rail0"},
         )
         # A variant that sends through the unshaped link.
-        tuning = {"variants": {"control": {"GLOO_SOCKET_IFNAME": "ctl"}}} if (what, mbit_per_s) == ("ddp", 50) else {}
-        run = network.start({"tuning": tuning}, "replay", tmp_path / "job25/pickle").finish()
+        tuning = {"variants": {"control": {"GLOO_SOCKET_IFNAME": "ctl"}}} if (what, mbit_per_s) == ("ddp", 100) else {}
+        run = network.start({"tuning": tuning}, "replay", tmp_path / "job50/pickle").finish()
         predicted_s = sum(call["calls"] * call["time_us"] for call in run.record["workload"]) / 1e6
         took_s = json.loads((job / "step0.txt").read_text())
         print(f"{what} at {mbit_per_s} Mbit/s: {predicted_s:.3f} s predicted, {took_s:.3f} s in the job")

@@ -25,7 +25,7 @@ def wait_for(condition, what):
 
 class Installation:
     def __init__(self, endpoint, kubeconfig, image, invoke, folder):
-        self.endpoint, self._kubeconfig, self._image, self._invoke = endpoint, kubeconfig, image, invoke
+        self.endpoint, self.kubeconfig, self._image, self._invoke = endpoint, kubeconfig, image, invoke
         self.steps_image = os.environ.get("NCCL_SWEEP_TEST_STEPS_IMAGE", image)
         self.name = f"test-{uuid.uuid4().hex[:8]}"  # of this test's cluster, configuration and schedule
         self._folder, self.compiled = folder, folder / "deploy"
@@ -33,11 +33,11 @@ class Installation:
             self.client = kfp.Client(host=endpoint)
 
     def kubectl(self, *arguments):
-        command = ["kubectl", "--kubeconfig", self._kubeconfig, "--namespace", NAMESPACE, *map(str, arguments)]
+        command = ["kubectl", "--kubeconfig", self.kubeconfig, "--namespace", NAMESPACE, *map(str, arguments)]
         return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
     def install(self, *options, name_image=True, **settings):
-        """Compile a small sweep of two nodes on CPUs, and apply rbac.yaml."""
+        """Compile a small sweep of two nodes on CPUs, and apply its Kubernetes objects."""
         sizes = {"min_bytes": "64K", "max_bytes": "1M", "collectives": ["all_reduce"]}
         config = {
             "cluster": self.name,
@@ -52,7 +52,8 @@ class Installation:
         image = ["--image", self.steps_image] if name_image else []
         done = self._invoke("compile", path, "--namespace", NAMESPACE, "--out", self.compiled, *image, *options)
         assert done.returncode == 0, done.stderr
-        self.kubectl("apply", "--namespace=", "-f", self.compiled / "rbac.yaml")
+        source = ["-k", self.compiled] if "--engine" in options else ["-f", self.compiled / "rbac.yaml"]
+        self.kubectl("apply", "--namespace=", *source)
 
     def command(self, verb, *arguments):
         return self._invoke(verb, "--engine", "kubeflow", "--endpoint", self.endpoint, *arguments)

@@ -78,6 +78,14 @@ def test_calls_that_have_just_begun_are_not_stuck_and_other_pickles_are_passed_o
     assert diagnosed() == (3,)
 
 
+@pytest.mark.parametrize(("age_s", "expected"), [(0.1, (0,)), (5, (0,)), (600, (1, ("collective-stuck", None)))])
+def test_gloo_may_not_yet_have_marked_a_call_that_other_ranks_ended(diagnosed, tmp_path, age_s, expected):
+    for rank in range(4):
+        calls = [*STEP, (*WAITS[:3], rank > 0)]
+        write_dump(tmp_path, rank, GROUPS, calls, time.time_ns() - int(age_s * 1e9), "gloo")
+    assert diagnosed() == expected
+
+
 def test_a_dump_that_is_cut_off_or_from_an_earlier_attempt_is_no_dump(diagnosed, tmp_path):
     write_dump(tmp_path, 1, GROUPS, STEP * 9, start_ns=10**17)
     assert diagnosed([WAITS], None, [WAITS], [WAITS]) == (1, ("rank-no-dump", 1))
