@@ -1,12 +1,17 @@
 import json
 import random
+import re
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
-from nccl_sweep.components.analysis.compare.sides import compare
+from nccl_sweep.components.analysis.compare.sides import compare, side_names
+from nccl_sweep.components.analysis.merging import as_one_run
 from nccl_sweep.components.core.types.software import Software
 from nccl_sweep.components.model.record import write_record
+from nccl_sweep.components.report.pages.comparison import comparison_page
+from nccl_sweep.components.report.render.markdown import page_markdown
 from tests.support.runs import on_infiniband, run, sweep
 
 
@@ -85,3 +90,45 @@ def test_a_single_run_is_no_surer_than_its_own_samples(scatter, words):
         return [run(0, [replace(m, time_stdev_us=scatter * m.time_us, samples=6) for m in sweep(busbw)])]
 
     assert words in compare({"a": side(200), "b": side(300)}).conclusion
+
+
+@pytest.mark.parametrize(
+    ("speeds", "start", "behind"),
+    [
+        ((100, 400, 200), "b is the fastest", ["c gets 200 GB/s (50%)", "a gets 100 GB/s (25%)"]),
+        ((100, 400, 398), "b and c are the fastest", ["a gets 100 GB/s (25%)"]),
+        ((399, 400, 398), "b, a and c cannot be told apart", []),
+    ],
+)
+def test_three_sides_are_ranked(speeds, start, behind):
+    conclusion = compare({name: [run(0, sweep(speed))] for name, speed in zip("abc", speeds, strict=True)}).conclusion
+    assert conclusion.startswith(start) and all(words in conclusion for words in behind), conclusion
+
+
+def test_other_node_counts_show_scaling_and_the_count_that_is_out_of_line():
+    comparison = compare({str(n): [run(0, sweep(speed, nodes=n))] for n, speed in ((2, 400), (4, 100), (8, 300))})
+    assert "this shows scaling, and not which side is faster" in comparison.conclusion
+    assert re.findall(r"(\d) nodes is out of line", comparison.conclusion) == ["4"]
+    shares = re.findall(r"\| +(\d+)% +\|", page_markdown(comparison_page(comparison)))
+    assert {"100", "25", "75"} <= set(shares)
+
+
+def test_a_forced_side_is_not_what_a_job_would_get():
+    comparison = compare({"a": [run()], "b": [run(0, sweep(algorithm="tree"))]})
+    assert any("NCCL was not left to choose in b" in warning for warning in comparison.warnings)
+
+
+def test_long_file_names_lose_what_they_share():
+    def names(*middles):
+        paths = [Path(f"all_reduce_perf-prod-east-{middle}-2025-nightly.log") for middle in middles]
+        return side_names(paths, [[run(cluster=None)]] * len(paths))
+
+    assert (names("before", "after"), names("a", "b")) == (["before", "after"], ["east-a", "east-b"])
+
+
+def test_runs_in_one_file_on_the_same_ranks_are_one_sweep():
+    records = [run(0, sweep(collective=name), source="a.log") for name in ("all_reduce", "all_gather")]
+    records[1].complete = False
+    merged = as_one_run([*records, run(0, sweep(nodes=2), source="a.log")])
+    assert ({m.collective for m in merged.measurements}, merged.complete) == ({"all_reduce", "all_gather"}, False)
+    assert [len(group.nodes) for group in merged.groups()] == [4, 2]

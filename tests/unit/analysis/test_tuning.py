@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from nccl_sweep.components.analysis.tuning.advice import advise
+from nccl_sweep.components.analysis.tuning.advice import advise, why_no_advice
 from nccl_sweep.components.core.types.cells import Measurement
 from nccl_sweep.components.core.types.software import Software
 from nccl_sweep.components.model.config.locating import Tuning
@@ -242,3 +242,11 @@ def test_the_report_and_the_advice_name_the_same_winners(run):
     tables = [block for section in sweep_sections(run) for block in section.blocks if isinstance(block, Table)]
     in_report = any("Gain over the default" in table.columns for table in tables)
     assert in_report == any(gain.status != "refuted" for gain in run.tuning.gains)
+
+
+def test_without_a_default_each_range_of_sizes_gets_its_fastest():
+    run = record([])
+    run.measurements = curve(EVEN, "ring/default") + tree([70, 70, 150, 150, 200])
+    assert why_no_advice(run).endswith(
+        "Tree for all_reduce of 1 KiB to 4 KiB; Ring for all_reduce of 16 KiB to 256 KiB"
+    )

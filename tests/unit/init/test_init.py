@@ -108,3 +108,11 @@ def test_a_missing_kubeconfig_is_bad_input(invoke, tmp_path):
     result = invoke("init", "--kubeconfig", tmp_path / "absent")
     assert result.returncode == 2
     assert "no such kubeconfig" in result.stderr
+
+
+def test_the_mpirun_is_kept_and_what_the_sweep_needs_otherwise_is_said(init):
+    config, text = init(mpijob(f"/opt/mpi/bin/{MPIRUN}".replace("-np", "-x FI_PROVIDER=efa -np")))
+    assert config.nccl_tests.mpirun == "/opt/mpi/bin/mpirun" and "requests no vpc.amazonaws.com/efa" in text
+    installer = {"image": "r.example/nccl-plugin-gpudirecttcpx-dev:v1"}
+    config, text = init(pytorchjob(container=installer, variables={"LD_LIBRARY_PATH": "/opt/theirs"}))
+    assert "the plugin's installer" in text and not config.kubernetes.env

@@ -37,6 +37,7 @@ LOCKING = {"securityContext": {"capabilities": {"add": ["IPC_LOCK"]}}}
 RDMA = {"devices": {"rdma/ib": 1}, "container": LOCKING}
 EFA = {"devices": {"vpc.amazonaws.com/efa": 4}}
 TCPXO = {"hostNetwork": True, "dnsPolicy": "ClusterFirstWithHostNet", "nodeSelector": {"a": "b"}}
+SIDECAR = DAEMON | {"restartPolicy": "Always"}
 SHM = {"name": "shm", "emptyDir": {"medium": "Memory"}}
 
 
@@ -80,7 +81,7 @@ HEALTHY = {
     "earlier entry": job(container={"env": env(A="/a", PATH="$(A):/bin", PRICE="$$HOME")}),
     "a network for each device": job(**attached('[{"name": "ib"}, {"name": "ib"}]')),
     "overlapping prefixes": two_values("NCCL_SOCKET_IFNAME", "eth", "eth0"),
-    "native sidecar": job(initContainers=[DAEMON | {"restartPolicy": "Always"}], **TCPXO),
+    "native sidecar": job(initContainers=[SIDECAR], **TCPXO),
     "waits for ssh": mpijob(f"until ssh w true; do sleep 1; done; {MPIRUN}", spec={"launcherCreationPolicy": None}),
     "one GPU": job(TORCHRUN.replace("8", "1"), gpus=1, variables={"NCCL_SHM_DISABLE": "1"}),
     "TCP on purpose": job(variables={"NCCL_IB_HCA": "ibp", "NCCL_NET_PLUGIN": "none"}),
@@ -156,6 +157,13 @@ FAULTY = [
     ("note never-ends", pods("service ssh start\ntail -f /dev/null\n")),
     ("warn never-ends", job(f"{TORCHRUN}; sleep infinity")),
     ("warn sidecar-never-ends", beside(DAEMON)),
+    ("note tcpxo-setup", job(initContainers=[SIDECAR | {"args": ["--num_nics=8"]}], **TCPXO)),
+    ("note tcpxo-setup", job(initContainers=[SIDECAR | {"startupProbe": None}], **TCPXO)),
+    ("note tcpxo-setup", job(initContainers=[SIDECAR], **TCPXO | {"nodeSelector": None})),
+    ("note holds-gpus", with_script(job, "train.py", "time.sleep(7200)", TORCHRUN)),
+    ("note no-bandwidth-measured", with_script(job, "train.py", "dist.all_reduce(torch.ones(1))", TORCHRUN)),
+    ("note setting-harmful", job(variables={"NCCL_MIN_NCHANNELS": "8"}, **EFA)),
+    ("warn setting-misspelt", job(variables={"RDMAV_FORKSAFE": "1"})),
     ("note holds-gpus", job(f"{TORCHRUN} && sleep 1h")),
     ("note holds-gpus", mpijob(spec={"runPolicy": {"activeDeadlineSeconds": 9}})),
     ("warn networks-fewer-than-devices", jobset(**attached("ib-net"))),
@@ -178,7 +186,7 @@ FAULTY = [
         ),
     ),
     ("note host-path-required", job(volumes=[SHM, {"name": "d", "hostPath": {"path": "/data", "type": "Directory"}}])),
-    ("fail tcpxo-setup", job(initContainers=[DAEMON | {"restartPolicy": "Always"}], nodeSelector={"a": "b"})),
+    ("fail tcpxo-setup", job(initContainers=[SIDECAR], nodeSelector={"a": "b"})),
     ("note pods-differ", pytorchjob(worker=pod("torchrun train.py", container={"image": "r.example/train:1.3"}))),
 ]
 
@@ -330,3 +338,7 @@ def test_the_public_helm_template_is_sent_to_helm(shared, invoke):
     result = invoke("lint", shared / "samples/manifests/statefulset-helm-template.yaml")
     assert result.returncode == 2
     assert "helm template" in result.stderr
+
+
+def test_a_pytorchjob_that_restarts_without_limit_is_noted(tmp_path):
+    assert "note restarts-forever" in found(pytorchjob(restart="OnFailure", spec={"runPolicy": {}}), tmp_path)

@@ -5,7 +5,7 @@ from nccl_sweep.components.core.hardware.facts import Gpu, NodeFacts
 from nccl_sweep.components.node.probes.snapshot import take_snapshot
 from nccl_sweep.components.preflight.counters import check_growth, judge_growth
 from nccl_sweep.components.preflight.subject import subjects
-from tests.support.trees import alarms, having, healthy, policy
+from tests.support.trees import alarms, having, healthy, judge, policy
 
 
 @pytest.mark.parametrize(
@@ -56,3 +56,10 @@ def test_gpu_counters_and_slowdown():
     assert judge_growth(facts, before, before, policy()) == []
     wanted = {("gpu-counters", "fail", "gpu0"), ("gpu-slowdown", "warn", "gpu0")}
     assert alarms(judge_growth(facts, before, after, policy())) == wanted
+
+
+def test_a_counter_at_its_maximum_is_unknown(tmp_path):
+    tree = healthy(tmp_path)
+    tree.port("mlx5_2", **{"counters/link_downed": 255})
+    (finding,) = [finding for finding in judge(tree.facts(), "infiniband") if finding.code == "rdma-counters"]
+    assert (finding.status, finding.device, "link_downed" in finding.message) == ("unknown", "mlx5_2", True)

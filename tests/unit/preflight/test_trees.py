@@ -3,6 +3,7 @@
 import json
 import os
 from dataclasses import replace
+from datetime import date
 
 import pytest
 
@@ -10,6 +11,7 @@ from nccl_sweep.components.core.hardware.facts import NodeFacts
 from nccl_sweep.components.core.hardware.ports import fabric_ports
 from nccl_sweep.components.core.types.codec import decode, encode
 from nccl_sweep.components.node.probes.gather import gather_facts
+from nccl_sweep.components.node.probes.kernel_log import read_kernel_events
 from tests.support.trees import DOWN, GPU, LINK_LOCAL_GID, Tree, alarms, config_space, having, healthy, judge
 
 GPU2, NIC2 = "0000:23:00.0", "0000:24:00.0"
@@ -323,3 +325,20 @@ def test_a_masked_kernel_log_is_unknown(tmp_path):
     tree = Tree(tmp_path)
     tree.link("dev/kmsg", os.devnull)
     assert "gpu-xid" in having("unknown", judge(tree.facts()))
+
+
+def test_an_infiniband_link_on_one_lane_warns_though_all_are_alike(tmp_path):
+    tree = healthy(tmp_path)
+    for name in ("mlx5_1", "mlx5_2", "mlx5_3", "mlx5_4"):
+        tree.port(name, rate="100 Gb/sec (1X NDR)")
+    assert ("rdma-port-rate", "warn", "mlx5_2") in alarms(judge(tree.facts(), "infiniband"))
+
+
+@pytest.mark.parametrize(
+    "form", ["%Y-%m-%dT%H:%M:%S+00:00", "[%a %b %d %H:%M:%S %Y]", "%b %d %Y %H:%M:%S", "%b %d %H:%M:%S host kernel:"]
+)
+def test_a_saved_kernel_log_with_dates_keeps_its_last_day(tmp_path, form):
+    lines = [(1, XID.format(48)), (9, XID.format(79)), (9, "NVRM: loading")]
+    (tmp_path / "dev").mkdir()
+    (tmp_path / "dev/kmsg").write_text("\n".join(f"{date(2025, 3, day):{form}} {text}" for day, text in lines))
+    assert [event.code for event in read_kernel_events(tmp_path)] == [79]

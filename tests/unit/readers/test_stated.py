@@ -1,10 +1,12 @@
 """What the user says about nccl-tests output, and pastes that show only a part of it."""
 
 import json
+import re
 
 import pytest
 
 from tests.conftest import ROOT
+from tests.support.nccl_tests_output import run
 
 CASES = ROOT / "tests/data/cases"
 PASTE = (CASES / "nodes-given-by-flag.txt").read_text()  # of 96 ranks, without Rank lines
@@ -138,3 +140,18 @@ def test_published_healthy_racks_pass(ask, nodes, gpu, busbw):
         "expect.rdma_rate_gbit_per_s=400",
     )
     assert (record["verdict"], record["assessment"]["rating"]) == ("pass", "good" if nodes <= 18 else "unknown")
+
+
+def test_the_log_around_a_table_gives_the_releases(ask):
+    lines = "NCCL version 2.27.5+cuda12.9\na:1:1 [0] NCCL INFO NET/OFI Using aws-ofi-nccl 1.16.2\n"
+    software = ask("\n".join(run()).replace("# Using devices", f"{lines}# Using devices"))["software"]
+    assert (software["nccl"], software["net_plugin"]) == ("2.27.5", "aws-ofi-nccl 1.16.2")
+
+
+def test_a_paste_without_its_nodes_asks_for_them(ask):
+    assert "Give --set nodes=N" in json.dumps(ask(PASTE, "--set", "expect={rdma_ports: 8, rdma_rate_gbit_per_s: 400}"))
+
+
+def test_a_published_figure_is_shown_with_its_source(invoke, tmp_path):
+    invoke("analyze", CASES / "h200-two-nodes.txt", "--set", "machine=p5", "--out", tmp_path)
+    assert re.search(r"Published: \d+ GB/s at \d+ GiB, .+\(.+\)", (tmp_path / "report.html").read_text())
