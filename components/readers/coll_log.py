@@ -7,6 +7,7 @@ from itertools import chain, groupby
 from pathlib import Path
 
 from ..core.types.collectives import COLLECTIVES
+from ..core.types.formatting import as_printed
 from ..model.dumps import Call, Dump, Entry, Group
 from ..model.files import read_lines
 
@@ -29,7 +30,7 @@ def read_calls(paths: Sequence[Path]) -> dict[int, Dump]:
     """Of the first process that logs any. Its rank is not known, and neither are the ranks of its groups."""
     entries: deque[Entry] = deque(maxlen=_MOST_CALLS)
     first, processes, world = None, set(), 0
-    for line in chain.from_iterable(map(read_lines, paths)):
+    for line in map(as_printed, chain.from_iterable(map(read_lines, paths))):
         if "ranks" in line.lower() and (opened := _COMMUNICATOR.search(line)):
             world = max(world, int(opened[1]))
         if ": opCount " in line and (match := _CALL.search(line)):

@@ -10,6 +10,7 @@ from ..core.nccl_log.ras import is_ras, ras_findings
 from ..core.nccl_log.scanner import scan_lines
 from ..core.nccl_log.summary import LogSummary
 from ..core.types.findings import Finding
+from ..core.types.formatting import as_printed
 from ..model.errors import InputError
 from ..model.files import is_text, read_bytes, read_lines, read_start
 from .flight_recorder import is_dump, rank_of
@@ -33,11 +34,7 @@ def sort_files(paths: Sequence[Path]) -> JobFiles:
             raise InputError(f"{path}: holds {len(inside):,} files; give a folder with 1 to {_MAX_FILES:,}")
         for file in inside or [path]:
             start = read_start(file) if file.is_file() else b""  # a pipe can be read only once
-            if (
-                is_ras(start.decode(errors="replace").replace("\r", ""))
-                and b'"pg_' not in start
-                and b'"entries"' not in start
-            ):
+            if is_ras(_text(start)) and b'"pg_' not in start and b'"entries"' not in start:
                 files.ras.append(file)
             elif is_dump(start):
                 has_its_keys = re.search(b"pg_config|pg_status|entries", start)
@@ -52,11 +49,15 @@ def read_logs(paths: Sequence[Path]) -> LogSummary:
     return scan_lines(chain.from_iterable(map(read_lines, paths)))
 
 
+def _text(data: bytes) -> str:
+    return "\n".join(as_printed(data.decode("utf-8-sig", "replace")).splitlines())
+
+
 def read_ras(paths: Sequence[Path]) -> list[Finding]:
-    texts = [read_bytes(path, _MAX_RAS_BYTES).decode("utf-8-sig", "replace").replace("\r", "") for path in paths]
+    texts = [_text(read_bytes(path, _MAX_RAS_BYTES)) for path in paths]
     try:
         return ras_findings(texts)
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
+    except (ValueError, KeyError, TypeError, OverflowError, AttributeError) as error:
         raise InputError(
             f"{paths[0]}: is not a whole answer of RAS ({error!r}); save all that `ncclras -v` prints"
         ) from None

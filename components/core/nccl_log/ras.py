@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from ..types.findings import Finding
 from ..types.registry import new_finding
 
-_START = re.compile(r"^Job summary$", re.MULTILINE)
+_START = re.compile(r"^ *Job summary *$", re.MULTILINE)
+_JSON_START = re.compile(r"^ *(?=\{)", re.MULTILINE)  # past a prompt, as between two queries
 _PROCESS = re.compile(r"Process (\d+) on node (\S+)")
 _RANK = re.compile(r"Rank (\d+) .{0,200}managed by process (\d+) on node (\S+)")
 _COUNT = re.compile(r"launched (?:up to operation (\d+)|any operations)")
@@ -49,11 +50,11 @@ def ras_findings(texts: Sequence[str]) -> list[Finding]:
 
 
 def _queries(text: str) -> Iterator[list[_Process]]:
-    if not text.lstrip().startswith("{"):
+    if _START.search(text):
         yield from (_suspects(list(_from_text(query))) for query in _START.split(text)[1:])
         return
-    while text := text.lstrip():
-        query, end = json.JSONDecoder().raw_decode(text)
+    while start := _JSON_START.search(text):
+        query, end = json.JSONDecoder().raw_decode(text, start.end())
         text = text[end:]
         yield _suspects(list(_from_json(query["communicators"])))
 

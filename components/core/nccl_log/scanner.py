@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from ..types.formatting import as_printed
 from ..types.software import communication_settings
 from .signatures import LAST_ERROR, MARKS, Signature, find_signatures, lines_with
 from .summary import MAX_NAMES, MAX_QUOTED_LINES, HostLog, LogSummary, Sighting, add_names, network_kind
@@ -24,7 +25,6 @@ _RANK = re.compile(r"\[[Rr]ank ?(\d{1,7})\]|\[\d+,(\d{1,7})\]<std|^ *(\d{1,7}): 
 _TIME = re.compile(r"(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d:\d\d(?:\.\d+)?)")
 _PEER = re.compile(r"(?:peer|onnect to) ([\w.:%-]+?)(?:<\d+>|\\u003c| with| *$)")
 _DEVICE = re.compile(r"(?:hca|open device|on dev) ([a-z][\w-]+)|NET/IB ?: ([a-z]\w+):\d")
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _SECRET = re.compile(
     r"(?i)((?:token|secret|passw|credential|api_?key|access_key|webhook)\w{0,40}=|://(?=\S{1,200}@))\S+"
 )
@@ -72,9 +72,7 @@ class Scanner:
         return self._summary
 
     def _scan_block(self) -> None:
-        text = "\n".join(self._block).replace("\N{NO-BREAK SPACE}", " ")  # as pasted from a ticket
-        if "\x1b" in text:
-            text = _COLOUR.sub("", text)
+        text = as_printed("\n".join(self._block))
         outline = _outline(text)
         facts = [
             (start, at, line, row)

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ..types.formatting import as_printed
 from .rows import Layout, Row, add_figures, parse_header, start_row
 
 PROGRAMS = (
@@ -16,7 +17,6 @@ _MAX_LINE = 4000  # an echoed mpirun command is the longest line that matters
 _NAME = rf"(?<![a-z_])({'|'.join(PROGRAMS)})"
 _PROGRAM = re.compile(_NAME + "_perf")
 _SOURCE_FILE = re.compile(_NAME + r"\.cu")
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _TAG = re.compile(r"\[([^\[\]\s]{1,200},\d+)\] ?<std(?:out|err)>:")  # mpirun --tag-output, which may recur in a line
 _LABEL = re.compile(r"\s*(\d+): |\[(pod/[^\]]+|\d+)\] ")  # srun --label, kubectl --prefix, mpiexec -prepend-rank
 _DEBUG = re.compile(r":\d+:\d+ \[\d+\] ")  # what follows the host name in a line of NCCL's
@@ -230,8 +230,7 @@ class OutputParser:
 
 def _unwrap(line: str) -> tuple[str, str | None]:
     """The line without colours and tags, and which process printed it, if it says."""
-    if "\x1b" in line:
-        line = _COLOUR.sub("", line)
+    line = as_printed(line)
     if "<std" in line and (match := _TAG.search(line)):
         return _TAG.sub(" ", line), match[1]
     if "|" in line:  # a table in Markdown

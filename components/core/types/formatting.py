@@ -9,6 +9,7 @@ MISSING = "–"
 
 _UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30, "T": 1 << 40}
 _SIZE = re.compile(r"([0-9]{1,19}(?:\.[0-9]{1,9})?) ?(?:([KMGT])(?:I?B|I)?|B)?", re.IGNORECASE | re.ASCII)
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 # Terminal escapes, and the marks that reverse the direction of the text that follows them.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
@@ -86,6 +87,11 @@ def listed(names: Iterable[str], most: int = 8) -> str:
     """`a, b, c and 5 more`."""
     items = list(names)
     return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
+
+
+def as_printed(text: str) -> str:
+    """A program's output, without a terminal's colours or the no-break spaces of a paste from a ticket."""
+    return (_COLOUR.sub("", text) if "\x1b" in text else text).replace("\N{NO-BREAK SPACE}", " ")
 
 
 def printable(text: str) -> str:

@@ -142,6 +142,8 @@ def ras_json(counts, missing=()):
         (BEHIND.format(9, 8) + BEHIND.format(90, 89), 3, None),
         (ras_json([5, 5], [2]), 1, "rank-unresponsive"),
         (ras_json([5, 5, 4]) * 2, 1, "rank-absent"),
+        (f"$ ncclras -f json\n{ras_json([5, 5, 4])}\n" * 2, 1, "rank-absent"),
+        (DEAD.replace("\n", " \r\n"), 1, "rank-unresponsive"),
     ],
 )
 def test_ras(tmp_path, invoke, text, status, code):
@@ -199,7 +201,8 @@ def test_a_log_of_coll(tmp_path):
 
     step = [("AllGather", 50, "0xa", 2)] * 9 + [("ReduceScatter", 10, "0xb", 2)]
     step += [(name, 8, "0xc", 4, peer) for peer in range(4) for name in ("Send", "Recv")]
-    (tmp_path / "log").write_text("".join(line(pid, *call) for call in step * 3 for pid in (7, 8)))
+    text = "".join(line(pid, *call) for call in step * 3 for pid in (7, 8))
+    (tmp_path / "log").write_text(text.replace("INFO All", "\x1b[32mINFO\x1b[0m\N{NO-BREAK SPACE}All"))
     assert described(extract_workload(read_calls([tmp_path / "log"]))) == {
         ("all_gather", 200, 9, "[[0, 1], [2, 3]]"),
         ("reduce_scatter", 40, 1, "[[0, 2], [1, 3]]"),
