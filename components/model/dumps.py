@@ -42,6 +42,7 @@ class Entry(NamedTuple):
     call: Call
     state: State
     time_ns: int
+    timeout_ns: int = 0  # 0 if not recorded
 
     @property
     def is_open(self) -> bool:

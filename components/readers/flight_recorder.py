@@ -132,8 +132,8 @@ def _entries(document: dict[str, Any]) -> list[Entry]:
             state = "done"
             completed.add(name)
         if operation != "coalesced":
-            time_ns = int(entry.get("time_created_ns") or 0)
-            entries.append(Entry(known[name], int(number), known.setdefault(call, call), state, time_ns))
+            times_ns = int(entry.get("time_created_ns") or 0), int(entry.get("timeout_ms") or 0) * 10**6
+            entries.append(Entry(known[name], int(number), known.setdefault(call, call), state, *times_ns))
     return entries[::-1]
 
 

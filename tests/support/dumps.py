@@ -8,7 +8,7 @@ FRAMES = [
 ]
 
 
-def write_dump(folder, rank, groups, calls, start_ns=10**18, backend="nccl"):
+def write_dump(folder, rank, groups, calls, start_ns=10**18, backend="nccl", timeout_s=600):
     """Each call is its group, its operation, its elements and its state or whether it has completed.
 
     An operation that starts with `+` is in a batch with the one before.
@@ -33,6 +33,7 @@ def write_dump(folder, rank, groups, calls, start_ns=10**18, backend="nccl"):
                 "state": {True: "completed" if backend == "nccl" else "scheduled", False: "scheduled"}.get(done, done),
                 "retired": done is True,
                 "time_created_ns": start_ns + index * 10**6,
+                "timeout_ms": timeout_s * 1000,
                 "frames": [dict(frame) for frame in FRAMES],
             }
         )

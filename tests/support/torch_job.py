@@ -20,8 +20,8 @@ import torch.distributed as dist
 from torch.distributed.fsdp import fully_shard
 
 WHAT, FOLDER = sys.argv[1], Path(sys.argv[2])
-RANK, CULPRIT, STEPS, STUCK_S = int(os.environ["RANK"]), 2, 6, 4
 ON_GPU = os.environ.get("BACKEND") == "nccl"
+RANK, CULPRIT, STEPS, STUCK_S = int(os.environ["RANK"]), 2, 6, 31 if ON_GPU else 4
 
 
 def write_dumps():
@@ -115,4 +115,5 @@ try:
     {"ddp": train, "fsdp": train, "experts": experts}.get(WHAT, hang)()
 except RuntimeError as error:  # gloo notices at once that a peer has gone
     print(error)
+time.sleep(0.5)  # a call is marked as ended some time after it returns
 dump_and_exit()

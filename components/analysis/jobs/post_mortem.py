@@ -13,7 +13,7 @@ from ...model.dumps import Call, Dump, Entry, Group
 _SAME_SIZE = ("all_reduce", "broadcast", "reduce", "all_gather", "reduce_scatter")  # on every rank
 _NEEDS_ALL = ("all_reduce", "all_gather", "reduce_scatter", "barrier")  # it cannot end before every rank has entered
 _MOST_NAMED = 8
-_JUST_BEGUN_NS, _JUST_ENDED_NS, _EARLIER_ATTEMPT_NS = 2 * 10**9, 30 * 10**9, 60 * 10**9
+_JUST_BEGUN_NS, _GLOO_ABSENT_NS, _EARLIER_ATTEMPT_NS = 30 * 10**9, 2 * 10**9, 60 * 10**9
 
 ByRank = dict[int, dict[int, Entry]]  # of one group: by rank and sequence number
 
@@ -55,6 +55,7 @@ class _Job:
             # The GPUs' own progress is known then, and a call that is only queued has not been entered.
             dumps = {r: replace(d, entries=[e for e in d.entries if e.state != "queued"]) for r, d in dumps.items()}
         self._dumps, self._hosts, self._world = dumps, hosts, world
+        self._is_gloo = any(entry.state == "ended" for dump in dumps.values() for entry in dump.entries)
         self._lost = [rank for rank in range(world) if rank not in dumps]
         self._groups: dict[Group, ByRank] = defaultdict(lambda: defaultdict(dict))
         for rank, dump in dumps.items():
@@ -66,10 +67,11 @@ class _Job:
         stalls = [stall for group, own in self._groups.items() if (stall := self._stall(group, own))]
         found = sorted([*stalls, *self._exchanges()], key=lambda stall: stall.entry.time_ns)
         waiting = {rank for stall in found for rank in stall.entered}
-        stalls = [stall for stall in found if not self._just_begun(stall)]
+        young = list(filter(self._just_begun, found))
+        stalls = [stall for stall in found if stall not in young]
         causes = self._mismatch() or self._absent(stalls, waiting) or self._without_dump(stalls) or self._stuck(stalls)
         if not causes:
-            return [self._no_hang(bool(stalls), running=stalls != found)]
+            return [self._no_hang(bool(stalls), running=any(not self._marked_late(s) for s in young))]
         if (named := {finding.rank for finding in causes}) != {None} and (others := waiting - named):
             groups = listed(dict.fromkeys(str(stall.entry.group) for stall in stalls), 4)
             message = f"Secondary: {_ranks(others)} only waited, in process group {groups}."
@@ -108,11 +110,23 @@ class _Job:
         return None
 
     def _just_begun(self, stall: _Stall) -> bool:
-        """A job that runs has open calls too. gloo marks a call as ended late, and a dump takes time to write."""
-        ages_ns = [self._dumps[rank].written_ns - e.time_ns for rank, e in stall.entered.items() if e.is_open]
-        ended_elsewhere = len(ages_ns) < len(stall.entered) and not (stall.absent or stall.without_dump)
-        limit_ns = _JUST_ENDED_NS if ended_elsewhere else _JUST_BEGUN_NS
-        return bool(ages_ns) and all(0 <= age_ns < limit_ns for age_ns in ages_ns)
+        """A job that runs has open calls too, and a dump with stack traces takes seconds to write.
+
+        gloo does not run ahead of its calls as NCCL does, so a rank that is missing from one counts sooner.
+        """
+        limit_ns = _GLOO_ABSENT_NS if self._is_gloo and (stall.absent or stall.without_dump) else _JUST_BEGUN_NS
+        young = [
+            0 <= self._dumps[rank].written_ns - entry.time_ns < min(limit_ns, entry.timeout_ns or limit_ns)
+            for rank, entry in stall.entered.items()
+            if entry.is_open
+        ]
+        return bool(young) and all(young)
+
+    def _marked_late(self, stall: _Stall) -> bool:
+        """gloo marks a call as ended only after it has returned, even after the next one."""
+        entries = (entry for own in self._groups.get(stall.entry.group, {}).values() for entry in own.values())
+        is_over = any(entry.state == "ended" and entry.number >= stall.entry.number for entry in entries)
+        return is_over and stall.entry.call.peer is None and not (stall.absent or stall.without_dump)
 
     def _exchanges(self) -> Iterator[_Stall]:
         """The sends and receives that do not finish."""
@@ -222,11 +236,9 @@ class _Job:
         if not any(dump.entries for dump in self._dumps.values()):
             fix = "Set TORCH_FR_BUFFER_SIZE and TORCH_NCCL_TRACE_BUFFER_SIZE to 2000."
             return new_finding("dumps", f"Nothing is recorded in {dumps}.", status="unknown", fix=fix)
-        if running and not any(dump.entries[0].state == "ended" for dump in self._dumps.values() if dump.entries):
+        if running:
             message = f"In {dumps}, the calls that are open had only just begun."
-            return new_finding(
-                "dumps", message, status="unknown", fix="If the job hangs, dump again some seconds later."
-            )
+            return new_finding("dumps", message, status="unknown", fix="If the job hangs, dump again a minute later.")
         if self._lost:
             seen = "A collective may be stuck" if stalled else "No collective is stuck"
             message = f"{seen} in {dumps}, but there is none for {_ranks(self._lost)}."

@@ -78,12 +78,27 @@ def test_calls_that_have_just_begun_are_not_stuck_and_other_pickles_are_passed_o
     assert diagnosed() == (3,)
 
 
-@pytest.mark.parametrize(("age_s", "expected"), [(0.1, (0,)), (5, (0,)), (600, (1, ("collective-stuck", None)))])
-def test_gloo_may_not_yet_have_marked_a_call_that_other_ranks_ended(diagnosed, tmp_path, age_s, expected):
+@pytest.mark.parametrize(
+    ("age_s", "timeout_s", "expected"),
+    [(5, 600, (3,)), (5, 4, (1, ("rank-absent", 3))), (40, 600, (1, ("rank-absent", 3)))],
+)
+def test_the_seconds_that_a_dump_takes_to_write_are_no_hang(diagnosed, tmp_path, age_s, timeout_s, expected):
     for rank in range(4):
-        calls = [*STEP, (*WAITS[:3], rank > 0)]
-        write_dump(tmp_path, rank, GROUPS, calls, time.time_ns() - int(age_s * 1e9), "gloo")
+        calls = [*STEP, *[WAITS] * (rank < 3)]
+        write_dump(tmp_path, rank, GROUPS, calls, time.time_ns() - age_s * 10**9, timeout_s=timeout_s)
     assert diagnosed() == expected
+
+
+@pytest.mark.parametrize(
+    ("first", "others", "soon"),  # which of the last calls rank 0 and the other ranks have marked as ended
+    [([False], [True], 0), ([False, True], [True, True], 0), ([False, True], [False, True], 0), ([False], [False], 3)],
+)
+def test_gloo_may_not_yet_have_marked_a_call_that_has_ended(diagnosed, tmp_path, first, others, soon):
+    for age_s, expected in ((0, (soon,)), (5, (soon,)), (600, (1, ("collective-stuck", None)))):
+        for rank in range(4):
+            calls = [*STEP, *((*WAITS[:3], ended) for ended in (others if rank else first))]
+            write_dump(tmp_path, rank, GROUPS, calls, time.time_ns() - age_s * 10**9 - 10**8, "gloo")
+        assert diagnosed() == expected
 
 
 def test_a_dump_that_is_cut_off_or_from_an_earlier_attempt_is_no_dump(diagnosed, tmp_path):
