@@ -8,8 +8,10 @@ from datetime import timedelta
 
 import pytest
 
+from nccl_sweep.components.analysis import qualification
 from nccl_sweep.components.analysis.analyze import analyze_and_save
 from nccl_sweep.components.analysis.history.archive import Archive
+from nccl_sweep.components.analysis.history.nodes import node_results
 from nccl_sweep.components.analysis.history.store import Store
 from nccl_sweep.components.analysis.history.trend import trend_of
 from nccl_sweep.components.core.hardware.dcgm import judge_diagnostics
@@ -100,6 +102,48 @@ def test_what_befalls_the_whole_run_releases_nobody(code):
 def test_a_peers_hang_beside_a_faulty_candidate_is_not_held_against_it():
     record = qualified({NEW: 0.5}, findings=[new_finding("rank-hung", "m", node=PEER)])
     assert [finding for finding in record.findings if finding.node == PEER] == []
+
+
+@pytest.mark.parametrize(("node", "status"), [(NEW, "warn"), (OTHER, "fail")])
+def test_without_a_faulty_candidate_a_peers_fault_is_shown_as_a_warning(node, status):
+    seen = [new_finding("gpu-xid", "m", status=status, node=node), new_finding("rank-hung", "m", node=PEER)]
+    assert [(f.code, f.status) for f in qualified(findings=seen).findings if f.node == PEER] == [("rank-hung", "warn")]
+
+
+def test_a_failure_among_other_nodes_holds_no_candidate_back():
+    assert result(qualified(findings=[new_finding("slow-link", "m", status="fail", nodes=[PEER, OTHER])])) == ("pass",)
+
+
+@pytest.mark.parametrize(
+    ("other", "general", "expected"),
+    [
+        ({"code": "dead-node", "node": "b"}, "rank-hung", "pass"),
+        ({"code": "dead-node", "node": "b"}, "socket-fallback", "untested"),
+        ({"code": "slow-node", "node": "b"}, "rank-hung", "untested"),
+        ({"code": "dead-link", "nodes": ["b", "c"]}, "rank-hung", "untested"),
+    ],
+)
+def test_only_another_candidate_that_is_dead_explains_a_failure_of_the_launch(other, general, expected):
+    record = qualified()
+    record.config["qualify"]["nodes"].append("b")
+    record.findings += [new_finding(message="m", status="fail", **other), new_finding(general, "m", status="fail")]
+    assert qualification.qualify(record).acceptance[0].result == expected
+
+
+def test_a_run_that_ends_well_without_testing_its_rails_releases_nobody():
+    record = qualified()
+    record.findings = [finding for finding in record.findings if finding.code != "rails"]
+    assert result(qualification.qualify(record)) == ("untested", "pairs-untested")
+
+
+@pytest.mark.parametrize(
+    ("earlier", "expected"),
+    [({}, "untested"), ({"node": "x"}, "pass"), ({"result": "fail"}, "pass"), ({"cell": "x"}, "pass")],
+)
+def test_peers_are_held_only_to_their_own_passes_of_the_same_test(earlier, expected):
+    record = qualified()
+    faster = replace(next(r for r in node_results(record) if r.node == PEER), rails={0: 100.0}, result="pass")
+    assert qualification.qualify(record, [replace(faster, **earlier)]).acceptance[0].result == expected
 
 
 def test_the_history_shows_each_nodes_rails_and_the_repeat_offender(tmp_path, invoke):

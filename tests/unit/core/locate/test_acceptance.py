@@ -1,9 +1,11 @@
+from dataclasses import replace
+
 import pytest
 
 from nccl_sweep.components.analysis.acceptance import accept
 from nccl_sweep.components.core.hardware.counters import Snapshot
 from nccl_sweep.components.core.hardware.facts import Gpu, NodeFacts, Port
-from nccl_sweep.components.core.locate.acceptance import Heat, sag, second_chances
+from nccl_sweep.components.core.locate.acceptance import Heat, best_alone, best_by_rail, sag, second_chances
 from nccl_sweep.components.core.types.cells import Measurement
 from nccl_sweep.components.core.types.findings import Finding
 from nccl_sweep.components.model.config.judging import Floor
@@ -114,3 +116,17 @@ def test_heat_warns_once_and_fails_when_seen_again():
 def test_a_node_that_is_slow_at_times_is_not_accepted():
     record = accepted(finding("intermittent", "warn", node="b"))
     assert (record.verdict, results(record)["b"], results(record)["a"]) == ("fail", "untested intermittent", "pass")
+
+
+def test_a_nodes_figures_come_only_from_the_tests_that_show_it_alone():
+    alone = [cell("a", 300), cell("ab", 400), replace(cell("a", 500), collective="broadcast"), cell("a", 600, wrong=1)]
+    rails = [cell("ab", 40, rail=0), cell("ac", 50, rail=0, purpose="across"), cell("ab", rail=1, status="skipped")]
+    assert (best_alone(alone), best_by_rail(rails)) == ({"a": 300}, {"a": {0: 40}, "b": {0: 40}})
+
+
+@pytest.mark.parametrize(("limit_c", "messages"), [(85, ["reached 90 °C"]), (None, [])])
+def test_the_soak_reports_the_hottest_moment_if_there_is_a_limit(limit_c, messages):
+    heat = Heat(limit_c)
+    for celsius in (70, 90, 80):
+        heat.add("a", Snapshot(temperatures_c={"gpu0": celsius}))
+    assert [f.message.removeprefix("In the soak it ").split(",")[0] for f in heat.findings()] == messages
