@@ -72,7 +72,7 @@ def _slow_peers(group: Record, candidates: list[str], earlier: Sequence[NodeResu
         usual = max([median(before) if before else _ACROSS_RAILS * median(levels.values()), *own.values()])
         if 0 < level < _CLEARLY * usual:
             seen = f"{bandwidth(level)} with each other on rail {rail}"
-            yield new_finding(_SLOW_PEERS, f"The peers get {seen}; expected {bandwidth(usual)}.", nodes=list(now))
+            yield new_finding(_SLOW_PEERS, f"The peers get {seen}; expected {bandwidth(usual)}.", nodes=sorted(now))
             message = f"With these slow peers, its rail {rail} gets less than the {bandwidth(usual)} expected."
             for name in (name for name in own if own[name] < _CLEARLY * usual):
                 yield new_finding(_SLOW_PEERS, message, status="unknown", node=name)

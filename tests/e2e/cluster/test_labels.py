@@ -3,17 +3,17 @@
 import pytest
 
 from nccl_sweep.components.model.loading import load_config
-from tests.support.swept_records import checked, fault, swept
+from tests.support.swept_records import announce, checked, fault, swept
 
 
 @pytest.fixture
 def labels_after(cluster, nodes):
-    def announce(record, *overrides):
+    def after(record, *overrides):
         announce(load_config("tcp-job", [f"kubernetes.kubeconfig={cluster.kubeconfig}", *overrides]), record, None)
         labels = {name: cluster.node(name)["metadata"]["labels"].get("nccl-sweep/blamed") for name in cluster.nodes}
         return {name: code for name, code in labels.items() if code}
 
-    return announce
+    return after
 
 
 def test_a_label_is_asked_for_and_stays_until_the_node_passes_what_it_failed(cluster, labels_after):
