@@ -64,7 +64,8 @@ def figure_svg(shown: Chart | HeatMap, prefix: str, narrow: bool = False) -> str
     body = text.getvalue().split("</defs>", 1)[1]
     body = _TAG.sub(lambda tag: _tidied(tag[0], prefix), re.sub(r">\s+<", "><", body))
     label = escape(shown.title if isinstance(shown, Chart) else "Bandwidth by node and rail")
-    return f'<svg class="plot" viewBox="0 0 {width:.0f} {height:.0f}" role="img" aria-label="{label}">{body}'
+    limit = f' style="max-width:{width:.0f}pt"' * isinstance(shown, HeatMap)
+    return f'<svg class="plot"{limit} viewBox="0 0 {width:.0f} {height:.0f}" role="img" aria-label="{label}">{body}'
 
 
 def _tidied(tag: str, prefix: str) -> str:
@@ -202,8 +203,9 @@ def _heat_map(shown: HeatMap) -> Figure:
     gap = (0.2 + 0.06 * longest if named else 0.24) / square_in
     heading = 0.24 / square_in if any(shown.racks) else 0
     pitch = heading + len(shown.rails) + gap
-    figure = Figure(figsize=(12, strips * pitch * square_in))
-    axes = figure.add_axes((0, 0, 1, 1), xlim=(-0.7 / square_in, across + 0.1 / square_in), ylim=(strips * pitch, 0))
+    used = min(across, len(shown.nodes))
+    figure = Figure(figsize=(0.8 + used * square_in, strips * pitch * square_in))
+    axes = figure.add_axes((0, 0, 1, 1), xlim=(-0.7 / square_in, used + 0.1 / square_in), ylim=(strips * pitch, 0))
     axes.set_axis_off()
     squares, frames = defaultdict(list), []
     for index, (node, shares) in enumerate(zip(shown.nodes, shown.shares, strict=True)):
