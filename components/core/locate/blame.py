@@ -158,7 +158,7 @@ def _shared(layout: Layout, faults: list[Fault], background: Background) -> Find
     }[kind]
     rails = ", ".join(str(fault.rail) for fault in faults)
     where = f" on rail{'s' * (len(faults) > 1)} {rails}" if layout.rails > 1 else ""
-    seen = "every test failed" if dead else f"bandwidth is {_level(faults)}"
+    seen = "every test failed" if dead else f"tests get {_level(faults)}"
     involved = names if kind == "link" else layout.members(names[0]) if kind in ("group", "uplink") else ()
     evidence = list(_tests(faults, background))
     for name in names if kind == "link" else ():
@@ -172,7 +172,7 @@ def _shared(layout: Layout, faults: list[Fault], background: Background) -> Find
 
 def _level(faults: Sequence[Fault]) -> str:
     own, usual = median(fault.gb_per_s for fault in faults), median(fault.usual_gb_per_s for fault in faults)
-    return f"{own / usual:.0%} of its peers' ({own:.3g} against {usual:.3g} GB/s)"
+    return f"{own / usual:.0%} of the usual bandwidth ({own:.3g} against {usual:.3g} GB/s)"
 
 
 def _tests(faults: Sequence[Fault], background: Background) -> Iterator[str]:
