@@ -184,3 +184,9 @@ def test_the_command_fails_imported_output(shared, invoke):
     sample = shared / "samples/nccl-tests/aws-efa-eks-p4d-tag-output.log"
     done = invoke("analyze", sample, "--set", "machine=p5", "--json")
     assert (done.returncode, json.loads(done.stdout)["verdict"]) == (1, "fail")
+
+
+def test_with_a_ceiling_the_published_figure_only_warns():
+    config = Config(machine="a3-mega", expect={"rdma_ports": 1, "rdma_rate_gbit_per_s": 400})
+    record = analyze(run(0, sweep(80, nodes=2)), config=config)
+    assert [finding.status for finding in found(record, "below-published")] == ["warn"]

@@ -15,7 +15,7 @@ from nccl_sweep.components.analysis.history.nodes import node_results
 from nccl_sweep.components.analysis.history.store import Store
 from nccl_sweep.components.analysis.history.trend import trend_of
 from nccl_sweep.components.core.hardware.dcgm import judge_diagnostics
-from nccl_sweep.components.core.hardware.facts import Port
+from nccl_sweep.components.core.hardware.facts import Gpu, Port
 from nccl_sweep.components.core.protocol.updates import Update
 from nccl_sweep.components.core.types.registry import new_finding
 from nccl_sweep.components.model.config import Config
@@ -157,6 +157,12 @@ def test_the_history_shows_each_nodes_rails_and_the_repeat_offender(tmp_path, in
     assert (known.last_failed, sorted(known.last_passed), trend.runs) == ([NEW], [NEW, PEER, OTHER], [])
     done = invoke("history", tmp_path, "--node", NEW, "--out", tmp_path / ".page")
     assert "2 times" in done.stdout and PEER not in done.stdout, done.stderr
+
+
+def test_a_candidates_row_has_its_own_serials():
+    record = qualified()
+    record.facts = [replace(facts, gpus=[Gpu(index=0, serial=facts.node)]) for facts in reversed(record.facts)]
+    assert qualification.qualify(record).acceptance[0].gpu_serials == [NEW]
 
 
 def test_a_ticket_names_the_part():

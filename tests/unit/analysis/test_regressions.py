@@ -163,3 +163,9 @@ def test_real_repeats_warn_only_of_a_steady_difference(shared, invoke):
     for protocol in ("default", "ll", "simple"):
         repeats = itertools.permutations(sorted(folder.glob(f"proto-{protocol}-*")))
         assert [f for sample, *others in repeats for f in judged(sample, others[:1])] == []
+
+
+def test_a_doubtful_slowdown_beside_a_sure_one_does_not_soften_it():
+    loss = dict.fromkeys(THREE, 0.2)
+    earlier = [run(night, sweep() + sweep(collective="all_gather") * (night > 5)) for night in range(8)]
+    assert statuses(analyze(run(20, sweep(loss=loss) + sweep(loss=loss, collective="all_gather")), earlier)) == ["fail"]

@@ -250,3 +250,11 @@ def test_without_a_default_each_range_of_sizes_gets_its_fastest():
     assert why_no_advice(run).endswith(
         "Tree for all_reduce of 1 KiB to 4 KiB; Ring for all_reduce of 16 KiB to 256 KiB"
     )
+
+
+def test_ll_is_recommended_where_nccl_was_seen_to_choose_it():
+    found = advice(
+        curve(SMALL_GAIN, "tree/ll", "tree/ll") + curve(EVEN, "ring/default", "ring/ll"),
+        settings={"NCCL_PROTO": "^LL128"},
+    )
+    assert found.variables["NCCL_PROTO"] == "^LL128;allreduce:ll"

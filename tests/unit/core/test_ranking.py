@@ -42,7 +42,7 @@ def test_without_samples_on_either_side_a_tenth_is_noise(stdev_us, outcome):
 
 
 def test_repeats_that_agree_by_luck_take_their_neighbours_noise():
-    cells = curve([100] * 3, "ring") + curve([60, 80, 60], "tree") + curve([100, 80, 100], "tree")
+    cells = curve([100] * 3, "ring") * 3 + curve([60, 80, 60], "tree") + curve([100, 80, 100], "tree")
     assert Ranking(cells, [], 0.05).margin(16, TREE, RING).outcome == 0
 
 
