@@ -21,7 +21,8 @@ from torch.distributed.fsdp import fully_shard
 
 WHAT, FOLDER = sys.argv[1], Path(sys.argv[2])
 ON_GPU = os.environ.get("BACKEND") == "nccl"
-RANK, CULPRIT, STEPS, STUCK_S = int(os.environ["RANK"]), 2, 6, 31 if ON_GPU else 4
+RANK, CULPRIT, STEPS = int(os.environ["RANK"]), 2, 6
+STUCK_S = 4 if WHAT in ("skips", "resizes") else 31  # a mismatch shows at once, and a wait counts after 30 s
 
 
 def write_dumps():

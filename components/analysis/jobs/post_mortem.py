@@ -13,7 +13,7 @@ from ...model.dumps import Call, Dump, Entry, Group
 _SAME_SIZE = ("all_reduce", "broadcast", "reduce", "all_gather", "reduce_scatter")  # on every rank
 _NEEDS_ALL = ("all_reduce", "all_gather", "reduce_scatter", "barrier")  # it cannot end before every rank has entered
 _MOST_NAMED = 8
-_JUST_BEGUN_NS, _GLOO_ABSENT_NS, _EARLIER_ATTEMPT_NS = 30 * 10**9, 2 * 10**9, 60 * 10**9
+_JUST_BEGUN_NS, _EARLIER_ATTEMPT_NS = 30 * 10**9, 60 * 10**9
 
 ByRank = dict[int, dict[int, Entry]]  # of one group: by rank and sequence number
 
@@ -55,7 +55,6 @@ class _Job:
             # The GPUs' own progress is known then, and a call that is only queued has not been entered.
             dumps = {r: replace(d, entries=[e for e in d.entries if e.state != "queued"]) for r, d in dumps.items()}
         self._dumps, self._hosts, self._world = dumps, hosts, world
-        self._is_gloo = any(entry.state == "ended" for dump in dumps.values() for entry in dump.entries)
         self._lost = [rank for rank in range(world) if rank not in dumps]
         self._groups: dict[Group, ByRank] = defaultdict(lambda: defaultdict(dict))
         for rank, dump in dumps.items():
@@ -110,13 +109,9 @@ class _Job:
         return None
 
     def _just_begun(self, stall: _Stall) -> bool:
-        """A job that runs has open calls too, and a dump with stack traces takes seconds to write.
-
-        gloo does not run ahead of its calls as NCCL does, so a rank that is missing from one counts sooner.
-        """
-        limit_ns = _GLOO_ABSENT_NS if self._is_gloo and (stall.absent or stall.without_dump) else _JUST_BEGUN_NS
+        """A job that runs has open calls too, and a dump with stack traces takes seconds to write."""
         young = [
-            0 <= self._dumps[rank].written_ns - entry.time_ns < min(limit_ns, entry.timeout_ns or limit_ns)
+            0 <= self._dumps[rank].written_ns - entry.time_ns < min(_JUST_BEGUN_NS, entry.timeout_ns or _JUST_BEGUN_NS)
             for rank, entry in stall.entered.items()
             if entry.is_open
         ]

@@ -82,10 +82,11 @@ def test_calls_that_have_just_begun_are_not_stuck_and_other_pickles_are_passed_o
     ("age_s", "timeout_s", "expected"),
     [(5, 600, (3,)), (5, 4, (1, ("rank-absent", 3))), (40, 600, (1, ("rank-absent", 3)))],
 )
-def test_the_seconds_that_a_dump_takes_to_write_are_no_hang(diagnosed, tmp_path, age_s, timeout_s, expected):
+@pytest.mark.parametrize("backend", ["nccl", "gloo"])
+def test_the_seconds_that_a_dump_takes_to_write_are_no_hang(diagnosed, tmp_path, backend, age_s, timeout_s, expected):
     for rank in range(4):
         calls = [*STEP, *[WAITS] * (rank < 3)]
-        write_dump(tmp_path, rank, GROUPS, calls, time.time_ns() - age_s * 10**9, timeout_s=timeout_s)
+        write_dump(tmp_path, rank, GROUPS, calls, time.time_ns() - age_s * 10**9, backend, timeout_s)
     assert diagnosed() == expected
 
 
