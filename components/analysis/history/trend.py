@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...core.sweep.series import Series, series_of
-from ...core.thresholds.noise import BASELINE_RUNS
+from ...core.thresholds.noise import BASELINE_RUNS, ENOUGH_RUNS
 from ...core.thresholds.reference import Setting
 from ...core.types.formatting import bandwidth, counted, duration, format_size, listed
 from ...model.trend import NodeResult, NodeTrend, Shift, Trend, TrendLine, TrendPoint, TrendRun
@@ -26,6 +26,7 @@ _MOST_LINES = 24
 _SIGMAS = 4.5
 _LEAST_CHANGE = 0.04
 _SHORTEST = 2  # runs; one alone is a bad night
+_LEAST_RUNS = ENOUGH_RUNS + _SHORTEST
 _STEP_TO_STDEV = 1.4826 / 2**0.5  # from the median step between neighbours, which a change of level hardly moves
 
 
@@ -175,7 +176,7 @@ def _summary(runs: Sequence[TrendRun], lines: Sequence[TrendLine]) -> str:
     order = {run.run_id: place for place, run in enumerate(runs)}
     shifts = [(line, shift) for line in lines for shift in line.shifts]
     if not shifts:
-        few = max(len(line.points) for line in lines) < 4
+        few = max(len(line.points) for line in lines) < _LEAST_RUNS
         opening = "Too few alike to show a trend" if few else "No lasting change"
         return f"{regressed} {opening} in {counted(len(runs), 'run')}.".lstrip()
     line, shift = max(shifts, key=lambda pair: order[pair[1].run_id])
@@ -192,10 +193,11 @@ def _summary(runs: Sequence[TrendRun], lines: Sequence[TrendLine]) -> str:
 
 def level_starts(values: Sequence[float]) -> list[int]:
     """The index at which each level after the first begins, by binary segmentation on a log scale."""
-    if len(values) < 2 * _SHORTEST:
+    if len(values) < _LEAST_RUNS:
         return []
     logs = np.log(values)
     noise = max(_STEP_TO_STDEV * float(np.median(np.abs(np.diff(logs)))), _LEAST_CHANGE / 10)
+    noise *= 1 + (10 / len(logs)) ** 2  # few runs can agree by luck
     padded = np.pad(logs, 1, mode="reflect")
     calm = np.median([padded[:-2], padded[1:-1], padded[2:]], axis=0)
     starts = sorted(_splits(calm, 0, noise))

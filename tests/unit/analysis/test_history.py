@@ -177,6 +177,12 @@ def test_noise_and_one_bad_night_are_no_change_of_level():
     assert level_starts(values) == [200, 230]
 
 
+@pytest.mark.parametrize("runs", [4, 7, 10, 16])
+def test_few_noisy_runs_show_no_change_of_level(runs):
+    rng = random.Random(0)
+    assert sum(bool(level_starts([rng.lognormvariate(0, 0.2) for _ in range(runs)])) for _ in range(500)) <= 5
+
+
 def test_records_copied_in_by_hand_count(nightly, folder, invoke):
     for night in range(5):
         write_record(run(night), folder / f"night-{night}" / "run.json")
