@@ -27,7 +27,7 @@ from ..model.errors import CannotComplete, InputError
 from ..model.plan import AGENT_SECTIONS, Plan
 from ..model.recorder import Recorder
 from ..preflight.judge import judge_nodes
-from .manifests.bundle import node_files
+from .manifests.bundle import link_node_code, packed
 from .shared_secret import secret_variables
 
 log = logging.getLogger(__name__)
@@ -125,14 +125,13 @@ def _agent(plan: Plan, hosts: Hosts) -> AbstractContextManager[subprocess.Popen[
 def _node_process(
     plan: Plan, min_nodes: int, variables: dict[str, str], *arguments: str
 ) -> Iterator[subprocess.Popen[str]]:
-    """Run the node code from its zip, as a pod does."""
     public, secrets = split_secrets(plan.config)
     settings = json.dumps(public.model_dump(mode="json"), sort_keys=True)
     fingerprint = hashlib.sha256(f"{__version__} {settings}".encode()).hexdigest()
     with tempfile.TemporaryDirectory(prefix="nccl-sweep-") as folder:
-        for name, data in node_files(replace(plan.job_spec(min_nodes), fingerprint=fingerprint)).items():
-            Path(folder, name).write_bytes(data)
-        command = [sys.executable, f"{folder}/node.zip", *arguments, "--job-spec", f"{folder}/job-spec"]
+        Path(folder, "job-spec").write_bytes(packed(replace(plan.job_spec(min_nodes), fingerprint=fingerprint)))
+        link_node_code(Path(folder, "node"))
+        command = [sys.executable, f"{folder}/node", *arguments, "--job-spec", f"{folder}/job-spec"]
         log.info("Running %s", " ".join(command))
         environment = {**os.environ, **carried(secrets), **variables}
         # In its own session the child does not get Ctrl-C, so this process can stop it cleanly.

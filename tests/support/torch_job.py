@@ -1,7 +1,7 @@
 """A real torch job, as a user might write it: `torch_job.py WHAT FOLDER`, started once for each rank.
 
 It trains (ddp, fsdp, experts), or hangs in one of several ways because of rank 2. Each rank leaves its recorder's
-dump in FOLDER, at the end or when it has waited too long, as NCCL's watchdog would.
+dump in FOLDER, at the end or when it has waited too long. On NCCL, torch's watchdog leaves one of its own.
 """
 
 import json
@@ -11,6 +11,7 @@ import statistics
 import sys
 import threading
 import time
+from datetime import timedelta
 from pathlib import Path
 
 os.environ |= {"TORCH_FR_BUFFER_SIZE": "2000", "OMP_NUM_THREADS": "1"}
@@ -22,7 +23,9 @@ from torch.distributed.fsdp import fully_shard
 WHAT, FOLDER = sys.argv[1], Path(sys.argv[2])
 ON_GPU = os.environ.get("BACKEND") == "nccl"
 RANK, CULPRIT, STEPS = int(os.environ["RANK"]), 2, 6
-STUCK_S = 4 if WHAT in ("skips", "resizes") else 31  # a mismatch shows at once, and a wait counts after 30 s
+# A mismatch shows at once, and a wait counts after its timeout or 30 s.
+STUCK_S = 4 if WHAT in ("skips", "resizes") and not ON_GPU else 31
+TIMEOUT = timedelta(seconds=15) if ON_GPU and WHAT not in ("ddp", "fsdp", "experts") else None
 
 
 def write_dumps():
@@ -44,7 +47,7 @@ def dump_and_exit():
 
 
 def hang():
-    pairs = [dist.new_group(ranks) for ranks in ([0, 1], [2, 3], [0, 2], [1, 3])]
+    pairs = [dist.new_group(ranks, TIMEOUT) for ranks in ([0, 1], [2, 3], [0, 2], [1, 3])]
     data = torch.ones(1024)
     dist.barrier()
     threading.Timer(STUCK_S, dump_and_exit).start()
@@ -54,7 +57,8 @@ def hang():
             time.sleep(60)  # in its data loader
         if faulty and WHAT == "killed":
             os.kill(os.getpid(), signal.SIGKILL)
-        if WHAT == "resizes" and step == 3:  # gloo aborts a rank that is sent too much, so the dump must come first
+        # gloo aborts a rank that is sent too much, so the dump must come first.
+        if WHAT == "resizes" and step == 3 and not ON_GPU:
             if faulty:
                 work = dist.all_reduce(data[:512], async_op=True)
                 write_dumps()
@@ -66,7 +70,7 @@ def hang():
             dist.all_reduce(data, group=pairs[RANK // 2])
             dist.all_reduce(data, group=pairs[2 + RANK % 2])
         elif not (faulty and WHAT == "skips"):
-            dist.all_reduce(data)  # the user's line
+            dist.all_reduce(data[:512] if faulty and WHAT == "resizes" else data)  # the user's line
         dist.broadcast(data[:8], 0)
     data.sum().item()
 
@@ -107,7 +111,7 @@ def experts():
 
 
 torch.set_default_device("cuda" if ON_GPU else "cpu")
-dist.init_process_group("nccl" if ON_GPU else "gloo")
+dist.init_process_group("nccl" if ON_GPU else "gloo", timeout=TIMEOUT)
 print(
     f"[rank{RANK}]: {os.environ.get('NODE_NAME', 'host')}:{os.getpid()}:1 [0] NCCL INFO comm 0x1 rank {RANK} nranks 4",
     flush=True,

@@ -45,7 +45,19 @@ def node_zip() -> bytes:
     return buffer.getvalue()
 
 
+def link_node_code(folder: Path) -> None:
+    """The zip's layout as links, for this machine. Every process would have to compile the zip's modules again."""
+    (folder / "nccl_sweep").mkdir(parents=True)
+    (folder / "__main__.py").write_bytes(_MAIN)
+    (folder / "nccl_sweep/__init__.py").touch()
+    (folder / "nccl_sweep/components").symlink_to(_COMPONENTS)
+
+
+def packed(job_spec: JobSpec) -> bytes:
+    """Compressed, because a ConfigMap holds only 1 MiB."""
+    return gzip.compress(json.dumps(job_spec, default=encode).encode(), mtime=0)
+
+
 def node_files(job_spec: JobSpec) -> dict[str, bytes]:
-    """What a node needs, by file name. The job spec is compressed because a ConfigMap holds only 1 MiB."""
-    packed = gzip.compress(json.dumps(job_spec, default=encode).encode(), mtime=0)
-    return {"node.zip": node_zip(), "job-spec": packed}
+    """What a node needs, by file name."""
+    return {"node.zip": node_zip(), "job-spec": packed(job_spec)}
