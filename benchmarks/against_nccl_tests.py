@@ -2,7 +2,8 @@
 
     python -m benchmarks.against_nccl_tests FOLDER --ranks 2
 
-FOLDER holds nccl-tests binaries built with MPI. The two take turns, and must load the same release of NCCL.
+FOLDER holds nccl-tests binaries built with MPI. The two take turns, and must load the same release of NCCL. Ranks
+talk through sockets, or through the GPU's memory with NCCL_MULTI_RANK_GPU_ENABLE=1 and NCCL 2.30 or later.
 """
 
 import argparse
@@ -53,30 +54,25 @@ def theirs(
     for collective in collectives:
         command = ["mpirun", "--allow-run-as-root", "--bind-to", "none", "--mca", "btl", "self,vader"]
         for rank in range(ranks):
-            command += [*([":"] if rank else []), "-np", "1", "-x", f"NCCL_HOSTID=rank{rank}"]
-            command += [
-                "-x",
-                "NCCL_TESTS_DEVICE=0",
-                str(binaries / f"{collective}_perf"),
-                "-b8",
-                f"-e{max_bytes}",
-                "-f2",
-            ]
+            host = 0 if os.environ.get("NCCL_MULTI_RANK_GPU_ENABLE") == "1" else rank
+            command += [*([":"] if rank else []), "-np", "1", "-x", f"NCCL_HOSTID=host{host}"]
+            command += ["-x", "NCCL_TESTS_DEVICE=0", f"{binaries}/{collective}_perf", "-b8", f"-e{max_bytes}", "-f2"]
         output, took_s = timed(command)
         (folder / "output.txt").write_text(output)
         records, wall_s = records + load_runs(folder / "output.txt", collective), wall_s + took_s
     return records, wall_s
 
 
-def from_itself(runs: list[list[float]]) -> float:
-    """The median difference between two halves of the repeats, averaged over the ways to halve them."""
+def from_itself(runs: list[list[float]]) -> tuple[float, float]:
+    """The median difference and the bias between two halves of the repeats, averaged over the ways to halve them."""
 
     def difference(times: list[float], half: tuple[int, ...]) -> float:
         rest = [time_us for index, time_us in enumerate(times) if index not in half]
-        return abs(median(times[index] for index in half) / median(rest) - 1)
+        return median(times[index] for index in half) / median(rest) - 1
 
     halves = combinations(range(len(runs[0])), len(runs[0]) // 2)
-    return fmean(median(difference(times, half) for times in runs) for half in halves)
+    ratios = [[difference(times, half) for times in runs] for half in halves]
+    return fmean(median(map(abs, own)) for own in ratios), fmean(abs(median(own)) for own in ratios)
 
 
 def spread(runs: list[list[float]]) -> float:
@@ -85,7 +81,7 @@ def spread(runs: list[list[float]]) -> float:
 
 
 def print_rows(own: Times, other: Times) -> None:
-    print(f"{'':32}difference  from itself    bias   spread  of nccl-tests")
+    print(f"{'':31}{'difference':>16}{'bias':>16}{'spread':>16}    (nccl-tests' own)")
     for large in (False, True):
         for name in (*COLLECTIVES, "all"):
             if keys := [
@@ -93,11 +89,9 @@ def print_rows(own: Times, other: Times) -> None:
             ]:
                 ratios = [median(own[key]) / median(other[key]) - 1 for key in keys]
                 mine, reference = [own[key] for key in keys], [other[key] for key in keys]
-                print(
-                    f"{name:18}{'from' if large else 'below':>6} 1 MiB {median(map(abs, ratios)):10.1%}",
-                    f"{from_itself(reference):12.1%} {median(ratios):+7.1%}",
-                    f"{spread(mine):8.1%} {spread(reference):14.1%}",
-                )
+                figures = median(map(abs, ratios)), median(ratios), spread(mine)
+                pairs = zip(figures, (*from_itself(reference), spread(reference)), strict=True)
+                print(f"{name:18}{'from' if large else 'below':>6} 1 MiB ", *(f"{a:7.1%} ({b:5.1%})" for a, b in pairs))
 
 
 def main() -> None:

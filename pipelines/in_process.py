@@ -48,8 +48,8 @@ def run_flow(
         checked = plan_path.with_name("preflight.json")
 
         def sweep() -> None:
-            with ThreadPoolExecutor() as meanwhile:  # matplotlib loads while the ranks start
-                meanwhile.submit(importlib.import_module, "nccl_sweep.components.report.render.plots")
+            with ThreadPoolExecutor() as meanwhile:
+                meanwhile.submit(_preload)
                 steps.sweep(plan_path, checked, results.path_for, on_progress, hosts)
 
         def analyze() -> None:
@@ -83,6 +83,13 @@ def run_preflight(config: Config, root: Path = Path("/"), on_progress: steps.OnP
         checked = plan_path.with_name("preflight.json")
         steps.preflight(plan_path, checked, root, on_progress)
         return read_record(checked)
+
+
+def _preload() -> None:
+    """What the later steps need loads while the ranks start."""
+    for module in ("report.files", "notify.announce"):
+        importlib.import_module(f"nccl_sweep.components.{module}")
+    importlib.import_module("nccl_sweep.components.report.render.html").preload()
 
 
 @contextmanager

@@ -46,7 +46,7 @@ class Site(BaseModel):
     zone: str | None = None
     topology: dict[str, list[str]] = {}  # by label, the values that the swept nodes span
     places: dict[str, dict[str, str]] = {}  # by swept node and label, its NVLink domain and switch tiers
-    shared_gpu: bool = False  # several ranks on one GPU, joined by sockets: not a measurement of any fabric
+    shared_gpu: bool = False  # several ranks on one GPU: not a measurement of any fabric
 
     @property
     def on_kubernetes(self) -> bool:

@@ -1,28 +1,11 @@
-"""The entry point of the zip that travels to the nodes."""
+"""The entry point of the zip that travels to the nodes. Each role imports only what it needs, to start sooner."""
 
 import argparse
-import asyncio
 import gzip
 import json
 import os
-import resource
-import signal
 import sys
-import tempfile
 from pathlib import Path
-
-from ..core.protocol.frames import to_frames
-from ..core.protocol.identity import node_name
-from ..core.protocol.job_spec import JobSpec
-from ..core.protocol.membership import Keys, take_keys
-from ..core.protocol.updates import Update
-from ..core.types.codec import decode
-from ..core.types.credentials import resolved
-from ..core.types.registry import new_finding
-from .agent.host import Host
-from .agent.server import serve
-from .cancelling import cancel
-from .coordinator.members import Members
 
 
 def main() -> None:
@@ -31,11 +14,17 @@ def main() -> None:
         from .ranks.server import serve_calls
 
         serve_calls(arguments.channel, arguments.engine)
+    from ..core.protocol.job_spec import JobSpec
+    from ..core.types.codec import decode
+    from ..core.types.credentials import resolved
+
     job_spec = decode(JobSpec, resolved(json.loads(gzip.decompress(arguments.job_spec.read_bytes())), os.environ))
     if arguments.role == "probe":
-        _probe(job_spec, arguments.root, arguments.in_sweep)
+        _probe({**os.environ, **job_spec.env}, arguments.root, arguments.in_sweep)
     else:
-        sys.exit(asyncio.run(_agent(job_spec, arguments)))
+        from .lifetime import run_agent
+
+        sys.exit(run_agent(job_spec, arguments))
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -59,66 +48,11 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _probe(job_spec: JobSpec, root: Path, in_sweep: bool) -> None:
+def _probe(environment: dict[str, str], root: Path, in_sweep: bool) -> None:
+    from ..core.protocol.frames import to_frames
+    from ..core.protocol.identity import node_name
+    from ..core.protocol.updates import Update
     from .probes.gather import gather_facts
 
-    facts = gather_facts(node_name(), root, {**os.environ, **job_spec.env}, in_sweep=in_sweep)
+    facts = gather_facts(node_name(), root, environment, in_sweep=in_sweep)
     print(*to_frames(0, [Update(facts=[facts], complete=True)]), sep="\n", flush=True)
-
-
-async def _agent(job_spec: JobSpec, arguments: argparse.Namespace) -> int:
-    # Node 0 holds a connection to every agent, and NCCL one to every peer.
-    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-    interrupted = _interruption(arguments.until_stdin_closes)
-    keys, index = take_keys(job_spec.fingerprint), arguments.node_rank
-    if index is None:
-        index = int(os.environ[arguments.node_rank_from].rpartition("-")[2])  # a number, or a pod's name
-    with tempfile.TemporaryDirectory(prefix="nccl-sweep-", ignore_cleanup_errors=True) as folder:
-        host = Host(name=node_name(), index=index, job_spec=job_spec, folder=Path(folder))
-        if index == 0:
-            status = await _lead(host, keys, arguments.nnodes, arguments.master_port, interrupted)
-        else:
-            serving = asyncio.create_task(
-                serve(host, keys, arguments.nnodes, arguments.master_addr, arguments.master_port)
-            )
-            stopping = asyncio.create_task(interrupted.wait())
-            await asyncio.wait([serving, stopping], return_when=asyncio.FIRST_COMPLETED)
-            await cancel(serving)
-            status = 3 if serving.cancelled() else serving.result()
-    if arguments.linger:
-        await interrupted.wait()
-    return status
-
-
-async def _lead(host: Host, keys: Keys, node_count: int, port: int, interrupted: asyncio.Event) -> int:
-    members = Members(node_count, keys)
-    try:
-        port = await members.listen(port)
-    except OSError as error:
-        message = f"Node 0 cannot listen on port {port}: {os.strerror(error.errno or 0)}."
-        fix = "End the run that holds it, or give every host another port."
-        finding = new_finding("cannot-start", message, status="warn", fix=fix)
-        print(*to_frames(0, [Update(findings=[finding], complete=False)]), sep="\n", flush=True)
-        return 3
-    serving = asyncio.create_task(serve(host, keys, node_count, "127.0.0.1", port))
-    await asyncio.sleep(0.01)  # so that the ranks load their libraries while the phases are being imported
-    from .program import coordinate
-
-    await coordinate(host.job_spec, members, interrupted)
-    await cancel(serving)
-    return 0
-
-
-def _interruption(by_stdin: bool) -> asyncio.Event:
-    loop, interrupted = asyncio.get_running_loop(), asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-            loop.add_signal_handler(number, interrupted.set)
-
-    def closed() -> None:
-        loop.remove_reader(sys.stdin)
-        interrupted.set()
-
-    if by_stdin:
-        loop.add_reader(sys.stdin, closed)
-    return interrupted

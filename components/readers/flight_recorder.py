@@ -4,14 +4,11 @@ import functools
 import io
 import json
 import math
-import multiprocessing
-import os
 import pickle
 import re
 import resource
 import signal
 from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 from typing import Any, NoReturn
@@ -19,6 +16,7 @@ from typing import Any, NoReturn
 from ..model.dumps import Call, Dump, Entry, Group, State
 from ..model.errors import InputError
 from ..model.files import read_bytes
+from ..model.forking import forked_pool
 
 MAX_DUMP_BYTES, MAX_RANKS, MAX_ENTRIES = 128 << 20, 100_000, 10_000_000
 _READ_S, _READ_BYTES = 60, 2 << 30  # for one dump; a small pickle can ask for any time and memory
@@ -55,9 +53,8 @@ def read_dumps(paths: Sequence[Path]) -> tuple[dict[int, Dump], list[str]]:
     """By rank; and why the others could not be read, as when a rank died while it wrote."""
     dumps: dict[int, Dump] = {}
     problems, entries = [], 0
-    workers = max(1, min(len(paths), len(os.sched_getaffinity(0)), 8))
     try:
-        with ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _limit_memory) as pool:
+        with forked_pool(len(paths), _limit_memory) as pool:
             for dump in pool.map(_read, paths):
                 if isinstance(dump, str):
                     problems.append(dump)

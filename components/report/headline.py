@@ -16,7 +16,7 @@ from .curves import main_curves
 from .document import Note
 from .findings import MergedFinding, group_by, merge_findings
 
-SHARED_GPU = "The ranks shared one GPU and communicated through sockets. This tests NCCL, but not the network."
+SHARED_GPU = "The ranks shared one GPU. This tests NCCL, but not the network."
 _ON_CPUS = "Measured with gloo on CPUs, not with NCCL. These figures say nothing about GPUs."
 _ONE_RANK = "With one rank there is no communication: these are local copies, shown as algorithm bandwidth."
 _FAILED_CELLS = {"wrong": "gave wrong values", "timeout": "timed out", "error": "ended in an error"}

@@ -74,7 +74,7 @@ def _lack(group: Record, standards: Standards, curve: Curve) -> str:
     if group.backend == "gloo":
         return "gloo on CPUs says nothing about GPUs or their fabric."
     if group.site.shared_gpu:
-        return "the ranks shared a GPU and talked through sockets, which says nothing about a fabric."
+        return "the ranks shared a GPU, which says nothing about a fabric."
     if series.ranks == 1:
         return "one rank communicates nothing."
     if series.node_count == 1:

@@ -228,7 +228,7 @@ def _cautions(group: Record, strict: bool) -> Iterator[str]:
             "can switch it off, also for the collectives, sizes and node counts that were not swept."
         )
     if group.site.shared_gpu:
-        yield "The ranks shared one GPU and were joined by sockets, so this says nothing about a fabric."
+        yield "The ranks shared one GPU, so this says nothing about a fabric."
     if any(finding.code in CODES and finding.status in ("warn", "fail") for finding in group.findings):
         yield "The sweep included slow or dead hardware, which favours other choices; repair it and tune again."
 

@@ -5,15 +5,11 @@ import json
 from collections.abc import AsyncIterator
 from typing import Any
 
-from ..types.codec import encode
+from ..types.codec import to_line
 
 MAX_MESSAGE_BYTES = 64 << 20
 HEARTBEAT_S = 2.0
 Message = dict[str, Any]
-
-
-def to_line(message: Message) -> bytes:
-    return json.dumps(message, default=encode, separators=(",", ":")).encode() + b"\n"
 
 
 class Channel:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import json
 import types
 import typing
 from collections.abc import Callable
@@ -13,6 +14,10 @@ T = TypeVar("T")
 def encode(value: Any) -> Any:
     """`default=` for json.dumps: one level of a dataclass."""
     return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+
+
+def to_line(value: Any) -> bytes:
+    return json.dumps(value, default=encode, separators=(",", ":")).encode() + b"\n"
 
 
 def decode(kind: type[T], value: Any) -> T:

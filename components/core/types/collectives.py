@@ -36,6 +36,10 @@ class Traits:
     in_place: tuple[bool, ...]  # the placements that torch offers
 
     @property
+    def rooted(self) -> bool:
+        return self.nccl_function in ("Broadcast", "Reduce")
+
+    @property
     def waits_for_all(self) -> bool:
         """Whether no rank leaves it before every rank has entered, however small the message."""
         return self.split or self.nccl_function == "AllReduce"

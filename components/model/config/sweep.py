@@ -52,7 +52,7 @@ class Sweep(Section):
     ranks_per_node: Annotated[int, Field(ge=1, le=128)] | None = None
     """By default one for each GPU. On CPUs, two on a single machine and otherwise one."""
     share_gpu: bool = False
-    """Let several ranks share a GPU, joined by sockets. It exercises NCCL, and says nothing about a fabric."""
+    """Let several ranks share a GPU. It exercises NCCL, and says nothing about a fabric."""
     depth: DepthName = "standard"
     """How stable each cell's estimate must be before the sweep moves on."""
     timing: Literal["eager", "graph"] = "eager"

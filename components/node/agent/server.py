@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import importlib
 import inspect
 import sys
@@ -99,17 +100,21 @@ async def _serve_requests(host: Host, channel: Channel) -> int:
 
 async def _answer(host: Host, channel: Channel, request: Message) -> None:
     try:
-        function = getattr(
-            importlib.import_module(f"nccl_sweep.components.node.{request['module']}"), request["function"]
-        )
-        hints = typing.get_type_hints(function)
-        names = list(inspect.signature(function).parameters)[1:]
-        arguments = [decode(hints[name], value) for name, value in zip(names, request["arguments"], strict=False)]
-        call = function if inspect.iscoroutinefunction(function) else _threaded(function)
+        call, kinds = _function(request["module"], request["function"])
+        arguments = map(decode, kinds, request["arguments"])
         channel.send({"id": request["id"], "value": await call(host, *arguments)})
     except Exception as error:
         traceback.print_exc()
         channel.send({"id": request["id"], "error": f"{type(error).__name__}: {error}"})
+
+
+@functools.cache
+def _function(module: str, name: str) -> tuple[Callable[..., Any], list[Any]]:
+    """As one that can be awaited; and the types of its arguments after the host."""
+    function = getattr(importlib.import_module(f"nccl_sweep.components.node.{module}"), name)
+    hints = typing.get_type_hints(function)
+    kinds = [hints[parameter] for parameter in list(inspect.signature(function).parameters)[1:]]
+    return function if inspect.iscoroutinefunction(function) else _threaded(function), kinds
 
 
 def _threaded(function: Callable[..., Any]) -> Callable[..., "asyncio.Future[Any]"]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from ...core.nccl_log.signatures import signature_code
 from ...core.nccl_log.tuning_log import Choice, choice_environment, too_old_for, with_choice
-from ...core.sweep.pacing import DEPTHS, ROUND_SAMPLES, batch_size, direct_batch, rounds_wanted, warm_up_bytes
+from ...core.sweep.pacing import DEPTHS, Pace, batch_size, direct_pace, rounds_wanted, warm_up_bytes
 from ...core.types.cells import Backend, Cell, CellStatus, Engine, Measurement, Splits, Timing
 from ...core.types.codec import decode, encode
 from ...core.types.collectives import COLLECTIVES, bandwidths_gb_per_s, footprint_bytes, has_defined_result
@@ -132,38 +132,38 @@ class RankBenchmark(Benchmark):
         layout: dict[str, Any] = {"cell": cell, "arena_bytes": self._arena_bytes}
         layout |= {"splits": self._method.splits[cell]} if cell in self._method.splits else {}
         time_us = await self._upper_bound(cell, layout)
-        waits = COLLECTIVES[cell.collective].waits_for_all
-        wrong, batch, timer, connected = [0] * len(self._group.members), 0, "", 0
+        traits = COLLECTIVES[cell.collective]
+        wrong, pace, connected = [0] * len(self._group.members), Pace("", 0), 0
         # Again if the bound was far out and the batches too short, or if NCCL had to connect in the middle.
-        while (pace := self._pace(time_us, waits))[1] > 2 * batch or connected == 1:
-            timer, batch = pace
-            lines_up = (waits and timer != "loop") or (timer == "marks" and time_us >= _OUTLASTS_BUFFERS_US)
+        while (wanted := self._pace(time_us, traits.rooted)).batch > 2 * pace.batch or connected == 1:
+            pace = wanted
+            lines_up = traits.waits_for_all and pace.timer != "loop"
+            lines_up |= pace.timer == "marks" and (not traits.rooted or time_us >= _OUTLASTS_BUFFERS_US)
             warm_up = warm_up_bytes(cell.size_bytes, earlier_us) if lines_up else None
-            how = {**layout, "timer": timer, "batch": batch, "warm_up_bytes": warm_up}
-            replies = await self._call("cell:check_and_sample", time_us * batch * (1 + ROUND_SAMPLES), **how)
+            how = {**layout, **pace._asdict(), "warm_up_bytes": warm_up}
+            replies = await self._call("cell:check_and_sample", time_us * pace.batch * (1 + pace.samples), **how)
             wrong = [max(count, reply["wrong"]) for count, reply in zip(wrong, replies, strict=True)]
             times_us = [reply["times_us"] for reply in replies]
             time_us = statistics.median(_over_ranks(times_us))
             connected += bool(connected) or any(reply["connected"] for reply in replies)
-        while rounds := rounds_wanted(depth, _over_ranks(times_us), batch):
-            round_us = time_us * batch * (1 + ROUND_SAMPLES)
-            added = await self._call("cell:sample", round_us * rounds, batch=batch, rounds=rounds)
+        while rounds := rounds_wanted(depth, _over_ranks(times_us), pace):
+            round_us = time_us * pace.batch * (1 + pace.samples)
+            added = await self._call("cell:sample", round_us * rounds, batch=pace.batch, rounds=rounds)
             times_us = [old + new for old, new in zip(times_us, added, strict=True)]
         earlier_us[cell.size_bytes] = statistics.median(_over_ranks(times_us))
         self._last[_series(cell)] = cell.size_bytes, earlier_us[cell.size_bytes]
-        measurement = self._with_figures(cell, times_us, batch, sum(wrong), timer)
-        if timer == "host":
+        measurement = self._with_figures(cell, times_us, pace, sum(wrong))
+        if pace.timer == "host":
             measurement = dataclasses.replace(measurement, cpu_wait=max(await self._call("cell:cpu_wait", 0)))
         return Outcome(
             with_choice(measurement, decode(list[Choice], replies[0]["choices"])),
             wrong=[(member, count) for member, count in zip(self._group.members, wrong, strict=True) if count],
         )
 
-    def _pace(self, time_us: float, waits_for_all: bool) -> tuple[str, int]:
-        """The timer of ranks/timers.py for an operation of this length, and the operations in a sample."""
+    def _pace(self, time_us: float, rooted: bool) -> Pace:
         if self._method.timing != "eager":
-            return self._method.timing, batch_size(time_us)
-        return direct_batch(time_us, waits_for_all) if self._method.engine == "nccl" else ("held", batch_size(time_us))
+            return Pace(self._method.timing, batch_size(time_us))
+        return direct_pace(time_us, rooted) if self._method.engine == "nccl" else Pace("held", batch_size(time_us))
 
     async def _upper_bound(self, cell: Cell, layout: dict[str, Any]) -> float:
         """NCCL connects, or refuses, in a first operation, and neither should happen in a capture or a sample."""
@@ -205,10 +205,10 @@ class RankBenchmark(Benchmark):
             self._joined = None
             await self._group.leave(self._method.timeout_s)
 
-    def _with_figures(self, cell: Cell, times_us: list[list[float]], batch: int, wrong: int, timer: str) -> Measurement:
+    def _with_figures(self, cell: Cell, times_us: list[list[float]], pace: Pace, wrong: int) -> Measurement:
         samples, by_rank = _over_ranks(times_us), [statistics.fmean(of_rank) for of_rank in times_us]
         # A sample of the loop is one run of nccl-tests, and the median is the typical one.
-        time_us = statistics.median(samples) if timer == "loop" else statistics.fmean(samples)
+        time_us = statistics.median(samples) if pace.timer == "loop" else statistics.fmean(samples)
         slowest = by_rank.index(max(by_rank))
         algbw, busbw = bandwidths_gb_per_s(cell.collective, cell.size_bytes, time_us, self._ranks)
         figures = {
@@ -227,7 +227,7 @@ class RankBenchmark(Benchmark):
             timing=self._method.timing,
             wrong=wrong if has_defined_result(cell) and cell not in self._method.splits else None,
             samples=len(samples),
-            iterations=len(samples) * batch,
+            iterations=len(samples) * pace.batch,
             slowest_rank=slowest,
             slowest_node=self._group.members[slowest].node.name,
         )

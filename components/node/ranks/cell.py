@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from ...core.nccl_log.tuning_log import parse_choices
-from ...core.sweep.pacing import ROUND_SAMPLES
 from ...core.types.cells import Cell, Splits
 from ...core.types.collectives import COLLECTIVES, footprint_bytes, has_defined_result
 from .device import Rank
@@ -54,13 +53,13 @@ class Slots:
             return self._rank.engine.uneven_alltoall(*self.buffers(slot), received, self._splits[rank])
         return self._rank.engine.operation(self._cell.collective, self._cell.dtype, *self.buffers(slot, size_bytes))
 
-    def batches(self, batch: int, warm_ups: int, warm_up_bytes: int | None) -> list[Batch]:
+    def batches(self, batch: int, samples: int, warm_ups: int, warm_up_bytes: int | None) -> list[Batch]:
         """A round: its warm-up, then its samples. The first operation of the cell's size is the one in slot 0."""
-        count = batch * ROUND_SAMPLES + (0 if warm_up_bytes else warm_ups)
+        count = batch * samples + (0 if warm_up_bytes else warm_ups)
         slots = [0] + [self._first_free + index % (self._count - self._first_free) for index in range(1, count)]
         calls = {slot: self.operation(slot) for slot in set(slots)}
         every = [calls[slot] for slot in slots]
-        first = count - batch * ROUND_SAMPLES
+        first = count - batch * samples
         warm_up = [self.operation(self._count - 1, warm_up_bytes), *self.barrier()] if warm_up_bytes else every[:first]
         return [warm_up, *(every[at : at + batch] for at in range(first, count, batch))]
 
@@ -105,16 +104,17 @@ def check_and_sample(
     arena_bytes: int,
     timer: str,
     batch: int,
+    samples: int,
     warm_up_bytes: int | None,
     splits: Splits | None = None,
 ) -> dict[str, Any]:
     """One round. The result that is checked comes from the very round that is timed, where memory allows."""
     slots = Slots(rank, Cell(**cell), arena_bytes, splits)
-    batches = slots.batches(batch, 2 if timer == "loop" else batch, warm_up_bytes)
+    batches = slots.batches(batch, samples, 2 if timer == "loop" else batch, warm_up_bytes)
     slots.write_inputs()
     rank.arrived, rank.sampled_s, rank.waited_s = True, 0.0, 0.0
     if timer == "loop":
-        rank.round = loop_round(rank.engine, batches, slots.barrier())
+        rank.round = loop_round(rank.engine, batches, slots.barrier(), rank.local_barrier)
     else:
         rank.round = stream_round(rank.engine, rank.gpu, batches, timer) if rank.gpu else host_round(batches)
     times_us = sample(rank, batch, rounds=1)

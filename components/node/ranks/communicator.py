@@ -1,10 +1,14 @@
 """Forming and leaving a communicator. Any ranks can form one by themselves, without the rest of the job."""
 
 import ctypes
+import hashlib
+import mmap
 import os
+from pathlib import Path
 from typing import Any
 
 from .device import Rank
+from .engine import Operation
 
 _getenv = ctypes.CDLL(None).getenv
 _getenv.restype = ctypes.c_char_p
@@ -25,7 +29,26 @@ def join(rank: Rank, address: str, seats: dict[str, tuple[Any, int]], size: int,
         os.putenv(name, value)
     rendezvous, number = seats[str(rank.local_rank)]
     rank.arrived, rank.place = True, (number, size)
+    if rank.gpu:
+        neighbours = sorted(other for its_rendezvous, other in seats.values() if its_rendezvous == rendezvous)
+        file = Path(os.environ["NCCL_DEBUG_FILE"]).with_name(hashlib.sha256(str(rendezvous).encode()).hexdigest())
+        rank.local_barrier = local_barrier(file, neighbours.index(number), len(neighbours))
     rank.engine.join(rendezvous, *rank.place, address)
+
+
+def local_barrier(file: Path, place: int, count: int) -> Operation:
+    """For the ranks of one host. They leave a collective some microseconds apart, and leave this together, as they do
+    nccl-tests' MPI barrier."""
+    with file.open("a+b") as shared:
+        shared.truncate(8 * count)
+        arrivals = memoryview(mmap.mmap(shared.fileno(), 0)).cast("Q")
+
+    def wait() -> None:
+        arrivals[place] += 1
+        while min(arrivals) < arrivals[place]:
+            os.sched_yield()
+
+    return wait
 
 
 def leave(rank: Rank) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from . import cuda, direct, libraries
-from .engine import Engine
+from .engine import Engine, Operation
 from .patterns import HostMemory, Span
 from .timers import Round
 
@@ -35,6 +35,7 @@ class Rank:
     # Of the current communicator:
     place: tuple[int, int] = (0, 1)  # its rank, and the number of ranks
     replaced: dict[str, bytes | None] = field(default_factory=dict)  # the earlier values of its variables
+    local_barrier: Operation = field(init=False)  # on a GPU
     round: Round | None = None
     sampled_s: float = 0.0  # of the current cell: how long its rounds took,
     waited_s: float = 0.0  # and how long the rank's threads waited for a CPU meanwhile

@@ -3,8 +3,8 @@
 import ctypes
 import functools
 import os
-from collections.abc import Callable
-from ctypes import byref, c_int, c_size_t, c_void_p
+from collections.abc import Callable, Sequence
+from ctypes import byref, c_int, c_void_p
 from itertools import accumulate
 from typing import Any
 
@@ -12,6 +12,7 @@ from ...core.types.collectives import ELEMENT_BYTES
 from .cuda import Gpu
 from .engine import Operation
 from .libraries import load
+from .native_loop import bound, row
 from .patterns import ROOT, Span
 
 # As nccl.h numbers them.
@@ -54,6 +55,26 @@ def _divided(span: Span, parts_bytes: list[int]) -> list[tuple[int, Span]]:
     return list(enumerate(map(Span, accumulate(parts_bytes, initial=span.address), parts_bytes)))
 
 
+def _check(status: int) -> None:
+    if status and (nccl := library()):
+        raise RuntimeError(f"NCCL error: {nccl.ncclGetErrorString(status).decode()}")
+
+
+class _Calls:
+    """An operation, as a table of calls into NCCL."""
+
+    def __init__(self, table: bytes) -> None:
+        self.table, self._run = table, bound(table)
+
+    def __call__(self) -> None:
+        _check(self._run())
+
+
+def joined(operations: Sequence[Any]) -> Operation:
+    """Operations of this engine as one, which launches them with no Python in between."""
+    return _Calls(b"".join(operation.table for operation in operations))
+
+
 class DirectEngine:
     def __init__(self, gpu: Gpu) -> None:
         nccl = library()
@@ -64,10 +85,6 @@ class DirectEngine:
         self._communicator, self._rank, self._ranks = c_void_p(), 0, 1
         self._state = c_int()
 
-    def _check(self, status: int) -> None:
-        if status:
-            raise RuntimeError(f"NCCL error: {self._nccl.ncclGetErrorString(status).decode()}")
-
     def allocate(self, size_bytes: int) -> Span:
         self._gpu.free(self._arena)
         self._arena = Span(0, 0)  # in case the next line fails
@@ -75,12 +92,12 @@ class DirectEngine:
         return self._arena
 
     def rendezvous(self, address: str) -> str:
-        self._check(self._nccl.ncclGetUniqueId(byref(unique := _UniqueId())))
+        _check(self._nccl.ncclGetUniqueId(byref(unique := _UniqueId())))
         return bytes(unique).hex()
 
     def _form(self, rendezvous: str, rank: int, ranks: int) -> c_void_p:
         unique, communicator = _UniqueId.from_buffer_copy(bytes.fromhex(rendezvous)), c_void_p()
-        self._check(self._nccl.ncclCommInitRank(byref(communicator), ranks, unique, rank))
+        _check(self._nccl.ncclCommInitRank(byref(communicator), ranks, unique, rank))
         return communicator
 
     def keep_plugins_loaded(self) -> None:
@@ -94,17 +111,14 @@ class DirectEngine:
         self._gpu.drop_graph()  # NCCL waits for a communicator's graphs to be destroyed before it destroys that
         communicator, self._communicator = self._communicator, c_void_p()
         if communicator:
-            self._check(self._nccl.ncclCommDestroy(communicator))
+            _check(self._nccl.ncclCommDestroy(communicator))
 
     def operation(self, collective: str, dtype: str, output: Span, source: Span) -> Operation:
         part_bytes = min(output.size_bytes, source.size_bytes) // (self._ranks if collective == "alltoall" else 1)
-        elements, where = (c_size_t(part_bytes // ELEMENT_BYTES[dtype]), _TYPES[dtype]), self._where()
         name, *options = _FUNCTIONS.get(collective, ("",))
         if function := getattr(self._nccl, str(name), None):
-            call = functools.partial(
-                function, c_void_p(source.address), c_void_p(output.address), *elements, *options, *where
-            )
-            return lambda: self._check(call())
+            elements = part_bytes // ELEMENT_BYTES[dtype]
+            return _Calls(self._row(function, source.address, output.address, elements, _TYPES[dtype], *options))
         if collective == "sendrecv":  # to the next rank and from the one before
             after, before = (self._rank + 1) % self._ranks, (self._rank - 1) % self._ranks
             return self._exchange(dtype, [(before, output)], [(after, source)])
@@ -115,19 +129,15 @@ class DirectEngine:
         return self._exchange("uint8", _divided(output, received), _divided(source, sent))
 
     def _exchange(self, dtype: str, received: list[tuple[int, Span]], sent: list[tuple[int, Span]]) -> Operation:
-        calls = [
-            functools.partial(
-                function, c_void_p(span.address), c_size_t(span.size_bytes // ELEMENT_BYTES[dtype]), _TYPES[dtype],
-                peer, *self._where(),
-            )
+        rows = [
+            self._row(function, span.address, span.size_bytes // ELEMENT_BYTES[dtype], _TYPES[dtype], peer)
             for both in zip(sent, received, strict=True)
             for function, (peer, span) in zip((self._nccl.ncclSend, self._nccl.ncclRecv), both, strict=True)
-        ]  # fmt: skip
-        group: list[Callable[[], int]] = [self._nccl.ncclGroupStart, *calls, self._nccl.ncclGroupEnd]
-        return lambda: self._check(max([call() for call in group]))
+        ]
+        return _Calls(b"".join([row(self._nccl.ncclGroupStart), *rows, row(self._nccl.ncclGroupEnd)]))
 
-    def _where(self) -> tuple[Any, ...]:
-        return self._communicator, self._gpu.stream
+    def _row(self, function: Any, *arguments: Any) -> bytes:
+        return row(function, *arguments, self._communicator.value or 0, self._gpu.stream.value or 0)
 
     def synchronize(self) -> None:
         self._gpu.synchronize(self._check_communicator)
@@ -137,7 +147,7 @@ class DirectEngine:
         if self._communicator:
             self._nccl.ncclCommGetAsyncError(self._communicator, byref(self._state))
             if self._state.value != _IN_PROGRESS:
-                self._check(self._state.value)
+                _check(self._state.value)
 
     def log_choices(self, wanted: bool) -> None:
         if reset := getattr(self._nccl, "ncclResetDebugInit", None):  # from NCCL 2.24

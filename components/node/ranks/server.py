@@ -9,11 +9,12 @@ import socket
 import threading
 import traceback
 from contextlib import suppress
-from typing import NoReturn
+from typing import Any, NoReturn
 
-from ...core.protocol.channel import Message, to_line
+from ...core.types.codec import to_line
 from .device import Rank, choose_engine
 
+Message = dict[str, Any]
 _MAX_ERROR_CHARACTERS = 600
 
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from .cuda import RECORD_IN_GRAPH, Gpu
+from .direct import joined
 from .engine import Engine, Operation
 
 Batch = Sequence[Operation]
@@ -13,14 +14,16 @@ Round = Callable[[], list[float]]  # runs the batches, and gives the time of eac
 _TORCH_LAUNCH_US = 150.0  # more than a call through torch takes, with NCCL's logging
 
 
-def loop_round(engine: Engine, batches: Sequence[Batch], barrier: Batch) -> Round:
+def loop_round(engine: Engine, batches: Sequence[Batch], barrier: Batch, local_barrier: Operation) -> Round:
     """As nccl-tests times: from an idle stream, by the host's clock, until the stream is idle again."""
+    launches = [joined(batch) for batch in batches[1:]]
 
-    def time_us(batch: Batch) -> float:
+    def time_us(launch: Operation) -> float:
         _launch(barrier)
         engine.synchronize()
+        local_barrier()
         started = time.perf_counter()
-        _launch(batch)
+        launch()
         engine.synchronize()
         return (time.perf_counter() - started) * 1e6
 
@@ -29,7 +32,7 @@ def loop_round(engine: Engine, batches: Sequence[Batch], barrier: Batch) -> Roun
         engine.log_choices(False)
         try:
             _launch(batches[0][1:])  # in which NCCL reads its logging settings again
-            return [time_us(batch) for batch in batches[1:]]
+            return [time_us(launch) for launch in launches]
         finally:
             engine.log_choices(True)
 

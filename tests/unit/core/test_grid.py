@@ -1,7 +1,7 @@
 import pytest
 
 from nccl_sweep.components.core.sweep.grid import grid_cells
-from nccl_sweep.components.core.sweep.pacing import DEPTHS, batch_size, rounds_wanted, warm_up_bytes
+from nccl_sweep.components.core.sweep.pacing import DEPTHS, Pace, batch_size, direct_pace, rounds_wanted, warm_up_bytes
 from nccl_sweep.components.model.config.sweep import Sweep
 
 ALGORITHMS = "default,ring,tree,nvls,nvlstree,collnetdirect,collnetchain,pat"
@@ -52,12 +52,33 @@ def test_sizes_round_as_in_nccl_tests_and_empty_ones_are_left_out():
 
 def test_a_stable_cell_ends_early_and_a_noisy_one_at_its_budget():
     depth = DEPTHS["standard"]
-    assert rounds_wanted(depth, [100, 101, 100], batch=15) == 0
-    assert rounds_wanted(depth, [100, 150, 100], batch=15) > 0
-    assert rounds_wanted(depth, [100, 150] * 50, batch=15) == 0
-    assert rounds_wanted(depth, [1e6, 2e6, 1e6], batch=1) == 1
-    assert rounds_wanted(depth, [1e6, 2e6] * 3, batch=1) == 0
-    assert rounds_wanted(DEPTHS["thorough"], [100, 100, 100], batch=15) == 6
+    assert rounds_wanted(depth, [100, 101, 100], Pace("host", 15)) == 0
+    assert rounds_wanted(depth, [100, 150, 100], Pace("host", 15)) > 0
+    assert rounds_wanted(depth, [100, 150] * 50, Pace("host", 15)) == 0
+    assert rounds_wanted(depth, [1e6, 2e6, 1e6], Pace("host", 1)) == 1
+    assert rounds_wanted(depth, [1e6, 2e6] * 3, Pace("host", 1)) == 0
+    assert rounds_wanted(DEPTHS["thorough"], [100, 100, 100], Pace("host", 15)) == 6
+
+
+@pytest.mark.parametrize(
+    ("time_us", "rooted", "pace"),
+    [
+        (300, False, ("loop", 20, 3)),
+        (301, False, ("marks", 5, 3)),
+        (7999, False, ("marks", 1, 3)),
+        (8000, False, ("marks", 1, 2)),
+        (301, True, ("loop", 20, 3)),
+        (2500, True, ("loop", 20, 2)),
+        (2501, True, ("marks", 3, 3)),
+    ],
+)
+def test_short_operations_get_the_loop_of_nccl_tests_and_long_ones_two_samples(time_us, rooted, pace):
+    assert direct_pace(time_us, rooted) == pace
+
+
+def test_two_long_samples_stand_if_they_agree():
+    samples = ([1e5, 1.05e5], [1e5, 1.2e5], [1e5, 1.2e5, 1.1e5, 1.1e5], [1e5, 2e5] * 2, [1e5, 2e5] * 3)
+    assert [rounds_wanted(DEPTHS["standard"], own, Pace("marks", 1, 2)) for own in samples] == [0, 1, 0, 1, 0]
 
 
 def test_quick_operations_are_batched():

@@ -27,7 +27,7 @@ def rank(tmp_path, monkeypatch):
 
 def one_round(rank, collective, in_place, arena_bytes, warm_up_bytes):
     cell = {"collective": collective, "size_bytes": SIZE, "in_place": in_place}
-    return check_and_sample(rank, cell, arena_bytes, "host", 1, warm_up_bytes)
+    return check_and_sample(rank, cell, arena_bytes, "host", 1, 3, warm_up_bytes)
 
 
 @pytest.mark.parametrize("arena_bytes", [2 * SIZE, 8 * SIZE])
