@@ -43,6 +43,7 @@ class Entry(NamedTuple):
     state: State
     time_ns: int
     timeout_ns: int = 0  # 0 if not recorded
+    buffer: str = ""  # its address, which a log has in place of the time
 
     @property
     def is_open(self) -> bool:

@@ -13,7 +13,7 @@ from ..model.files import read_lines
 
 _MOST_CALLS = 50_000
 _CALL = re.compile(
-    r":(\d+:)\d+ (\[\d+\]) NCCL INFO (\w+): opCount \w+ sendbuff \S+ recvbuff \S+ (?:acc \S+ )?count (\d{1,15}) "
+    r":(\d+:)\d+ (\[\d+\]) NCCL INFO (\w+): opCount \w+ sendbuff (\S+) recvbuff \S+ (?:acc \S+ )?count (\d{1,15}) "
     r"datatype (\d{1,2}) op \d+ root (\d{1,7}) comm (\w+) \[nranks=(\d{1,6})\]"
 )
 _COMMUNICATOR = re.compile(r"NCCL INFO .*\bn[rR]anks[ =](\d{1,5})\b")
@@ -34,7 +34,7 @@ def read_calls(paths: Sequence[Path]) -> dict[int, Dump]:
         if "ranks" in line.lower() and (opened := _COMMUNICATOR.search(line)):
             world = max(world, int(opened[1]))
         if ": opCount " in line and (match := _CALL.search(line)):
-            pid, gpu, name, count, kind, root, communicator, ranks = match.groups()
+            pid, gpu, name, buffer, count, kind, root, communicator, ranks = match.groups()
             process = (_HOST.findall(line[: match.start()][-100:])[0], pid, gpu)
             processes.add(process)
             if process == (first := first or process):
@@ -46,7 +46,7 @@ def read_calls(paths: Sequence[Path]) -> dict[int, Dump]:
                     * (int(ranks) if operation in COLLECTIVES and COLLECTIVES[operation].split else 1)
                 )
                 call = Call(operation, size, size, dtype, int(root) if operation in ("send", "recv") else None)
-                entries.append(Entry(Group(communicator, size=int(ranks)), 0, call, "done", 0))
+                entries.append(Entry(Group(communicator, size=int(ranks)), 0, call, "done", 0, buffer=buffer))
     return (
         {0: Dump(0, str(paths[0]), list(_with_alltoalls(entries)), world=max(world, len(processes)))} if entries else {}
     )

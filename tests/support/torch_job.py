@@ -120,5 +120,7 @@ try:
     {"ddp": train, "fsdp": train, "experts": experts}.get(WHAT, hang)()
 except RuntimeError as error:  # gloo notices at once that a peer has gone
     print(error)
+if ON_GPU and not TIMEOUT:
+    torch.cuda.synchronize()
 time.sleep(0.5)  # a call is marked as ended some time after it returns
 dump_and_exit()

@@ -25,10 +25,13 @@ def diagnose_job(
 ) -> Diagnosis:
     hosts = summary.hosts_by_rank() if summary.world > max(dumps, default=0) else {}
     named = {address: name for name, host in summary.hosts.items() if name for address in host.addresses}
-    found = post_mortem(dumps, hosts, summary.world) if dumps else []
-    found += [new_finding("dumps", f"{problem}.", status="unknown") for problem in unreadable[:3]]
-    found += [replace(finding, node=named.get(finding.node or "", finding.node)) for finding in ras]
     logged = diagnosis.diagnose(summary) if summary.lines else []
+    peer_exited = any(finding.code == "peer-exited" for finding in logged)
+    found = post_mortem(dumps, hosts, summary.world, peer_exited) if dumps else []
+    found += [new_finding("dumps", f"{problem}.", status="unknown") for problem in unreadable[:3]]
+    for finding in ras:  # which knows hosts by their addresses
+        by_rank = None if finding.rank is None else hosts.get(finding.rank)
+        found.append(replace(finding, node=named.get(finding.node or "") or by_rank or finding.node))
     decided = any(f.status != "unknown" for f in found) or diagnosis.is_decided(logged, summary)
     if any(finding.status == "fail" for finding in found):
         logged = [

@@ -36,11 +36,11 @@ class _Stall:
         return f" at {self.entry.call.line}" if self.entry.call.line else ""
 
 
-def post_mortem(dumps: Mapping[int, Dump], hosts: Mapping[int, str], world: int = 0) -> list[Finding]:
-    """`hosts` and `world`, the number of ranks, are what the logs say."""
+def post_mortem(dumps: Mapping[int, Dump], hosts: Mapping[int, str], world: int, peer_exited: bool) -> list[Finding]:
+    """From the logs come `hosts`, `world`, which is the number of ranks, and whether a rank saw a peer exit."""
     recorded = {entry.group for dump in dumps.values() for entry in dump.entries}
     world = max(world, 1 + max([*dumps, *(max(group.ranks, default=0) for group in recorded)]))
-    return _Job(_one_attempt(dumps), hosts, world).findings()
+    return _Job(_one_attempt(dumps), hosts, world).findings(peer_exited)
 
 
 def _one_attempt(dumps: Mapping[int, Dump]) -> dict[int, Dump]:
@@ -62,18 +62,21 @@ class _Job:
                 if entry.call.peer is None:
                     self._groups[entry.group][rank][entry.number] = entry
 
-    def findings(self) -> list[Finding]:
+    def findings(self, peer_exited: bool) -> list[Finding]:
         stalls = [stall for group, own in self._groups.items() if (stall := self._stall(group, own))]
         found = sorted([*stalls, *self._exchanges()], key=lambda stall: stall.entry.time_ns)
         waiting = {rank for stall in found for rank in stall.entered}
         young = list(filter(self._just_begun, found))
         stalls = [stall for stall in found if stall not in young]
-        causes = self._mismatch() or self._absent(stalls, waiting) or self._without_dump(stalls) or self._stuck(stalls)
+        # When a peer exits, torch dumps at once, and does not wait for the timeout.
+        stopped = found if peer_exited else stalls
+        causes = self._mismatch() or self._absent(stalls, waiting) or self._without_dump(stopped) or self._stuck(stalls)
         if not causes:
             return [self._no_hang(bool(stalls), running=any(not self._marked_late(s) for s in young))]
         if (named := {finding.rank for finding in causes}) != {None} and (others := waiting - named):
-            groups = listed(dict.fromkeys(str(stall.entry.group) for stall in stalls), 4)
-            message = f"Secondary: {_ranks(others)} only waited, in process group {groups}."
+            groups = dict.fromkeys(str(stall.entry.group) for stall in stalls or found)
+            where = f"process group{'s' * (len(groups) > 1)} {listed(groups, 4)}"
+            message = f"Secondary: {_ranks(others)} only waited, in {where}."
             causes.append(new_finding("rank-waiting", message))
         return causes
 
@@ -231,6 +234,10 @@ class _Job:
         if not any(dump.entries for dump in self._dumps.values()):
             fix = "Set TORCH_FR_BUFFER_SIZE and TORCH_NCCL_TRACE_BUFFER_SIZE to 2000."
             return new_finding("dumps", f"Nothing is recorded in {dumps}.", status="unknown", fix=fix)
+        if running and self._lost:
+            message = f"In {dumps}, the open calls had only just begun, and there is no dump for {_ranks(self._lost)}."
+            fix = "Give the job's logs too, which show whether a rank exited."
+            return new_finding("dumps", message, status="unknown", fix=fix)
         if running:
             message = f"In {dumps}, the calls that are open had only just begun."
             return new_finding("dumps", message, status="unknown", fix="If the job hangs, dump again a minute later.")

@@ -15,6 +15,7 @@ _PROCESS = re.compile(r"Process (\d+) on node (\S+)")
 _RANK = re.compile(r"Rank (\d+) .{0,200}managed by process (\d+) on node (\S+)")
 _COUNT = re.compile(r"launched (?:up to operation (\d+)|any operations)")
 _GROUP = re.compile(r"^ +(\d+) +\d+ +[\d-]+ +[\d-]+ +(\d+) +(\d+) +[A-Z]", re.MULTILINE)  # ranks in each, and in all
+_MISSING = re.compile(r"(?:The missing rank:|Missing communicator data from 1 rank\s+Rank) (\d+)")
 _MOST = 16
 
 
@@ -92,10 +93,10 @@ def _from_text(query: str) -> Iterator[_Process]:
 
     def spans_the_job(block: str) -> bool:
         group = re.match(r"\s*#(\d+)-", block)
-        return not sizes or bool(group and sizes.get(group[1], (0, 0))[0] == max(total for _, total in sizes.values()))
+        return not sizes or bool(group and sizes.get(group[1], (0, 0))[0] == max(map(max, sizes.values())))
 
     blocks = re.split(r"\n\s*\n", query)
-    missing = [int(n) for block in filter(spans_the_job, blocks) for n in re.findall(r"The missing rank: (\d+)", block)]
+    missing = [int(number) for block in filter(spans_the_job, blocks) for number in _MISSING.findall(block)]
     for block in blocks:
         if re.match(r"\s*(INCOMPLETE|DEAD)\b", block):
             gone = _PROCESS.findall(block)

@@ -79,6 +79,17 @@ def test_calls_that_have_just_begun_are_not_stuck_and_other_pickles_are_passed_o
 
 
 @pytest.mark.parametrize(
+    ("dumped", "expected"), [((0, 1, 3), (1, ("rank-no-dump", 2))), (range(4), (1, ("peer-exited", None)))]
+)
+def test_dumps_that_a_peers_exit_set_off_need_not_be_old(diagnosed, tmp_path, dumped, expected):
+    for rank in dumped:  # rank 3 is a little behind, and not to blame
+        write_dump(tmp_path, rank, GROUPS, [*STEP, *[WAITS] * (rank < 3)], start_ns=time.time_ns() - 10**9)
+    assert diagnosed() == (3,)
+    (tmp_path / "job.log").write_text("socketProgress: Connection closed by remote peer gpu-7<49647>")
+    assert diagnosed() == expected
+
+
+@pytest.mark.parametrize(
     ("age_s", "timeout_s", "expected"),
     [(5, 600, (3,)), (5, 4, (1, ("rank-absent", 3))), (40, 600, (1, ("rank-absent", 3)))],
 )
@@ -139,6 +150,17 @@ DEAD
 #0-0 (1f) INCOMPLETE
   The missing rank: 2
 """
+KILLED = """Job summary
+
+    0         1         1         3         4         3   RUNNING  INCOMPLETE,ERROR
+
+INCOMPLETE
+  Process 77 on node 10.0.0.2 managing GPU 2
+
+#0-0 (1f) INCOMPLETE
+  Missing communicator data from 1 rank
+  Rank 2 -- GPU 2 managed by process 77 on node 10.0.0.2
+"""
 
 
 def ras_json(counts, missing=()):
@@ -153,6 +175,7 @@ def ras_json(counts, missing=()):
     ("text", "status", "code"),
     [
         (DEAD, 1, "rank-unresponsive"),
+        (KILLED, 1, "rank-unresponsive"),
         (BEHIND.format(9, 8), 3, "rank-absent"),
         (BEHIND.format(9, 8) * 2, 1, "rank-absent"),
         (BEHIND.format(9, 8) + BEHIND.format(90, 89), 3, None),
@@ -168,6 +191,12 @@ def test_ras(tmp_path, invoke, text, status, code):
     done = invoke("diagnose", tmp_path, "--json")
     named = [(f["code"], f["rank"], f["node"]) for f in json.loads(done.stdout)["findings"] if f["node"]]
     assert (done.returncode, named) == (status, [(code, 2, "gpu-7")] * bool(code))
+
+
+def test_a_rank_of_ras_is_on_the_host_that_the_log_gives_it(tmp_path, invoke):
+    (tmp_path / "ras.txt").write_text(KILLED)
+    (tmp_path / "job.log").write_text("[rank2]: gpu-7:77:77 [2] NCCL INFO comm 0x1 rank 2 nranks 4")
+    assert json.loads(invoke("diagnose", tmp_path, "--json").stdout)["next_command"].endswith("auto-job --node gpu-7")
 
 
 def test_ras_names_no_rank_that_waits_and_no_rank_by_its_number_in_a_subgroup(tmp_path, invoke):
@@ -208,6 +237,13 @@ def test_a_step_is_found_among_layers_start_up_and_a_hang(tmp_path, recorded):
         ("all_gather", 128, 6, "[[0, 1], [2, 3]]"),
         ("all_reduce", 1024, 1, "[[0, 1, 2, 3]]"),
     }
+
+
+@pytest.mark.parametrize("buckets", [1, 3])
+def test_buckets_of_one_size_in_a_log_are_told_apart_by_their_buffers(tmp_path, buckets):
+    call = "AllReduce: opCount 0 sendbuff 0x{0} recvbuff 0x{0} count 8 datatype 7 op 0 root 0 comm 0xa [nranks=2]"
+    (tmp_path / "log").write_text("".join(f"h:7:9 [0] NCCL INFO {call.format(n % buckets)}\n" for n in range(12)))
+    assert described(extract_workload(read_calls([tmp_path / "log"]))) == {("all_reduce", 32, buckets, "[[0, 1]]")}
 
 
 def test_a_log_of_coll(tmp_path):
