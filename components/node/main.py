@@ -1,6 +1,8 @@
 """The entry point of the zip that travels to the nodes. Each role imports only what it needs, to start sooner."""
 
 import argparse
+import atexit
+import gc
 import gzip
 import json
 import os
@@ -9,6 +11,9 @@ from pathlib import Path
 
 
 def main() -> None:
+    # Imports, and each call to a large job, make many objects that the collector would scan again and again.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     arguments = _parser().parse_args()
     if arguments.role == "rank":
         from .ranks.server import serve_calls

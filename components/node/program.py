@@ -1,7 +1,6 @@
 """What node 0 has the job do, from gathering to the last frame."""
 
 import asyncio
-import gc
 import sys
 import traceback
 from collections.abc import Awaitable, Callable
@@ -54,8 +53,6 @@ _CLOSING_INTERRUPTED_S = 5.0  # inside a pod's grace period
 
 
 async def coordinate(job_spec: JobSpec, members: Members, interrupted: asyncio.Event) -> None:
-    # A call to the job holds objects for every rank, which by default the collector would scan again and again.
-    gc.set_threshold(100_000)
     publisher = Publisher()
     publisher.send(Update(progress=Progress(phase="gathering nodes")))
     held = HeldFailures(publisher.send)

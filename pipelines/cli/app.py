@@ -1,5 +1,7 @@
 """The `nccl-sweep` command."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from typing import Annotated, Any
@@ -52,6 +54,8 @@ def _about(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    gc.set_threshold(50_000)  # imports make many objects and little garbage
+    atexit.register(gc.freeze)  # and freeing them at the end takes a quarter of a second
     # --verbose moves to the front, so that it is also accepted after the subcommand.
     words = sorted(sys.argv[1:] if arguments is None else arguments, key=lambda word: word != "--verbose")
     with exit_on_error():

@@ -30,7 +30,7 @@ DEPTHS = {
 _BATCH_US = 700.0
 NCCL_TESTS_ITERATIONS = 20
 _LOOP_US, _ROOTED_LOOP_US, _LONG_BATCH_US = 300.0, 2500.0, 2000.0
-_LONG_SAMPLE_US = 8000.0  # samples this long seldom differ, and take most of a sweep's time
+_LONG_SAMPLE_US = 4000.0  # samples this long seldom differ, and take most of a sweep's time
 _MAX_BATCH = 64  # enough for messages of a mebibyte to outrun a GPU's cache
 _MIN_WARM_UP_BYTES = 1 << 20  # enough to use up the burst that a rate-limited link allows after a pause
 
@@ -70,7 +70,8 @@ def rounds_wanted(depth: Depth, times_us: Sequence[float], pace: Pace) -> int:
     """How many more rounds to run; 0 when the estimate is stable or the budget is spent."""
     taken, mean = len(times_us), statistics.fmean(times_us)
     needed = math.ceil((statistics.stdev(times_us) / mean / depth.error) ** 2)
-    least = depth.slow_samples if needed > 2 * taken else 0
+    far = 2 * taken if taken > 2 else 8  # two samples say little about the error, but do show a stall
+    least = depth.slow_samples if needed > far else 0
     affordable = max(least, int(depth.budget_s * 1e6 / (mean * pace.batch)))
     # At most doubling: one early outlier makes `needed` far larger than it turns out to be.
     wanted = max(depth.min_samples, min(needed, affordable, 2 * taken))

@@ -63,13 +63,14 @@ def test_a_stable_cell_ends_early_and_a_noisy_one_at_its_budget():
 @pytest.mark.parametrize(
     ("time_us", "rooted", "pace"),
     [
-        (300, False, ("loop", 20, 3)),
+        (199, False, ("loop", 20, 3)),
+        (300, False, ("loop", 20, 2)),
         (301, False, ("marks", 5, 3)),
-        (7999, False, ("marks", 1, 3)),
-        (8000, False, ("marks", 1, 2)),
-        (301, True, ("loop", 20, 3)),
+        (3999, False, ("marks", 1, 3)),
+        (4000, False, ("marks", 1, 2)),
+        (301, True, ("loop", 20, 2)),
         (2500, True, ("loop", 20, 2)),
-        (2501, True, ("marks", 3, 3)),
+        (2501, True, ("marks", 3, 2)),
     ],
 )
 def test_short_operations_get_the_loop_of_nccl_tests_and_long_ones_two_samples(time_us, rooted, pace):
@@ -77,7 +78,7 @@ def test_short_operations_get_the_loop_of_nccl_tests_and_long_ones_two_samples(t
 
 
 def test_two_long_samples_stand_if_they_agree():
-    samples = ([1e5, 1.05e5], [1e5, 1.2e5], [1e5, 1.2e5, 1.1e5, 1.1e5], [1e5, 2e5] * 2, [1e5, 2e5] * 3)
+    samples = ([1e5, 1.12e5], [1e5, 1.14e5], [1e5, 1.2e5, 1.1e5, 1.1e5], [1e5, 2e5] * 2, [1e5, 2e5] * 3)
     assert [rounds_wanted(DEPTHS["standard"], own, Pace("marks", 1, 2)) for own in samples] == [0, 1, 0, 1, 0]
 
 
