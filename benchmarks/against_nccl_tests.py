@@ -2,8 +2,7 @@
 
     python -m benchmarks.against_nccl_tests FOLDER --ranks 2
 
-FOLDER holds nccl-tests binaries built with MPI. The two take turns, and must load the same release of NCCL. Ranks
-talk through sockets, or through the GPU's memory with NCCL_MULTI_RANK_GPU_ENABLE=1 and NCCL 2.30 or later.
+FOLDER holds nccl-tests binaries built with MPI. The two take turns, and must load the same release of NCCL.
 """
 
 import argparse
@@ -24,6 +23,8 @@ from nccl_sweep.components.model.record import Record, read_record
 from nccl_sweep.components.readers.runs import load_runs
 
 Times = dict[tuple[str, bool, int], list[float]]  # by collective, placement and size: each repeat's
+# All ranks' kernels must fit on the GPU at once, or they wait for each other for ever.
+_P2P = {"NCCL_MULTI_RANK_GPU_ENABLE": "1", "NCCL_MAX_CTAS": "16", "NCCL_NVLS_ENABLE": "0"}
 
 
 def timed(command: list[str]) -> tuple[str, float]:
@@ -34,10 +35,16 @@ def timed(command: list[str]) -> tuple[str, float]:
     return done.stdout, time.perf_counter() - started
 
 
+def host_of(rank: int) -> str:
+    """Ranks that NCCL takes for different hosts talk through sockets."""
+    return "host" if "NCCL_MULTI_RANK_GPU_ENABLE" in os.environ else f"host{rank}"
+
+
 def ours(folder: Path, ranks: int, collectives: list[str], max_bytes: str) -> tuple[list[Record], float]:
     """The whole command: preflight, active tests, sweep with value checks, analysis and report."""
     sweep = {"ranks_per_node": ranks, "share_gpu": True, "algorithms": ["default"], "collectives": collectives}
-    (folder / "config.yaml").write_text(json.dumps({"sweep": sweep | {"max_bytes": max_bytes}}))
+    hosts = [{"NCCL_HOSTID": host_of(rank)} for rank in range(ranks)]
+    (folder / "config.yaml").write_text(json.dumps({"sweep": sweep | {"max_bytes": max_bytes}, "rank_env": hosts}))
     command = [sys.executable, "-m", "nccl_sweep.pipelines.cli", "run", f"{folder}/config.yaml", "--out", str(folder)]
     wall_s = timed(command)[1]
     record = read_record(folder / "run.json")
@@ -54,8 +61,7 @@ def theirs(
     for collective in collectives:
         command = ["mpirun", "--allow-run-as-root", "--bind-to", "none", "--mca", "btl", "self,vader"]
         for rank in range(ranks):
-            host = 0 if os.environ.get("NCCL_MULTI_RANK_GPU_ENABLE") == "1" else rank
-            command += [*([":"] if rank else []), "-np", "1", "-x", f"NCCL_HOSTID=host{host}"]
+            command += [*([":"] if rank else []), "-np", "1", "-x", f"NCCL_HOSTID={host_of(rank)}"]
             command += ["-x", "NCCL_TESTS_DEVICE=0", f"{binaries}/{collective}_perf", "-b8", f"-e{max_bytes}", "-f2"]
         output, took_s = timed(command)
         (folder / "output.txt").write_text(output)
@@ -101,12 +107,13 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=5, choices=range(2, 13))
     parser.add_argument("--max-bytes", default="128M")
     parser.add_argument("--collectives", nargs="+", default=list(COLLECTIVES))
+    parser.add_argument("--p2p", action="store_true", help="through the GPU's memory, not sockets; needs NCCL 2.30")
     parser.add_argument("--keep", type=Path, help="a file for every time that was measured")
     given = parser.parse_args()
     times: dict[str, Times] = defaultdict(lambda: defaultdict(list))
     walls_s, versions = defaultdict(list), set()
     with private_mps() as variables, tempfile.TemporaryDirectory() as name:
-        os.environ.update(variables)
+        os.environ.update(variables | (_P2P if given.p2p else {}))
         work = Path(name), given.ranks, given.collectives, given.max_bytes
         for side in ("nccl-tests", "nccl-sweep") * given.repeats:
             records, wall_s = ours(*work) if side == "nccl-sweep" else theirs(*work, given.binaries)

@@ -87,8 +87,8 @@ class Host:
     def rank_environment(self, local_rank: int) -> dict[str, str]:
         """With what is particular to one rank."""
         own = self.job_spec.rank_env[local_rank] if local_rank < len(self.job_spec.rank_env) else {}
-        if self.job_spec.grid.share_gpu and self.environment.get("NCCL_MULTI_RANK_GPU_ENABLE") != "1":
-            # Otherwise NCCL refuses two ranks on one GPU of one host, but takes these for hosts of their own.
+        if self.job_spec.grid.share_gpu:
+            # NCCL refuses two ranks on one GPU of one host, but takes these for hosts of their own.
             own = {"NCCL_HOSTID": f"{self.name}-{local_rank}", **own}
         inherited = {name: value for name, value in self.environment.items() if not _LAUNCHER.fullmatch(name)}
         return {**_RANK_DEFAULTS, "NCCL_RAS_ADDR": f"localhost:{self.ras_port}", **inherited, **own}
