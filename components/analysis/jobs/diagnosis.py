@@ -26,8 +26,7 @@ def diagnose_job(
     hosts = summary.hosts_by_rank() if summary.world > max(dumps, default=0) else {}
     named = {address: name for name, host in summary.hosts.items() if name for address in host.addresses}
     logged = diagnosis.diagnose(summary) if summary.lines else []
-    peer_exited = any(finding.code == "peer-exited" for finding in logged)
-    found = post_mortem(dumps, hosts, summary.world, peer_exited) if dumps else []
+    found = post_mortem(dumps, hosts, summary.world, _dumped_at_an_exit(summary)) if dumps else []
     found += [new_finding("dumps", f"{problem}.", status="unknown") for problem in unreadable[:3]]
     for finding in ras:  # which knows hosts by their addresses
         by_rank = None if finding.rank is None else hosts.get(finding.rank)
@@ -39,6 +38,13 @@ def diagnose_job(
         ]
     findings = sorted([*found, *logged], key=lambda finding: ("fail", "warn", "unknown", "pass").index(finding.status))
     return Diagnosis(findings, decided, _next_command(findings, [name for name in summary.hosts if name]))
+
+
+def _dumped_at_an_exit(summary: LogSummary) -> bool:
+    """Whether torch's watchdog acted after a peer had gone, and the logs know no other cause."""
+    found = diagnosis.symptoms(summary)
+    codes = {symptom.signature.code for symptom in found}
+    return codes >= {"peer-exited", "watchdog-timeout"} and not diagnosis.first_cause(found, summary)
 
 
 def _secondary(finding: Finding) -> Finding:

@@ -36,11 +36,11 @@ class _Stall:
         return f" at {self.entry.call.line}" if self.entry.call.line else ""
 
 
-def post_mortem(dumps: Mapping[int, Dump], hosts: Mapping[int, str], world: int, peer_exited: bool) -> list[Finding]:
-    """From the logs come `hosts`, `world`, which is the number of ranks, and whether a rank saw a peer exit."""
+def post_mortem(dumps: Mapping[int, Dump], hosts: Mapping[int, str], world: int, at_an_exit: bool) -> list[Finding]:
+    """From the logs come `hosts`, the number of ranks in `world`, and whether a peer's exit set the dumps off."""
     recorded = {entry.group for dump in dumps.values() for entry in dump.entries}
     world = max(world, 1 + max([*dumps, *(max(group.ranks, default=0) for group in recorded)]))
-    return _Job(_one_attempt(dumps), hosts, world).findings(peer_exited)
+    return _Job(_one_attempt(dumps), hosts, world).findings(at_an_exit)
 
 
 def _one_attempt(dumps: Mapping[int, Dump]) -> dict[int, Dump]:
@@ -62,14 +62,15 @@ class _Job:
                 if entry.call.peer is None:
                     self._groups[entry.group][rank][entry.number] = entry
 
-    def findings(self, peer_exited: bool) -> list[Finding]:
+    def findings(self, at_an_exit: bool) -> list[Finding]:
         stalls = [stall for group, own in self._groups.items() if (stall := self._stall(group, own))]
         found = sorted([*stalls, *self._exchanges()], key=lambda stall: stall.entry.time_ns)
         waiting = {rank for stall in found for rank in stall.entered}
         young = list(filter(self._just_begun, found))
         stalls = [stall for stall in found if stall not in young]
-        # When a peer exits, torch dumps at once, and does not wait for the timeout.
-        stopped = found if peer_exited else stalls
+        # When a peer exits, torch dumps at once. If several hosts lack dumps, some were only not collected.
+        on_one_host = len({self._hosts.get(rank, rank) for rank in self._lost}) == 1
+        stopped = found if at_an_exit and on_one_host else stalls
         causes = self._mismatch() or self._absent(stalls, waiting) or self._without_dump(stopped) or self._stuck(stalls)
         if not causes:
             return [self._no_hang(bool(stalls), running=any(not self._marked_late(s) for s in young))]
@@ -236,7 +237,7 @@ class _Job:
             return new_finding("dumps", f"Nothing is recorded in {dumps}.", status="unknown", fix=fix)
         if running and self._lost:
             message = f"In {dumps}, the open calls had only just begun, and there is no dump for {_ranks(self._lost)}."
-            fix = "Give the job's logs too, which show whether a rank exited."
+            fix = "Give all the dumps that there are, and the job's logs, which show whether a rank exited."
             return new_finding("dumps", message, status="unknown", fix=fix)
         if running:
             message = f"In {dumps}, the calls that are open had only just begun."

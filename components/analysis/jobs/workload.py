@@ -110,7 +110,8 @@ def _one_step(entries: Sequence[Entry]) -> tuple[Sequence[Entry], int]:
             times_ns = [entry.time_ns for entry in entries[end - matches - period : end][::-1][::period]]
             length = period * _repeats_in_a_step([later - earlier for later, earlier in pairwise(times_ns)])
             if length == 1:  # in a log, buckets of one size differ only in their buffers
-                length = _longest_repeat(np.array([entry.buffer for entry in entries[end - matches : end]]))[1] or 1
+                same, buckets, _ = _longest_repeat(np.array([entry.buffer for entry in entries[end - matches : end]]))
+                length = buckets if same + buckets >= 0.9 * matches else 1
             return entries[end - length : end], (matches + period) // length
     return entries, 0
 

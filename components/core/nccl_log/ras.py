@@ -15,6 +15,7 @@ _PROCESS = re.compile(r"Process (\d+) on node (\S+)")
 _RANK = re.compile(r"Rank (\d+) .{0,200}managed by process (\d+) on node (\S+)")
 _COUNT = re.compile(r"launched (?:up to operation (\d+)|any operations)")
 _GROUP = re.compile(r"^ +(\d+) +\d+ +[\d-]+ +[\d-]+ +(\d+) +(\d+) +[A-Z]", re.MULTILINE)  # ranks in each, and in all
+_GPUS = re.compile(r"\(total\) +\(total\)\s+(?:\d+ +)*(\d+)\s*$", re.MULTILINE)  # the summary's last column
 _MISSING = re.compile(r"(?:The missing rank:|Missing communicator data from 1 rank\s+Rank) (\d+)")
 _MOST = 16
 
@@ -90,10 +91,11 @@ def _from_json(communicators: list[dict[str, Any]]) -> Iterator[_Process]:
 
 def _from_text(query: str) -> Iterator[_Process]:
     sizes = {group: (int(each), int(total)) for group, each, total in _GROUP.findall(query)}
+    world = max([*map(int, _GPUS.findall(query)), *map(max, sizes.values())], default=0)
 
     def spans_the_job(block: str) -> bool:
         group = re.match(r"\s*#(\d+)-", block)
-        return not sizes or bool(group and sizes.get(group[1], (0, 0))[0] == max(map(max, sizes.values())))
+        return not sizes or bool(group and sizes.get(group[1], (0, 0))[0] == world)
 
     blocks = re.split(r"\n\s*\n", query)
     missing = [int(number) for block in filter(spans_the_job, blocks) for number in _MISSING.findall(block)]

@@ -57,7 +57,11 @@ def direct_pace(time_us: float, rooted: bool) -> Pace:
             "marks",
             min(NCCL_TESTS_ITERATIONS // 4, math.ceil((3 if rooted else 1) * _LONG_BATCH_US / time_us)),
         )
-    return Pace(timer, batch, 2 if time_us * batch >= _LONG_SAMPLE_US else ROUND_SAMPLES)
+    return Pace(timer, batch, _fewest_samples(time_us * batch))
+
+
+def _fewest_samples(sample_us: float) -> int:
+    return 2 if sample_us >= _LONG_SAMPLE_US else ROUND_SAMPLES
 
 
 def warm_up_bytes(size_bytes: int, earlier_us: Mapping[int, float]) -> int | None:
@@ -73,8 +77,9 @@ def rounds_wanted(depth: Depth, times_us: Sequence[float], pace: Pace) -> int:
     far = 2 * taken if taken > 2 else 8  # two samples say little about the error, but do show a stall
     least = depth.slow_samples if needed > far else 0
     affordable = max(least, int(depth.budget_s * 1e6 / (mean * pace.batch)))
+    fewest = max(depth.min_samples, _fewest_samples(mean * pace.batch))  # the pace was set by a guess
     # At most doubling: one early outlier makes `needed` far larger than it turns out to be.
-    wanted = max(depth.min_samples, min(needed, affordable, 2 * taken))
+    wanted = max(fewest, min(needed, affordable, 2 * taken))
     return max(0, math.ceil((wanted - taken) / pace.samples))
 
 

@@ -40,7 +40,7 @@ def local_barrier(file: Path, place: int, count: int) -> Operation:
     """For the ranks of one host. They leave a collective some microseconds apart, and leave this together, as they do
     nccl-tests' MPI barrier."""
     with file.open("a+b") as shared:
-        shared.truncate(8 * count)
+        os.posix_fallocate(shared.fileno(), 0, 8 * count)  # on a full disk, a hole would end the rank with SIGBUS
         arrivals = memoryview(mmap.mmap(shared.fileno(), 0)).cast("Q")
 
     def wait() -> None:

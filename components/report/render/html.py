@@ -4,6 +4,7 @@ import functools
 import operator
 import re
 import sys
+from contextlib import suppress
 from itertools import starmap
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
@@ -34,10 +35,11 @@ def _drawn(figures: list[tuple[Chart | HeatMap, str, bool]]) -> list[str]:
         return []
     from .plots import figure_svg  # matplotlib takes half a second to import
 
-    if len(figures) < 6 or sys.platform != "linux":
-        return list(starmap(figure_svg, figures))
-    with forked_pool(len(figures) // 3) as pool:
-        return list(pool.map(figure_svg, *zip(*figures, strict=True)))
+    if len(figures) >= 6 and sys.platform == "linux":
+        # A limit on processes or memory must not cost the report.
+        with suppress(OSError, RuntimeError), forked_pool(len(figures) // 3) as pool:
+            return list(pool.map(figure_svg, *zip(*figures, strict=True)))
+    return list(starmap(figure_svg, figures))
 
 
 def preload() -> None:

@@ -78,15 +78,28 @@ def test_calls_that_have_just_begun_are_not_stuck_and_other_pickles_are_passed_o
     assert diagnosed() == (3,)
 
 
+EXIT = "socketProgress: Connection closed by remote peer gpu-7<49647>\n"
+SIGNAL = "Observed flight recorder dump signal from another rank via TCPStore.\n"
+ECC = "h:7:1 [0] enqueue.cc:1 NCCL WARN Cuda failure 'uncorrectable ECC error encountered'\n"
+
+
 @pytest.mark.parametrize(
-    ("dumped", "expected"), [((0, 1, 3), (1, ("rank-no-dump", 2))), (range(4), (1, ("peer-exited", None)))]
+    ("dumped", "log", "named"),
+    [
+        ((0, 1, 3), EXIT + SIGNAL, [("rank-no-dump", 2)]),
+        ((0, 1, 3), EXIT, []),
+        ((0, 1, 3), SIGNAL, []),
+        ((0, 1, 3), ECC + EXIT + SIGNAL, []),
+        ((0, 3), EXIT + SIGNAL, []),
+        (range(4), EXIT + SIGNAL, []),
+    ],
 )
-def test_dumps_that_a_peers_exit_set_off_need_not_be_old(diagnosed, tmp_path, dumped, expected):
+def test_dumps_that_a_peers_exit_set_off_need_not_be_old(diagnosed, tmp_path, dumped, log, named):
     for rank in dumped:  # rank 3 is a little behind, and not to blame
         write_dump(tmp_path, rank, GROUPS, [*STEP, *[WAITS] * (rank < 3)], start_ns=time.time_ns() - 10**9)
     assert diagnosed() == (3,)
-    (tmp_path / "job.log").write_text("socketProgress: Connection closed by remote peer gpu-7<49647>")
-    assert diagnosed() == expected
+    (tmp_path / "job.log").write_text(log)
+    assert [(code, rank) for code, rank in diagnosed()[1:] if rank is not None] == named
 
 
 @pytest.mark.parametrize(
@@ -193,10 +206,12 @@ def test_ras(tmp_path, invoke, text, status, code):
     assert (done.returncode, named) == (status, [(code, 2, "gpu-7")] * bool(code))
 
 
-def test_a_rank_of_ras_is_on_the_host_that_the_log_gives_it(tmp_path, invoke):
-    (tmp_path / "ras.txt").write_text(KILLED)
+@pytest.mark.parametrize(("gpus", "node"), [(4, "gpu-7"), (8, "10.0.0.2")])  # with 8, rank 2 is a subgroup's
+def test_a_rank_of_ras_is_on_the_host_that_the_log_gives_it(tmp_path, invoke, gpus, node):
+    summary = f"summary\n(total)   per node  per process    (total)  (total)\n  2  {gpus // 2}  1  {gpus}  {gpus}\n"
+    (tmp_path / "ras.txt").write_text(KILLED.replace("summary", summary))
     (tmp_path / "job.log").write_text("[rank2]: gpu-7:77:77 [2] NCCL INFO comm 0x1 rank 2 nranks 4")
-    assert json.loads(invoke("diagnose", tmp_path, "--json").stdout)["next_command"].endswith("auto-job --node gpu-7")
+    assert json.loads(invoke("diagnose", tmp_path, "--json").stdout)["next_command"].endswith(f"job --node {node}")
 
 
 def test_ras_names_no_rank_that_waits_and_no_rank_by_its_number_in_a_subgroup(tmp_path, invoke):
@@ -239,10 +254,10 @@ def test_a_step_is_found_among_layers_start_up_and_a_hang(tmp_path, recorded):
     }
 
 
-@pytest.mark.parametrize("buckets", [1, 3])
-def test_buckets_of_one_size_in_a_log_are_told_apart_by_their_buffers(tmp_path, buckets):
+@pytest.mark.parametrize(("buffers", "buckets"), [([0] * 12, 1), ([0, 1, 2] * 4, 3), ([*range(9), *[10, 11] * 3], 1)])
+def test_buckets_of_one_size_in_a_log_are_told_apart_by_their_buffers(tmp_path, buffers, buckets):
     call = "AllReduce: opCount 0 sendbuff 0x{0} recvbuff 0x{0} count 8 datatype 7 op 0 root 0 comm 0xa [nranks=2]"
-    (tmp_path / "log").write_text("".join(f"h:7:9 [0] NCCL INFO {call.format(n % buckets)}\n" for n in range(12)))
+    (tmp_path / "log").write_text("".join(f"h:7:9 [0] NCCL INFO {call.format(n)}\n" for n in buffers))
     assert described(extract_workload(read_calls([tmp_path / "log"]))) == {("all_reduce", 32, buckets, "[[0, 1]]")}
 
 

@@ -80,6 +80,7 @@ def test_short_operations_get_the_loop_of_nccl_tests_and_long_ones_two_samples(t
 def test_two_long_samples_stand_if_they_agree():
     samples = ([1e5, 1.12e5], [1e5, 1.14e5], [1e5, 1.2e5, 1.1e5, 1.1e5], [1e5, 2e5] * 2, [1e5, 2e5] * 3)
     assert [rounds_wanted(DEPTHS["standard"], own, Pace("marks", 1, 2)) for own in samples] == [0, 1, 0, 1, 0]
+    assert rounds_wanted(DEPTHS["quick"], [105, 106], Pace("loop", 20, 2)) == 1  # they were shorter than expected
 
 
 def test_quick_operations_are_batched():
