@@ -1,6 +1,6 @@
 """How long to measure a cell. Node 0 decides for all ranks, so they always agree on iteration counts.
 
-A sample is one batch of operations, timed on the device as a whole and averaged over the ranks. Samples come in
+A sample is one batch of operations, timed as a whole. Samples come in
 rounds, each with a warm-up that is not timed: one more batch, or a smaller operation that lasts at least 0.7 ms.
 """
 

@@ -19,8 +19,6 @@ from .process_group import GroupFailure, Member, ProcessGroup
 
 MAX_FAILURES_IN_A_ROW = 3
 _BEYOND_CACHE_BYTES = 512 << 20  # operations move through at least this much, several times any GPU's L2 cache
-# A sender gets ahead of its receivers by what the buffers hold, which is little beside an operation this long.
-_OUTLASTS_BUFFERS_US = 20_000
 # NCCL connects all of an algorithm's channels at its first use. NVLS may leave that to a later size.
 _CONNECTED_AT_ONCE = ("ring", "tree")
 _REFUSALS = {
@@ -137,20 +135,20 @@ class RankBenchmark(Benchmark):
         # Again if the bound was far out and the batches too short, or if NCCL had to connect in the middle.
         while (wanted := self._pace(time_us, traits.rooted)).batch > 2 * pace.batch or connected == 1:
             pace = wanted
-            lines_up = traits.waits_for_all and pace.timer != "loop"
-            lines_up |= pace.timer == "marks" and (not traits.rooted or time_us >= _OUTLASTS_BUFFERS_US)
+            # Only a warm-up of the full size fills the chain from or to a root.
+            lines_up = not traits.rooted if pace.timer == "marks" else traits.waits_for_all and pace.timer != "loop"
             warm_up = warm_up_bytes(cell.size_bytes, earlier_us) if lines_up else None
             how = {**layout, **pace._asdict(), "warm_up_bytes": warm_up}
             replies = await self._call("cell:check_and_sample", time_us * pace.batch * (1 + pace.samples), **how)
             wrong = [max(count, reply["wrong"]) for count, reply in zip(wrong, replies, strict=True)]
             times_us = [reply["times_us"] for reply in replies]
-            time_us = statistics.median(_over_ranks(times_us))
+            time_us = statistics.median(_samples(cell, pace, times_us))
             connected += bool(connected) or any(reply["connected"] for reply in replies)
-        while rounds := rounds_wanted(depth, _over_ranks(times_us), pace):
+        while rounds := rounds_wanted(depth, _samples(cell, pace, times_us), pace):
             round_us = time_us * pace.batch * (1 + pace.samples)
             added = await self._call("cell:sample", round_us * rounds, batch=pace.batch, rounds=rounds)
             times_us = [old + new for old, new in zip(times_us, added, strict=True)]
-        earlier_us[cell.size_bytes] = statistics.median(_over_ranks(times_us))
+        earlier_us[cell.size_bytes] = statistics.median(_samples(cell, pace, times_us))
         self._last[_series(cell)] = cell.size_bytes, earlier_us[cell.size_bytes]
         measurement = self._with_figures(cell, times_us, pace, sum(wrong))
         if pace.timer == "host":
@@ -206,7 +204,7 @@ class RankBenchmark(Benchmark):
             await self._group.leave(self._method.timeout_s)
 
     def _with_figures(self, cell: Cell, times_us: list[list[float]], pace: Pace, wrong: int) -> Measurement:
-        samples, by_rank = _over_ranks(times_us), [statistics.fmean(of_rank) for of_rank in times_us]
+        samples, by_rank = _samples(cell, pace, times_us), [statistics.fmean(of_rank) for of_rank in times_us]
         # A sample of the loop is one run of nccl-tests, and the median is the typical one.
         time_us = statistics.median(samples) if pace.timer == "loop" else statistics.fmean(samples)
         slowest = by_rank.index(max(by_rank))
@@ -237,7 +235,11 @@ def _series(cell: Cell) -> Cell:
     return dataclasses.replace(cell, size_bytes=0)
 
 
-def _over_ranks(times_us: list[list[float]]) -> list[float]:
+def _samples(cell: Cell, pace: Pace, times_us: list[list[float]]) -> list[float]:
+    """Averaged over the ranks. But senders run ahead until the buffers are full, which counts for little in
+    nccl-tests' twenty operations and for much in a few. The slowest rank has the steady pace."""
+    if pace.timer == "marks" and COLLECTIVES[cell.collective].rooted:
+        return max(times_us, key=sum)
     return [statistics.fmean(sample) for sample in zip(*times_us, strict=True)]
 
 

@@ -1,4 +1,4 @@
-"""When a cell gets a plain operation, in which NCCL may connect. A stand-in plays the ranks."""
+"""How node 0 warms a cell up, and what it makes of the times. A stand-in plays the ranks."""
 
 import asyncio
 
@@ -35,8 +35,7 @@ class SlowRanks:
         return [{"wrong": 0, "times_us": [time_us] * 3, "choices": [], "connected": time_us > 5000}] * 2
 
 
-def tried_mib(timing, *cells, engine="torch", group=None):
-    group = group or SlowRanks()
+def measured(group, cells, timing="eager", engine="nccl"):
     method = Method(
         backend="nccl",
         engine=engine,
@@ -47,15 +46,20 @@ def tried_mib(timing, *cells, engine="torch", group=None):
         variant=None,
         variables={},
     )
-    asked = [Cell(collective="all_reduce", algorithm=algorithm, size_bytes=mib * MIB) for algorithm, mib in cells]
 
     async def measure():
         return [
             (outcome.measurement.status, outcome.measurement.time_us)
-            async for outcome in RankBenchmark(group, method).run(asked)
+            async for outcome in RankBenchmark(group, method).run(cells)
         ]
 
-    assert asyncio.run(measure()) == [("ok", 5000)] * len(cells)
+    return asyncio.run(measure())
+
+
+def tried_mib(timing, *cells, engine="torch", group=None):
+    group = group or SlowRanks()
+    asked = [Cell(collective="all_reduce", algorithm=algorithm, size_bytes=mib * MIB) for algorithm, mib in cells]
+    assert measured(group, asked, timing, engine) == [("ok", 5000)] * len(cells)
     return group.tried
 
 
@@ -73,3 +77,18 @@ def test_a_direct_round_in_which_nccl_connects_is_run_again():
     group = SlowRanks([5000.0, 90_000.0])
     assert tried_mib("eager", ("default", 1), ("default", 8), engine="nccl", group=group) == [1]
     assert not group.rounds_us
+
+
+@pytest.mark.parametrize(
+    ("collective", "warm_up_bytes", "time_us"),
+    [("broadcast", None, 50_000), ("reduce", None, 50_000), ("all_reduce", MIB, 45_000), ("sendrecv", MIB, 45_000)],
+)
+def test_a_sender_that_runs_ahead_does_not_shorten_a_long_operation(collective, warm_up_bytes, time_us):
+    class Ahead(SlowRanks):
+        async def call(self, function, timeout_s, **given):
+            self.warm_up_bytes = given.get("warm_up_bytes")
+            replies = [{"wrong": 0, "times_us": [t] * 2, "choices": [], "connected": False} for t in (40_000, 50_000)]
+            return [50_000] * 2 if function == "cell:try_once" else replies
+
+    results = measured(group := Ahead(), [Cell(collective=collective, size_bytes=mib * MIB) for mib in (1, 8)])
+    assert (results[-1], group.warm_up_bytes) == (("ok", time_us), warm_up_bytes)
