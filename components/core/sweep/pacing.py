@@ -1,7 +1,7 @@
 """How long to measure a cell. Node 0 decides for all ranks, so they always agree on iteration counts.
 
-A sample is one batch of operations, timed as a whole. Samples come in
-rounds, each with a warm-up that is not timed: one more batch, or a smaller operation that lasts at least 0.7 ms.
+A sample is one batch of operations, timed as a whole. Samples come in rounds, each with a warm-up that is not timed:
+one more batch, or a smaller operation that lasts at least 0.7 ms.
 """
 
 import math
