@@ -1,6 +1,7 @@
 """False alarms on real runs: unchanged nights into one history, half of them beside a busy loop, and then a slowdown.
 
     python -m benchmarks.nights link     gloo between two network namespaces; then one link is 15% slower. Needs root.
+    python -m benchmarks.nights replay   the same, but each night replays a small job and has no sweep
     python -m benchmarks.nights local    the sweep of `make run`, which has no link to slow
     python -m benchmarks.nights gpu      NCCL ranks that share one GPU; then the protocol LL is forced
 
@@ -17,6 +18,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import combinations
 from pathlib import Path
 
@@ -26,6 +28,12 @@ from nccl_sweep.components.model.record import Record, read_record
 
 Night = Callable[[bool], Path]  # runs one, slowed or not, and gives its folder
 _LINK_MBIT_PER_S = 80
+_CALLS = [("all_reduce", "1M", 2), ("all_gather", "128K", 8), ("all_reduce", 8, 20)]
+_JOB = {
+    "ranks": 2,
+    "groups": {"all": [[0, 1]]},
+    "collectives": [{"collective": name, "size_bytes": size, "calls": n, "groups": "all"} for name, size, n in _CALLS],
+}
 _COUNTED = ("regression", "too-noisy", "intermittent")
 
 
@@ -43,11 +51,11 @@ def local(folder: Path) -> Iterator[Night]:
 
 
 @contextmanager
-def link(folder: Path) -> Iterator[Night]:
+def link(folder: Path, **settings: object) -> Iterator[Night]:
     from tests.support.network import Network
 
     sweep = {"min_bytes": "2K", "max_bytes": "2M", "depth": "quick", "placements": ["in_place"]}
-    config = {"cluster": "link", "history": {"url": str(folder / "history")}, "sweep": sweep}
+    config = {"cluster": "link", "history": {"url": str(folder / "history")}, "sweep": sweep, **settings}
     network = Network(2, 1, folder)
 
     def night(slowed: bool) -> Path:
@@ -103,7 +111,8 @@ def alarms(record: Record) -> dict[str, str]:
 
 def has_winner(first: Record, second: Record) -> bool:
     """In the conclusion of any collective, also for smaller sizes."""
-    conclusions = [panel.conclusion for panel in compare({"a": [first], "b": [second]}).panels]
+    comparison = compare({"a": [first], "b": [second]})
+    conclusions = [comparison.conclusion, *(panel.conclusion for panel in comparison.panels)]
     return any("cannot be told apart" not in words or "ahead" in words or "at best" in words for words in conclusions)
 
 
@@ -124,7 +133,8 @@ def measure(night: Night, name: str, slowed: bool = False, busy: bool = False) -
 
 
 def main() -> None:
-    setups = {"link": link, "local": local, "gpu": gpu}
+    replay = partial(link, profile="replay", replay={"workload": _JOB})
+    setups = {"link": link, "replay": replay, "local": local, "gpu": gpu}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("setup", choices=setups)
     parser.add_argument("--nights", type=int, default=40)

@@ -1,5 +1,8 @@
 """Figures that nothing can have measured, and that would break or mislead the judging."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from .errors import InputError
 from .record import SECTIONS, Record
 
@@ -14,6 +17,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     "algbw_gb_per_s": _RATE_GB_PER_S,
     "busbw_gb_per_s": _RATE_GB_PER_S,
     "cpu_wait": (0, 1),
+    "calls": (1, 1 << 64),
     "wrong": (1, 1 << 64),
     "ranks": _RANKS,
     "node_count": _RANKS,
@@ -22,18 +26,25 @@ _RANGES: dict[str, tuple[float, float]] = {
 
 def check_figures(record: Record, source: str, place: str = "") -> Record:
     """For what a user hands in. A run's own steps read their record without this, so that nothing stops them."""
-    _check(record, {"ranks": _RANKS}, source, place)
+    _check({"ranks": record.ranks}, source, place)
+    for index, call in enumerate(record.workload):
+        _check(vars(call), source, f"{place}workload.{index}.")
+    for index, step in enumerate(record.step_times):
+        if not step.times_us:
+            raise InputError(f"{source}: {place}step_times.{index}: has no times; give the file as it was written")
+        for time_us in step.times_us:
+            _check({"time_us": time_us}, source, f"{place}step_times.{index}.")
     for section in SECTIONS:
         for index, measurement in enumerate(record.section(section)):
-            _check(measurement, _RANGES, source, f"{place}{section}.{index}.")
+            _check(vars(measurement), source, f"{place}{section}.{index}.")
     for index, group in enumerate(record.other_groups):
         check_figures(group, source, f"{place}other_groups.{index}.")
     return record
 
 
-def _check(holder: object, ranges: dict[str, tuple[float, float]], source: str, place: str) -> None:
-    for name, (least, most) in ranges.items():
-        if (value := getattr(holder, name)) and not least <= value <= most:
+def _check(figures: Mapping[str, Any], source: str, place: str) -> None:
+    for name, (least, most) in _RANGES.items():
+        if (value := figures.get(name)) and not least <= value <= most:
             raise InputError(
                 f"{source}: {place}{name}: {value!s:.30} is outside what can be measured, {least:g} to {most:g}; "
                 "correct it, or give the file as it was written"

@@ -175,9 +175,10 @@ def notices(record: Record) -> Iterator[Note]:
 
 def assessment_summary(group: Record) -> list[str]:
     """Whether the bandwidth is good, and whether it differs from the baseline."""
-    if group.workload and not group.measurements:
+    if not (assessment := group.assessment):
         return []
-    return list(filter(None, [group.assessment.summary, group.assessment.baseline_summary])) if group.assessment else []
+    only_replayed = group.workload and not group.measurements
+    return list(filter(None, ["" if only_replayed else assessment.summary, assessment.baseline_summary]))
 
 
 def headline_text(record: Record) -> str:

@@ -19,7 +19,7 @@ from ...model.comparison import Comparison, Difference, Line, Panel, Point, Rati
 from ...model.errors import InputError
 from ...model.record import Record
 from ..history.summary import RunSummary, environment
-from ..jobs.replay import compare_replays
+from ..jobs.replay import compare_replays, unlike_replays
 from ..labels import prominence, scale
 from ..rating.assumptions import assumption_warnings
 from ..rating.curve_metrics import describe_curve, swept_curves
@@ -41,9 +41,9 @@ class _Side:
 
 
 def latest_alike(newest_first: Iterable[Record]) -> list[Record]:
-    """A cluster as it is now: its latest measured run, and a few before it that were made the same way."""
+    """A cluster as it is now: its latest sweep, and a few before it that were made the same way."""
     runs = ((record, RunSummary.of(record)) for record in islice(newest_first, _LOOK_BACK))
-    measured = ((record, other) for record, other in runs if other.curves)
+    measured = ((record, other) for record, other in runs if record.measurements and other.curves)
     for latest, now in measured:
         alike = (
             record
@@ -57,6 +57,10 @@ def latest_alike(newest_first: Iterable[Record]) -> list[Record]:
 def compare(named: Mapping[str, Sequence[Record]]) -> Comparison:
     """The first side is the reference. A side's runs are taken as repeats where they hold the same cells."""
     replayed = all(record.step_times for records in named.values() for record in records)
+    unlike_jobs = unlike_replays(named) if replayed else ""
+    if unlike_jobs and not all(any(record.measurements for record in records) for records in named.values()):
+        raise InputError(unlike_jobs)
+    replayed &= not unlike_jobs
     sides = [_side(name, records, replayed) for name, records in named.items()]
     conclusion, replay = compare_replays(named) if replayed else ("", [])
     collectives = _collectives(sides)
@@ -69,6 +73,7 @@ def compare(named: Mapping[str, Sequence[Record]]) -> Comparison:
         panels = [_make_panel("different collectives", None, [(side, next(iter(side.curves))) for side in sides])]
         panels[0].conclusion = "The runs have no collective in common, so no side can be called faster."
         warnings = list(unlike(panels[0].lines))
+    warnings += [f"Only the sweeps are compared. {unlike_jobs}."] if unlike_jobs else []
     return Comparison(
         conclusion=conclusion or panels[0].conclusion,
         replay=replay,

@@ -16,6 +16,7 @@ from ...core.types.formatting import listed
 from ...model.assessment import Assessment, Change, Regression
 from ...model.record import Record, Verdict
 from ...model.trend import NodeResult
+from ..jobs.replay import step_passes
 from .nodes import node_results
 
 LONG_AGO = datetime.min.replace(tzinfo=UTC)
@@ -82,7 +83,7 @@ class RunSummary:
             transport=group.software.transport if len(group.nodes) > 1 else None,
             nodes=group.nodes,
             selected_nodes=group.selected_nodes,
-            curves=by_series(group.backend, group.engine, group.measurements),
+            curves=by_series(group.backend, group.engine, [*group.measurements, *step_passes(group)]),
             fixed_tests=fixed_tests_of(group.node_measurements) + fixed_tests_of(group.pair_measurements),
             environment=environment(group),
             regressions=standing,

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from ...core.sweep.series import Series, series_of
 from ...core.thresholds.noise import BASELINE_RUNS, ENOUGH_RUNS
 from ...core.thresholds.reference import Setting
-from ...core.types.formatting import bandwidth, counted, duration, format_size, listed
+from ...core.types.formatting import bandwidth, counted, duration, listed
 from ...model.trend import NodeResult, NodeTrend, Shift, Trend, TrendLine, TrendPoint, TrendRun
-from ..labels import label, prominence, scale
+from ..labels import at, label, prominence, scale
 from .archive import Archive
 from .baselines import Selection
 from .coverage import last_swept, stale_nodes
@@ -85,7 +85,7 @@ def _lines(runs: Sequence[RunSummary]) -> Iterator[TrendLine]:
             *_setting_words(series, setting, settings),
         ]
         for size in dict.fromkeys(sizes):
-            name = ", ".join(filter(None, dict.fromkeys([*words, f"at {format_size(size)}"])))
+            name = ", ".join(filter(None, dict.fromkeys([*words, at(series, [size]).strip()])))
             yield _line(name, [run for run in own if size in run.curves[series]], series, size)
 
 

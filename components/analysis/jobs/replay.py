@@ -1,22 +1,49 @@
-"""What a replay comes to: each call's ceiling, and how replays compare."""
+"""What a replay comes to: each call's ceiling, a step as the history sees it, and how replays compare."""
 
+import hashlib
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from statistics import median
+from statistics import fmean, median, stdev
 
 from ...core.hardware.ceiling import BEYOND_SHARE, Wire, ceiling_gb_per_s
-from ...core.sweep.series import Series
+from ...core.sweep.series import Series, judgeable
+from ...core.thresholds.slowdowns import CONFIRM
+from ...core.types.cells import Measurement
 from ...core.types.formatting import duration, format_size, listed
 from ...core.types.workloads import Replayed
 from ...model.comparison import ReplayRow
-from ...model.errors import InputError
 from ...model.record import Record
+from ..labels import REPLAY
 
 _LEAST_LEAD = 1.05  # passes of one launch differ less than launches do
 
 
 def step_us(record: Record) -> float | None:
     return median(record.step_times[0].times_us) if record.step_times else None
+
+
+def step_passes(record: Record) -> list[Measurement]:
+    """A whole step as one cell, once for each pass. Only replays of the same workload share its key."""
+    cells = [m for m in record.scaling_measurements if m.purpose == REPLAY and judgeable(m)]
+    if not (cells and record.step_times) or len(passes_us := record.step_times[0].times_us) < 2:
+        return []
+    workload: dict[str, object] = (record.config.get("replay", {}).get("workload") or {}) | {"notes": []}
+    step = Measurement(
+        collective=REPLAY,
+        size_bytes=sum(call.calls * call.size_bytes for call in record.workload),
+        dtype=None,
+        variant=f"workload {hashlib.sha256(json.dumps(workload, sort_keys=True).encode()).hexdigest()[:8]}",
+        ranks=record.ranks,
+        node_count=len(record.nodes),
+        timing=cells[0].timing,
+        time_min_us=min(passes_us),
+        time_stdev_us=stdev(passes_us),
+        samples=len(passes_us),
+        cpu_wait=fmean([m.cpu_wait or 0 for m in cells], [m.time_us or 0 for m in cells]),
+        purpose=CONFIRM,  # the passes confirm each other
+    )
+    return [replace(step, time_us=time_us) for time_us in passes_us]
 
 
 def call_name(call: Replayed) -> str:
@@ -33,18 +60,23 @@ def with_ceiling(call: Replayed, wire: Wire | None) -> Replayed:
     )
 
 
+def _calls(record: Record) -> list[tuple[str, int]]:
+    return [(call_name(call), call.calls) for call in record.workload]
+
+
+def unlike_replays(named: Mapping[str, Sequence[Record]]) -> str:
+    """Why the sides' replays cannot be compared; empty if they can."""
+    calls = _calls(next(iter(named.values()))[0])
+    other = next((name for name, own in named.items() if any(_calls(record) != calls for record in own)), None)
+    return f"{other}: replays another job, or at another scale; replay one workload.yaml on every side" if other else ""
+
+
 def compare_replays(named: Mapping[str, Sequence[Record]]) -> tuple[str, list[ReplayRow]]:
     """The conclusion; and the time in one step on each side, for the whole step and then for each call."""
-
-    def calls(record: Record) -> list[tuple[str, int]]:
-        return [(call_name(call), call.calls) for call in record.workload]
-
     reference = next(iter(named.values()))[0]
-    if other := next((name for name, own in named.items() if any(calls(r) != calls(reference) for r in own)), None):
-        raise InputError(f"{other}: replays another job, or at another scale; replay one workload.yaml on every side")
     passes = {name: [us for record in own for us in record.step_times[0].times_us] for name, own in named.items()}
     rows = [ReplayRow(what="One step", times_us=[median(own) for own in passes.values()])]
-    for index, (name, count) in enumerate(calls(reference)):
+    for index, (name, count) in enumerate(_calls(reference)):
         times_us = [count * median(record.workload[index].time_us or 0 for record in own) for own in named.values()]
         rows.append(ReplayRow(what=f"{count} × {name}", times_us=times_us))
     first, second, *_ = ranked = sorted(passes, key=lambda name: median(passes[name]))

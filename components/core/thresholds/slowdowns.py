@@ -11,7 +11,7 @@ from ..types.cells import Measurement
 from .noise import ENOUGH_RUNS, CellBaseline, cpu_slowdown, roughness, scatter, smoothed
 from .reference import Baseline, NodeBaseline
 
-# The chance that an unchanged run is suspected, shared out among all its sizes, and again among all its nodes.
+# The chance that an unchanged run is suspected. Its sizes share one, its nodes another, and a replay has its own.
 FALSE_ALARM = 0.005
 LARGE_SLOWDOWN = 0.5  # of the bandwidth: noise that hides this much leaves a run unjudged
 _WINDOW = 3  # neighbouring sizes that are judged together
@@ -106,10 +106,11 @@ def _noticeable(usual: CellBaseline, time_us: float, min_slowdown: float) -> boo
     return enough and (usual.score(time_us) >= _NOTICEABLE or _large(usual.slowdown(time_us)))
 
 
-def _threshold(tests: int, runs: int) -> float:
-    """Student's quantile, by its expansion around the usual one. Each noise draws on five sizes or nodes."""
+def _threshold(tests: int, runs: int, neighbours: int = 5) -> float:
+    """Student's quantile, approximated from the usual one. Each noise draws on up to five sizes or nodes."""
     z = -NormalDist().inv_cdf(FALSE_ALARM / tests)
-    return z if runs < ENOUGH_RUNS else z + (z**3 + z) / (4 * 5 * (runs - 1))
+    freedom = min(5, neighbours) * (runs - 1) - 1  # a wild run may have been left out of the noise
+    return z if runs < ENOUGH_RUNS else math.sqrt(freedom * math.expm1(z**2 * (freedom - 1.5) / (freedom - 1) ** 2))
 
 
 def _least_fraction(slowdown: float, min_slowdown: float) -> float:
@@ -131,7 +132,7 @@ class CurveTest:
         width = min(_WINDOW, len(by_size))
         self._windows = [self.sizes[start : start + width] for start in range(len(by_size) - width + 1)]
         self._stdev = math.sqrt(width + width * (width - 1) * baseline.correlation)
-        self._bar = self._stdev * _threshold(tests, int(median(usual.runs for usual in by_size)))
+        self._bar = self._stdev * _threshold(tests, int(median(usual.runs for usual in by_size)), len(by_size))
 
     def slowdowns(self, min_slowdown: float) -> Iterator[Slowdown]:
         slow_windows = [w for w in self._windows if sum(s.usual.score(s.time_us) for s in w) >= self._bar]

@@ -32,3 +32,19 @@ def test_a_replay_predicts_the_jobs_time_at_two_speeds(what, hosts, tmp_path, in
         outs.append(run.out)
     conclusion = json.loads(invoke("compare", *outs, "--name=slow", "--name=fast", "--json").stdout)["conclusion"]
     assert "times as fast on fast as on slow" in conclusion
+
+
+def test_a_nightly_replay_fails_when_a_link_slows(hosts, tmp_path, invoke):
+    network, history = hosts(2, rails=1), str(tmp_path / "history")
+    call = {"collective": "all_reduce", "size_bytes": "1M", "groups": "all"}
+    job = {"ranks": 2, "groups": {"all": [[0, 1]]}, "collectives": [call]}
+    config = {"cluster": "link", "profile": "replay", "replay": {"workload": job}, "history": {"url": history}}
+    network.limit(80)
+    network.run(config)
+    assert invoke("baseline", "pin", history).returncode == 0
+    network.limit(40, host=1)
+
+    run = network.run(config)
+
+    (finding,) = (finding for finding in run.record["findings"] if finding["code"] == "regression")
+    assert finding["status"] == "fail" and finding["message"].startswith("replay lost"), run.output
