@@ -26,6 +26,7 @@ from .history.baselines import EarlierRuns, Selection, make_reference
 from .history.coverage import SAMPLE_ONLY, coverage_findings, last_swept, stale_findings, stale_nodes
 from .history.recurring import FIX as RECURRING_FIX
 from .history.regressions import BASELINE_LOST, Rules, judge_slowdowns
+from .history.replays import judge_replay
 from .history.sensitivity import TOO_NOISY
 from .history.store import Store, StoreError
 from .history.summary import RunSummary, summarize
@@ -141,10 +142,12 @@ def compare_clusters(history: History, clusters: Sequence[str]) -> Comparison:
         sides[cluster] = latest_alike(archive.newest())
         unreadable += archive.unreadable
         if not sides[cluster] and clusters:
-            raise InputError(f'{store.url}: holds no measured run of "{cluster}"; it has {listed(known) or "none"}')
+            raise InputError(f'{store.url}: holds no sweep of "{cluster}"; it has {listed(known) or "none"}')
     sides = {cluster: records for cluster, records in sides.items() if records}
     if len(sides) < 2:
-        raise InputError(f"{store.url}: a comparison needs two clusters or more; it has {listed(known) or 'none'}")
+        raise InputError(
+            f"{store.url}: a comparison needs two clusters or more; it has sweeps of {listed(sides) or 'none'}"
+        )
     comparison = compare(sides)
     comparison.warnings += [f"Passed over: {message}." for message in dict.fromkeys(unreadable)]
     return comparison
@@ -206,7 +209,8 @@ def _judge(record: Record, earlier: EarlierRuns | None, rules: Rules, notes: lis
         group.workload = [with_ceiling(call, standards.wire) for call in group.workload]
         group.assessment, found = rate_group(group, standards, rules.must_confirm)
         slowdowns = judge_slowdowns(group, group.assessment, earlier or EarlierRuns(), rules)
-        if earlier and earlier.runs and record.started_at:
+        slowdowns += judge_replay(group, group.assessment, earlier or EarlierRuns(), rules.min_slowdown)
+        if earlier and earlier.runs and record.started_at and record.config.get("profile") != "replay":
             runs = [*summarize(record), *earlier.runs]
             group.assessment.stale_nodes = stale_nodes(group.selected_nodes, runs, record.started_at)
         found += stale_findings(group.assessment.stale_nodes)

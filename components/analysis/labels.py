@@ -1,12 +1,10 @@
 """Figures and lists, as analysis writes them in sentences."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 
 from ..core.sweep.series import Series
 from ..core.types.cells import UNKNOWN
-from ..core.types.formatting import at_sizes, counted
-
-REPLAY = "replay"  # in place of a collective: one step of a replayed job
+from ..core.types.formatting import counted
 
 
 def scale(series: Series) -> str:
@@ -36,11 +34,6 @@ def label(series: Series, among: Iterable[Series] = ()) -> str:
     ]
     details = ", ".join(filter(None, [series.forced, *apart]))
     return f"{series.collective or 'the unnamed collective'}{f' ({details})' if details else ''}"
-
-
-def at(series: Series, sizes_bytes: Collection[int]) -> str:
-    """The sizes, after a space. A job's step has no one size."""
-    return "" if series.collective == REPLAY else f" {at_sizes(sizes_bytes)}"
 
 
 def prominence(series: Series) -> tuple[object, ...]:

@@ -81,7 +81,7 @@ class Curve(BaseModel):
 
 
 class Regression(BaseModel):
-    """A slowdown against the baseline: of neighbouring sizes in the main sweep, or of some nodes in a fixed test."""
+    """A slowdown against the baseline: of neighbouring sizes, of some nodes in a fixed test, or of a replay."""
 
     series: Series
     sizes_bytes: list[int]
@@ -106,6 +106,7 @@ class Assessment(BaseModel):
     baseline_runs: int = 0
     baseline_pinned: bool = False
     baseline_summary: str = ""  # for the headline too; it says so when there is no baseline
+    replay_summary: str = ""  # the same for the step of a replay
     pinned_run_ids: list[str] = []  # the pin that was in force, so that it outlives the store's own note of it
     # The smallest slowdown that would have been seen nine times in ten, at the largest sizes. 0.1 is 10%.
     detectable_loss: float | None = None

@@ -177,8 +177,8 @@ def assessment_summary(group: Record) -> list[str]:
     """Whether the bandwidth is good, and whether it differs from the baseline."""
     if not (assessment := group.assessment):
         return []
-    only_replayed = group.workload and not group.measurements
-    return list(filter(None, ["" if only_replayed else assessment.summary, assessment.baseline_summary]))
+    of_sweep = [assessment.summary, assessment.baseline_summary] if group.measurements or not group.workload else []
+    return list(filter(None, [*of_sweep, assessment.replay_summary]))
 
 
 def headline_text(record: Record) -> str:

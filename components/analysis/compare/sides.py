@@ -43,12 +43,13 @@ class _Side:
 def latest_alike(newest_first: Iterable[Record]) -> list[Record]:
     """A cluster as it is now: its latest sweep, and a few before it that were made the same way."""
     runs = ((record, RunSummary.of(record)) for record in islice(newest_first, _LOOK_BACK))
-    measured = ((record, other) for record, other in runs if record.measurements and other.curves)
+    measured = ((record, other) for record, other in runs if other.curves)
     for latest, now in measured:
         alike = (
             record
             for record, other in measured
             if (other.setting, other.environment, other.unhealthy) == (now.setting, now.environment, now.unhealthy)
+            and other.replay.keys() == now.replay.keys()
         )
         return [latest, *islice(alike, _REPEATS - 1)]
     return []

@@ -1,6 +1,7 @@
 """What `baseline` does: pin or exclude runs, accept a slowdown, and say what the next run will be judged against."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import groupby
 
 from ...core.thresholds.noise import BASELINE_RUNS
@@ -8,7 +9,7 @@ from ...core.types.formatting import counted, listed
 from ...model.errors import InputError
 from ...model.record import Record
 from .archive import Archive, Mark
-from .summary import RunSummary, summarize
+from .summary import RunSummary, as_replays, summarize
 
 
 def pin(archive: Archive, run_ids: Sequence[str], records: Sequence[Record]) -> str:
@@ -21,13 +22,13 @@ def pin(archive: Archive, run_ids: Sequence[str], records: Sequence[Record]) -> 
             raise InputError(
                 f'{name}: is a run of "{record.cluster}", not "{archive.cluster}"; pin it for that cluster'
             )
-        if not any(group.curves for group in summarize(record)):
+        if not any(group.curves or group.replay for group in summarize(record)):
             raise InputError(f"{name}: measured nothing; pin a run that did")
     for record in records:
         for group in record.groups():
             group.cluster = archive.cluster
         archive.save(record)
-    chosen = list(dict.fromkeys(chosen + [record.run_id for record in records])) or [runs[0].run_id]
+    chosen = list(dict.fromkeys(chosen + [record.run_id for record in records])) or [_main(runs)[0].run_id]
     archive.mark(Mark(action="pin", run_ids=chosen))
     return f"Pinned {listed(chosen)}. Similar runs are judged against it until `baseline unpin` or `accept`."
 
@@ -59,7 +60,7 @@ def include(archive: Archive, run_ids: Sequence[str]) -> str:
 def accept_slowdown(archive: Archive, run_id: str | None) -> str:
     """Without a run, from the first of the latest unbroken series of runs that had a slowdown."""
     runs = _measured(archive, required=True)
-    first = _find(archive, runs, run_id) if run_id else _start_of_slowdown(archive, runs)
+    first = _find(archive, runs, run_id) if run_id else _start_of_slowdown(archive, _main(runs))
     archive.mark(Mark(action="accept", accepted=(first.moment, runs[0].moment)))
     count = len({run.run_id for run in runs if run.moment >= first.moment})
     return f"Accepted. The baseline now begins with {first.run_id}, and holds {counted(count, 'run')}."
@@ -77,8 +78,8 @@ def describe(archive: Archive) -> str:
         lines.append(f"Excluded: {', '.join(sorted(earlier.choice.excluded))}.")
     if earlier.choice.accepted:
         lines.append(f"Accepted: the runs from {earlier.choice.accepted[0]:%Y-%m-%d %H:%M %Z} on.")
-    latest = next((run for run in earlier.runs if run.curves), None)
-    behind = earlier.within(latest.setting).runs_of(next(iter(latest.curves))) if latest else []
+    latest = next(iter(main := _main(earlier.runs)), None)
+    behind = replace(earlier, runs=main).within(latest.setting).runs_of(next(iter(latest.curves))) if latest else []
     if faulty := [run for run in earlier.runs[:BASELINE_RUNS] if earlier.current(run) and not earlier.counts(run)]:
         lines.append(f"Left out for a fault: {listed(f'{run.run_id} ({listed(run.faults)})' for run in faulty)}.")
     if latest and any(map(earlier.within(latest.setting).remembered, latest.curves)):
@@ -88,10 +89,15 @@ def describe(archive: Archive) -> str:
 
 
 def _measured(archive: Archive, required: bool) -> list[RunSummary]:
-    runs = [run for run in archive.earlier_runs(everything=True).runs if run.curves]
+    runs = [run for run in archive.earlier_runs(everything=True).runs if run.curves or run.replay]
     if required and not runs:
         raise InputError(f'{archive.store.url}: holds no measured run of "{archive.cluster}"; run a sweep first')
     return runs
+
+
+def _main(runs: Sequence[RunSummary]) -> list[RunSummary]:
+    """Where no run is named, a replay that somebody made by hand must not stand for the sweeps."""
+    return [run for run in runs if run.curves] or as_replays(runs)
 
 
 def _find(archive: Archive, runs: Sequence[RunSummary], run_id: str) -> RunSummary:

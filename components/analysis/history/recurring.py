@@ -8,8 +8,9 @@ from ...core.locate.intermittent import INTERMITTENT
 from ...core.sweep.series import Series
 from ...core.thresholds.slowdowns import FALSE_ALARM
 from ...core.types.findings import Finding, about
+from ...core.types.formatting import at_sizes
 from ...core.types.registry import new_finding
-from ..labels import at, label
+from ..labels import label
 from .summary import RunSummary
 
 T = TypeVar("T")
@@ -30,8 +31,8 @@ def recurring_findings(run: RunSummary, earlier: Sequence[RunSummary]) -> Iterat
     if by_cell:
         cells, times, evidence = max(by_cell, key=lambda found: (len(found[2]), len(found[0])))
         series = cells[0][0]
-        sizes = at(series, [size for own, size in cells if own == series])
-        yield _finding(f"{label(series, run.curves)}{sizes} was", times, evidence, [])
+        sizes = at_sizes([size for own, size in cells if own == series])
+        yield _finding(f"{label(series, run.curves)} {sizes} was", times, evidence, [])
 
 
 def _finding(subject: str, times: str, evidence: list[str], nodes: list[str]) -> Finding:

@@ -18,12 +18,11 @@ from ...core.thresholds.slowdowns import (
 )
 from ...core.types.cells import Measurement
 from ...core.types.findings import Finding, FindingStatus
-from ...core.types.formatting import at_sizes, counted, duration, listed
+from ...core.types.formatting import at_sizes, counted, duration, format_size, listed
 from ...core.types.registry import new_finding
-from ...model.assessment import Assessment, Curve, Regression, Usual
+from ...model.assessment import Assessment, Regression, Usual
 from ...model.record import Record
-from ..jobs.replay import step_passes
-from ..labels import REPLAY, at, label
+from ..labels import label
 from .baselines import EarlierRuns
 from .recurring import recurring_findings
 from .sensitivity import Sensitivity, noise_findings, sensitivity
@@ -62,18 +61,11 @@ def judge_slowdowns(group: Record, assessment: Assessment, earlier: EarlierRuns,
     run = RunSummary.of(group)
     alike = earlier.within(run.setting)
     baselines = {series: found for series in run.curves if (found := alike.baseline(series, run.setting))}
-    assessment.curves += [Curve(series=series, label=REPLAY) for series in run.curves if series.collective == REPLAY]
     _describe_baselines(assessment, run, alike, baselines)
-    swept, replayed = (
-        curve_tests([(b, run.curves[s]) for s, b in baselines.items() if (s.collective == REPLAY) == is_replay])
-        for is_replay in (False, True)
-    )
+    tests = curve_tests([(baseline, run.curves[series]) for series, baseline in baselines.items()])
     node_baselines = earlier.node_baselines(run.setting) if run.fixed_tests else []
     verdicts = [
-        *(
-            _sweep_verdict(slowdown, group, run, rules)
-            for slowdown in sweep_slowdowns(swept + replayed, rules.min_slowdown)
-        ),
+        *(_sweep_verdict(slowdown, group, run, rules) for slowdown in sweep_slowdowns(tests, rules.min_slowdown)),
         *(
             _fixed_test_verdict(slowdown, group, rules)
             for slowdown in fixed_test_slowdowns(node_baselines, run.fixed_tests, rules.min_slowdown)
@@ -93,9 +85,7 @@ def judge_slowdowns(group: Record, assessment: Assessment, earlier: EarlierRuns,
     ):
         assessment.changes = run.changes_since(latest)
     seen = sensitivity(
-        swept or replayed,
-        detectable_in_fixed_tests(node_baselines, run.fixed_tests, rules.min_slowdown),
-        rules.min_slowdown,
+        tests, detectable_in_fixed_tests(node_baselines, run.fixed_tests, rules.min_slowdown), rules.min_slowdown
     )
     assessment.detectable_loss = round(seen.usual, 4) if seen else None
     findings = [*_sweep_findings(in_sweep, run, assessment), *_fixed_test_findings(in_fixed_tests, assessment)]
@@ -148,7 +138,7 @@ def _doubt(slowdown: Slowdown, confirmed: bool | None, rules: Rules) -> str | No
 
 
 def _sweep_verdict(slowdown: Slowdown, group: Record, run: RunSummary, rules: Rules) -> _Verdict:
-    repeats = repeats_of(slowdown.series, [*group.repeat_measurements, *step_passes(group)], group.nodes)
+    repeats = repeats_of(slowdown.series, group.repeat_measurements, group.nodes)
     confirmed = slowdown.persists(repeats, rules.min_slowdown)
     doubt = _doubt(slowdown, confirmed, rules)
     clear = slowdown.clear(repeats if confirmed else ())
@@ -199,15 +189,14 @@ def _ending(verdict: _Verdict, assessment: Assessment) -> str:
 def _lines(slowdown: Slowdown, name: str) -> Iterator[str]:
     for usual, time_us in ((slow.usual, slow.time_us) for slow in slowdown.sizes):
         yield (
-            f"{name}{at(slowdown.series, [usual.size_bytes])}: {duration(time_us)}, "
+            f"{name} at {format_size(usual.size_bytes)}: {duration(time_us)}, "
             f"usually {duration(usual.time_us)} give or take {usual.noise:.1%}"
         )
 
 
 def _words(slowdown: Slowdown, run: RunSummary) -> str:
     on = f" on {' with '.join(slowdown.nodes)}" if slowdown.nodes else ""
-    sizes = at(slowdown.series, slowdown.sizes_bytes)
-    return f"{label(slowdown.series, run.curves)}{on} lost {slowdown.fraction:.0%}{sizes}"
+    return f"{label(slowdown.series, run.curves)}{on} lost {slowdown.fraction:.0%} {at_sizes(slowdown.sizes_bytes)}"
 
 
 def _sweep_findings(verdicts: Sequence[_Verdict], run: RunSummary, assessment: Assessment) -> Iterator[Finding]:
@@ -313,7 +302,7 @@ def _no_baseline(assessment: Assessment, run: RunSummary, earlier: EarlierRuns) 
             f"The baseline starts afresh: earlier runs were timed {listed(theirs)}, and this one {listed(ours)}. "
             "Times of different methods cannot be compared."
         )
-    return "No baseline for this run: no healthy earlier run has its machine, topology and cells."
+    return "No baseline for this sweep: no healthy earlier run has its machine, topology and cells."
 
 
 def _summary(
@@ -339,15 +328,14 @@ def _summary(
         f" With fewer than {ENOUGH_RUNS} earlier runs, a slowdown only warns." if few else ""
     )
     if worst := next((regression for regression in standing if not regression.nodes), None):
-        words = f"{worst.series.name} lost {worst.loss:.0%}{at(worst.series, worst.sizes_bytes)}"
+        words = f"{worst.series.name} lost {worst.loss:.0%} {at_sizes(worst.sizes_bytes)}"
         return f"Against {_against(assessment)}, {words}.{ending}"
-    series, largest = next((curve.series, curve.usual[-1]) for curve in assessment.curves if curve.usual)
-    change = f"{largest.change:+.1%}{at(series, [largest.size_bytes])}"
+    largest = next(curve.usual[-1] for curve in assessment.curves if curve.usual)
+    change = f"{largest.change:+.1%} at {format_size(largest.size_bytes)}"
     if -largest.change >= min_slowdown:
         change += f", where the noise between runs is {largest.noise:.0%}"
-    subject = "The replay" if series.collective == REPLAY else "The sweep"
-    result = "is too noisy to judge" if noisy else "shows no regression"
-    return f"{subject} {result} against {_against(assessment)} ({change}).{ending}"
+    opening = "The sweep is too noisy to judge" if noisy else "The sweep shows no regression"
+    return f"{opening} against {_against(assessment)} ({change}).{ending}"
 
 
 def lost_findings(run: RunSummary, earlier: EarlierRuns) -> Iterator[Finding]:

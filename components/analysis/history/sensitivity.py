@@ -8,7 +8,6 @@ from ...core.thresholds.slowdowns import LARGE_SLOWDOWN, CurveTest
 from ...core.types.findings import Finding
 from ...core.types.formatting import listed
 from ...core.types.registry import new_finding
-from ..labels import REPLAY
 
 TOO_NOISY = "too-noisy"
 
@@ -32,8 +31,7 @@ def _share(slowdown: float) -> str:
 
 def sensitivity(tests: Sequence[CurveTest], in_fixed_tests: Sequence[float], min_slowdown: float) -> Sensitivity | None:
     if curves := [test.detectable(min_slowdown) for test in tests]:
-        where = "in the replay" if tests[0].series.collective == REPLAY else "at the largest sizes"
-        return Sensitivity(median(curve[-1] for curve in curves), max(map(max, curves)), where)
+        return Sensitivity(median(curve[-1] for curve in curves), max(map(max, curves)), "at the largest sizes")
     return (
         Sensitivity(median(in_fixed_tests), max(in_fixed_tests), "in a typical node or pair")
         if in_fixed_tests

@@ -1,7 +1,7 @@
 """An earlier run, cut down to what later runs are judged by, so that a long history fits in memory."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Self
 
@@ -16,7 +16,7 @@ from ...core.types.formatting import listed
 from ...model.assessment import Assessment, Change, Regression
 from ...model.record import Record, Verdict
 from ...model.trend import NodeResult
-from ..jobs.replay import step_passes
+from ..jobs.replay import REPLAY, step_passes
 from .nodes import node_results
 
 LONG_AGO = datetime.min.replace(tzinfo=UTC)
@@ -54,6 +54,7 @@ class RunSummary:
     nodes: list[str]
     selected_nodes: list[str]
     curves: dict[Series, Points]
+    replay: dict[Series, Points]  # a whole step, as one cell
     fixed_tests: list[Measurement]
     environment: Environment
     regressions: list[Regression]  # those that a second measurement did not clear
@@ -83,11 +84,16 @@ class RunSummary:
             transport=group.software.transport if len(group.nodes) > 1 else None,
             nodes=group.nodes,
             selected_nodes=group.selected_nodes,
-            curves=by_series(group.backend, group.engine, [*group.measurements, *step_passes(group)]),
+            curves=by_series(group.backend, group.engine, group.measurements),
+            replay=by_series(group.backend, group.engine, step_passes(group)),
             fixed_tests=fixed_tests_of(group.node_measurements) + fixed_tests_of(group.pair_measurements),
             environment=environment(group),
             regressions=standing,
-            unclear=assessment.unclear if assessment.baseline_runs >= ENOUGH_RUNS else [],
+            unclear=[
+                r
+                for r in assessment.unclear
+                if assessment.baseline_runs >= ENOUGH_RUNS or r.series.collective == REPLAY
+            ],
             cleared=[regression for regression in assessment.regressions if regression.confirmed is False],
             slow_at_times=slow_at_times(group.findings),
             usual=_usual(assessment) if standing else {},
@@ -136,6 +142,11 @@ def _usual(assessment: Assessment) -> dict[Series, list[CellBaseline]]:
 
 def summarize(record: Record) -> list[RunSummary]:
     return [RunSummary.of(group) for group in record.groups()]
+
+
+def as_replays(runs: Iterable[RunSummary]) -> list[RunSummary]:
+    """Those that have a replay, with that in place of their sweep."""
+    return [replace(run, curves=run.replay) for run in runs if run.replay]
 
 
 def environment(record: Record) -> Environment:

@@ -12,14 +12,15 @@ from numpy.typing import NDArray
 from ...core.sweep.series import Series, series_of
 from ...core.thresholds.noise import BASELINE_RUNS, ENOUGH_RUNS
 from ...core.thresholds.reference import Setting
-from ...core.types.formatting import bandwidth, counted, duration, listed
+from ...core.types.formatting import bandwidth, counted, duration, format_size, listed
 from ...model.trend import NodeResult, NodeTrend, Shift, Trend, TrendLine, TrendPoint, TrendRun
-from ..labels import at, label, prominence, scale
+from ..jobs.replay import REPLAY
+from ..labels import label, prominence, scale
 from .archive import Archive
 from .baselines import Selection
 from .coverage import last_swept, stale_nodes
 from .nodes import add_results
-from .summary import RunSummary
+from .summary import RunSummary, as_replays
 
 _LATENCY_BYTES = 64 << 10  # up to here a time says more than a bandwidth
 _MOST_LINES = 24
@@ -33,7 +34,7 @@ _STEP_TO_STDEV = 1.4826 / 2**0.5  # from the median step between neighbours, whi
 def trend_of(archive: Archive) -> Trend:
     earlier = archive.earlier_runs(everything=True)
     runs = earlier.runs[::-1]
-    lines = sorted(_lines(runs), key=lambda line: not line.shifts)
+    lines = sorted([*_lines(as_replays(runs)), *_lines(runs)], key=lambda line: not line.shifts)
     rows = list(_runs(runs, earlier.choice))
     lost = [f"The pinned run {run_id} is gone from the history." for run_id in sorted(earlier.lost_pins)]
     return Trend(
@@ -85,7 +86,8 @@ def _lines(runs: Sequence[RunSummary]) -> Iterator[TrendLine]:
             *_setting_words(series, setting, settings),
         ]
         for size in dict.fromkeys(sizes):
-            name = ", ".join(filter(None, dict.fromkeys([*words, at(series, [size]).strip()])))
+            at = None if series.collective == REPLAY else f"at {format_size(size)}"
+            name = ", ".join(filter(None, dict.fromkeys([*words, at])))
             yield _line(name, [run for run in own if size in run.curves[series]], series, size)
 
 

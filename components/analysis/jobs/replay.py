@@ -14,8 +14,8 @@ from ...core.types.formatting import duration, format_size, listed
 from ...core.types.workloads import Replayed
 from ...model.comparison import ReplayRow
 from ...model.record import Record
-from ..labels import REPLAY
 
+REPLAY = "replay"  # the purpose of its cells, and the collective of a whole step
 _LEAST_LEAD = 1.05  # passes of one launch differ less than launches do
 
 
@@ -28,7 +28,7 @@ def step_passes(record: Record) -> list[Measurement]:
     cells = [m for m in record.scaling_measurements if m.purpose == REPLAY and judgeable(m)]
     if not (cells and record.step_times) or len(passes_us := record.step_times[0].times_us) < 2:
         return []
-    workload: dict[str, object] = (record.config.get("replay", {}).get("workload") or {}) | {"notes": []}
+    workload: dict[str, object] = ((record.config.get("replay") or {}).get("workload") or {}) | {"notes": []}
     step = Measurement(
         collective=REPLAY,
         size_bytes=sum(call.calls * call.size_bytes for call in record.workload),

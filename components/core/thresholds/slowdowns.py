@@ -11,13 +11,13 @@ from ..types.cells import Measurement
 from .noise import ENOUGH_RUNS, CellBaseline, cpu_slowdown, roughness, scatter, smoothed
 from .reference import Baseline, NodeBaseline
 
-# The chance that an unchanged run is suspected. Its sizes share one, its nodes another, and a replay has its own.
+# The chance that an unchanged run is suspected, shared out among all its sizes, and again among all its nodes.
 FALSE_ALARM = 0.005
 LARGE_SLOWDOWN = 0.5  # of the bandwidth: noise that hides this much leaves a run unjudged
 _WINDOW = 3  # neighbouring sizes that are judged together
 _NOTICEABLE = 2.0  # standard deviations: enough for a size inside a slow window, or for a second look at a suspect
 _BEYOND_SCATTER = 4.0  # standard deviations of the run's own samples
-_NINE_IN_TEN = NormalDist().inv_cdf(0.9)
+NINE_IN_TEN = NormalDist().inv_cdf(0.9)
 
 # A measurement's `purpose`.
 FIXED_TESTS, HEALTH_CHECK, SCALING, CONFIRM, FOLLOW_UP = "shapes", "admission", "scaling", "confirm", "follow-up"
@@ -106,11 +106,10 @@ def _noticeable(usual: CellBaseline, time_us: float, min_slowdown: float) -> boo
     return enough and (usual.score(time_us) >= _NOTICEABLE or _large(usual.slowdown(time_us)))
 
 
-def _threshold(tests: int, runs: int, neighbours: int = 5) -> float:
-    """Student's quantile, approximated from the usual one. Each noise draws on up to five sizes or nodes."""
+def _threshold(tests: int, runs: int) -> float:
+    """Student's quantile, by its expansion around the usual one. Each noise draws on five sizes or nodes."""
     z = -NormalDist().inv_cdf(FALSE_ALARM / tests)
-    freedom = min(5, neighbours) * (runs - 1) - 1  # a wild run may have been left out of the noise
-    return z if runs < ENOUGH_RUNS else math.sqrt(freedom * math.expm1(z**2 * (freedom - 1.5) / (freedom - 1) ** 2))
+    return z if runs < ENOUGH_RUNS else z + (z**3 + z) / (4 * 5 * (runs - 1))
 
 
 def _least_fraction(slowdown: float, min_slowdown: float) -> float:
@@ -132,7 +131,7 @@ class CurveTest:
         width = min(_WINDOW, len(by_size))
         self._windows = [self.sizes[start : start + width] for start in range(len(by_size) - width + 1)]
         self._stdev = math.sqrt(width + width * (width - 1) * baseline.correlation)
-        self._bar = self._stdev * _threshold(tests, int(median(usual.runs for usual in by_size)), len(by_size))
+        self._bar = self._stdev * _threshold(tests, int(median(usual.runs for usual in by_size)))
 
     def slowdowns(self, min_slowdown: float) -> Iterator[Slowdown]:
         slow_windows = [w for w in self._windows if sum(s.usual.score(s.time_us) for s in w) >= self._bar]
@@ -147,7 +146,7 @@ class CurveTest:
 
     def detectable(self, min_slowdown: float) -> list[float]:
         """For each window of sizes, smallest first: the slowdown that would be suspected nine times in ten."""
-        needed = self._bar + _NINE_IN_TEN * self._stdev
+        needed = self._bar + NINE_IN_TEN * self._stdev
         return [
             _least_fraction(needed / sum(1 / s.usual.error for s in window), min_slowdown) for window in self._windows
         ]
@@ -221,5 +220,5 @@ def detectable_in_fixed_tests(
 ) -> list[float]:
     by_size = [slow.usual for _, slow in _held_to(baselines, fixed_tests)]
     return [
-        _least_fraction((_threshold(len(fixed_tests), n.runs) + _NINE_IN_TEN) * n.error, min_slowdown) for n in by_size
+        _least_fraction((_threshold(len(fixed_tests), n.runs) + NINE_IN_TEN) * n.error, min_slowdown) for n in by_size
     ]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ...analysis.jobs.replay import REPLAY
 from ...core.thresholds.slowdowns import SCALING
 from ...core.types.formatting import bandwidth, counted, duration, listed, percent, size_range, timestamp
 from ...model import assessment
@@ -27,7 +28,7 @@ def comparison(group: Record) -> Iterator[Block]:
     yield Table(
         {
             "Curve": labels.get(r.series, r.series.name),
-            "Sizes": size_range(r.sizes_bytes),
+            "Sizes": None if r.series.collective == REPLAY else size_range(r.sizes_bytes),
             "Nodes": listed(r.nodes),
             "Slowdown": percent(r.loss),
             "Measured again": _MEASURED_AGAIN[r.confirmed] + (", too noisy to judge" if r in result.unclear else ""),

@@ -22,7 +22,7 @@ def step_summary(group: Record) -> list[str]:
 def calls(group: Record) -> Iterator[Block]:
     if not group.workload:
         return
-    workload = group.config.get("replay", {}).get("workload") or {}
+    workload = (group.config.get("replay") or {}).get("workload") or {}
     if (group.ranks or 0) < workload.get("ranks", 0):
         scaled = f"Scaled: only the first {group.ranks:,} of the job's {workload['ranks']:,} ranks were replayed."
         yield Note(f"{scaled} Each group kept those of its ranks, and sizes stayed the same.", "warn")

@@ -47,4 +47,4 @@ def test_a_nightly_replay_fails_when_a_link_slows(hosts, tmp_path, invoke):
     run = network.run(config)
 
     (finding,) = (finding for finding in run.record["findings"] if finding["code"] == "regression")
-    assert finding["status"] == "fail" and finding["message"].startswith("replay lost"), run.output
+    assert finding["status"] == "fail" and finding["message"].startswith("The replay's step took"), run.output

@@ -207,7 +207,7 @@ def test_clusters_are_compared_as_they_are_now(nightly, folder):
     comparison = compare_clusters(history, ["a", "b"])
     assert [len(side.run_ids) for side in comparison.sides] == [2, 4]
     assert comparison.conclusion.startswith("a is 100% faster than b")
-    with pytest.raises(InputError, match='no measured run of "c"; it has a, b'):
+    with pytest.raises(InputError, match='no sweep of "c"; it has a, b'):
         compare_clusters(history, ["a", "c"])
 
 

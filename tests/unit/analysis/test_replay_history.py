@@ -1,11 +1,14 @@
 import math
 import random
+from dataclasses import replace
 
 import pytest
 
 from nccl_sweep.components.analysis.analyze import analyze
 from nccl_sweep.components.analysis.compare.sides import compare, latest_alike
 from nccl_sweep.components.analysis.history.archive import Archive
+from nccl_sweep.components.analysis.history.coverage import last_swept
+from nccl_sweep.components.analysis.history.marking import pin
 from nccl_sweep.components.analysis.history.store import Store
 from nccl_sweep.components.analysis.history.trend import trend_of
 from nccl_sweep.components.core.types.workloads import Replayed, StepTime
@@ -15,14 +18,17 @@ from nccl_sweep.components.report.headline import headline_text
 from tests.support.runs import MIB, cell, found, run, sweep
 
 
-def replay(night, passes_ms=(100, 100, 100), calls=4, swept=(), **cell_fields):
+def replay(night, passes_ms=(100, 100, 100), calls=4, swept=()):
     call = {"collective": "all_reduce", "size_bytes": MIB, "calls": calls}
     return run(
         night,
         list(swept),
         selected_nodes=["n0", "n1", "n2", "n3"],
-        config={"replay": {"workload": {"collectives": [call], "notes": [f"of night {night}"]}}},
-        scaling_measurements=[cell(MIB, purpose="replay", **cell_fields)],
+        config={
+            "profile": "standard" if swept else "replay",
+            "replay": {"workload": {"collectives": [call], "notes": [f"of night {night}"]}},
+        },
+        scaling_measurements=[cell(MIB, purpose="replay")],
         workload=[Replayed(**call, ranks=32, time_us=passes_ms[0] * 1e3 / calls)],
         step_times=[StepTime(name="default", times_us=[ms * 1e3 for ms in passes_ms])],
     )
@@ -36,42 +42,62 @@ def alarms(record):
     return [(finding.code, finding.status) for finding in record.findings if finding.status in ("warn", "fail")]
 
 
-def test_a_slower_step_is_a_regression():
-    record = analyze(replay(10, (125, 124, 126)), steady())
+@pytest.mark.parametrize("swept", [(), sweep()])
+def test_a_slower_step_is_a_regression(swept):
+    earlier = [replay(night, swept=swept) for night in range(5)]
+    record = analyze(replay(5, (125, 124, 126), swept=swept), earlier)
     (finding,) = found(record, "regression")
     assert record.verdict == "fail"
-    assert finding.message.startswith(
-        "replay lost 20% against 10 earlier runs. It was still there when measured again."
-    )
-    assert finding.evidence == ["replay: 125 ms, usually 100 ms give or take 1.0%"]
+    assert finding.message == "The replay's step took 125 ms, against 100 ms in 5 earlier runs. Every pass was slow."
+    assert analyze(record.model_copy(deep=True)) == record
 
 
 def test_an_unchanged_step_says_what_it_could_have_seen_and_leaves_no_node_stale():
     record = analyze(replay(10), steady())
     assert alarms(record) == []
     assert (
-        "The replay shows no regression against 10 earlier runs (+0.0%). "
-        "The smallest slowdown that it could have seen is 5% in the replay."
+        "The replay's step took 100 ms, against 100 ms in 10 earlier runs. "
+        "A step of 105 ms or more would show as a regression."
     ) in headline_text(record)
 
 
+@pytest.mark.parametrize("swept", [(), sweep()])
 @pytest.mark.parametrize(
-    ("tonight", "earlier", "expected"),
+    ("passes_ms", "earlier_ms", "expected"),
     [
-        ({"passes_ms": (125, 125, 100)}, 10, []),
-        ({"passes_ms": (125, 125, 125)}, 4, [("regression", "warn")]),
-        ({"passes_ms": (200, 200, 200), "calls": 8}, 10, []),
+        ((125, 125, 100), [100] * 10, ("transient-loss", "pass")),
+        ((125, 125, 125), [100] * 4, ("regression", "warn")),
+        ((190, 190, 190), [100, 135, 74, 122, 82, 110], ("too-noisy", "warn")),
     ],
 )
-def test_only_a_confirmed_slowdown_of_the_same_job_fails(tonight, earlier, expected):
-    assert alarms(analyze(replay(10, **tonight), steady(earlier))) == expected
+def test_only_a_clear_slowdown_fails(passes_ms, earlier_ms, expected, swept):
+    earlier = [replay(night, [ms] * 3, swept=swept) for night, ms in enumerate(earlier_ms)]
+    findings = analyze(replay(10, passes_ms, swept=swept), earlier).findings
+    assert [(f.code, f.status) for f in findings if "replay's step" in f.message] == [expected]
 
 
-def test_a_sweep_without_a_regression_does_not_hide_the_replays():
+def test_a_lasting_slowdown_that_few_runs_cannot_prove_never_becomes_usual():
+    history = [replay(night, [ms] * 3) for night, ms in enumerate([100, 102, 98, 102, 98])]
+    for night in range(5, 15):
+        history.append(analyze(replay(night, [112] * 3), history))
+        assert alarms(history[-1]) == [("too-noisy", "warn")]
+
+
+def test_the_sweep_and_the_replay_each_say_whether_they_have_a_baseline():
+    text = headline_text(analyze(replay(10, swept=sweep()), steady()))
+    assert "No baseline for this sweep" in text and "against 100 ms in 10 earlier runs" in text
     earlier = [replay(night, swept=sweep()) for night in range(5)]
-    record = analyze(replay(5, (125, 125, 125), swept=sweep()), earlier)
-    assert record.assessment.baseline_summary.startswith("Against 5 earlier runs, replay lost 20%.")
-    assert record.assessment.curves[0].label == "all_reduce"
+    text = headline_text(analyze(replay(5, [300] * 3, calls=8, swept=sweep()), earlier))
+    assert text.startswith("PASS") and "The sweep shows no regression" in text and "The replay has no baseline" in text
+
+
+def test_a_replay_by_hand_does_not_stand_for_the_sweeps(tmp_path):
+    archive = Archive(Store(str(tmp_path), None), "prod")
+    archive.save(replay(1))
+    assert pin(replace(archive), [], []).startswith("Pinned night-1.")
+    archive.save(run(0))
+    assert pin(replace(archive), [], []).startswith("Pinned night-0.")
+    assert last_swept(archive.earlier_runs().runs)["n0"] == run(0).started_at
 
 
 def test_launches_that_differ_by_chance_seldom_alarm():
@@ -99,7 +125,7 @@ def test_clusters_are_compared_by_their_sweeps_when_their_jobs_differ():
     assert any(
         warning.startswith("Only the sweeps are compared. b: replays another") for warning in comparison.warnings
     )
-    assert latest_alike([replay(1), *sides["a"]]) == sides["a"]
+    assert latest_alike([replay(1), *sides["a"], replay(-1, calls=8, swept=sweep())]) == sides["a"]
     with pytest.raises(InputError, match="b: replays another job"):
         compare({"a": [replay(0)], "b": [replay(0, calls=8)]})
 

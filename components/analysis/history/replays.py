@@ -1,0 +1,69 @@
+"""Judging the step of a replay against earlier replays of the same workload."""
+
+import dataclasses
+import math
+from statistics import NormalDist
+
+from ...core.thresholds.noise import ENOUGH_RUNS, CellBaseline, scatter
+from ...core.thresholds.slowdowns import FALSE_ALARM, LARGE_SLOWDOWN, NINE_IN_TEN, SizeResult, Slowdown
+from ...core.types.findings import Finding
+from ...core.types.formatting import counted, duration, listed
+from ...core.types.registry import new_finding
+from ...model.assessment import Assessment, Regression
+from ...model.record import Record
+from ..jobs.replay import step_passes
+from .baselines import EarlierRuns
+from .sensitivity import TOO_NOISY
+from .summary import RunSummary, as_replays
+
+_SUSPECT = -NormalDist().inv_cdf(FALSE_ALARM)  # standard deviations
+
+
+def judge_replay(group: Record, assessment: Assessment, earlier: EarlierRuns, min_slowdown: float) -> list[Finding]:
+    """Adds to the assessment too."""
+    run = RunSummary.of(group)
+    if not run.replay:
+        return []
+    ((series, points),), alike = run.replay.items(), earlier.within(run.setting)
+    alike = dataclasses.replace(alike, runs=as_replays(alike.runs), older=as_replays(alike.older))
+    if not (baseline := alike.baseline(series, run.setting)):
+        assessment.replay_summary = "The replay has no baseline: no healthy earlier run had this workload and scale."
+        return []
+    (usual,), (cell,), passes = baseline.by_size, points.values(), step_passes(group)
+    step, proof = SizeResult(usual, cell, scatter(cell)), _proof(usual)
+    slowdown = Slowdown(series=series, sizes=[step], beyond_noise=usual.score(step.time_us) >= proof)
+    against = "the pinned baseline" if usual.pinned else counted(usual.runs, "earlier run")
+    times = f"{duration(step.time_us)}, against {duration(usual.time_us)} in {against}"
+    seen = max(min_slowdown, 1 - math.exp(-(proof + NINE_IN_TEN) * usual.error))
+    limit = f"A step of {duration(usual.time_us / max(1 - seen, 0.01))} or more would show as a regression."
+    assessment.replay_summary = f"The replay's step took {times}. {limit}"
+    if slowdown.fraction < min_slowdown or usual.score(step.time_us) < _SUSPECT:
+        hidden = seen > max(LARGE_SLOWDOWN, min_slowdown)
+        return [new_finding(TOO_NOISY, "Too noisy to judge: the replay's step varies widely between runs.")] * hidden
+    confirmed = slowdown.persists(passes, min_slowdown)
+    found = Regression(series=series, sizes_bytes=slowdown.sizes_bytes, loss=slowdown.fraction, confirmed=confirmed)
+    if not confirmed:
+        assessment.regressions.append(found)
+        return [new_finding("transient-loss", f"The replay's step took {times}, but not in every pass.")]
+    if not slowdown.clear(passes):
+        assessment.unclear += [found] * usual.established
+        return [new_finding(TOO_NOISY, f"Too noisy to judge: the replay's step took {times}, which noise may explain.")]
+    assessment.regressions.append(found)
+    changes = next((run.changes_since(other) for other in alike.runs_of(series) if not other.unhealthy), [])
+    sentences = [
+        f"The replay's step took {times}. Every pass was slow.",
+        "" if usual.established else f"With fewer than {ENOUGH_RUNS} earlier runs and none pinned, this only warns.",
+        f"Changed since: {listed(map(str, changes), 12)}." if changes else "",
+    ]
+    return [
+        new_finding("regression", " ".join(filter(None, sentences)), status="fail" if usual.established else "warn")
+    ]
+
+
+def _proof(usual: CellBaseline) -> float:
+    """Student's quantile, approximated from the usual one. A step has no neighbouring sizes to show its noise, and a
+    wild run may have been left out of that."""
+    if usual.runs < ENOUGH_RUNS:
+        return _SUSPECT
+    freedom = usual.runs - 2
+    return math.sqrt(freedom * math.expm1(_SUSPECT**2 * (freedom - 1.5) / (freedom - 1) ** 2))
