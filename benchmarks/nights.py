@@ -1,7 +1,7 @@
 """False alarms on real runs: unchanged nights into one history, half of them beside a busy loop, and then a slowdown.
 
     python -m benchmarks.nights link     gloo between two network namespaces; then one link is 15% slower. Needs root.
-    python -m benchmarks.nights replay   the same, but each night replays a small job and has no sweep
+    python -m benchmarks.nights replay   the same with a small job's replay and no sweep; then the link is 40% slower
     python -m benchmarks.nights local    the sweep of `make run`, which has no link to slow
     python -m benchmarks.nights gpu      NCCL ranks that share one GPU; then the protocol LL is forced
 
@@ -51,7 +51,7 @@ def local(folder: Path) -> Iterator[Night]:
 
 
 @contextmanager
-def link(folder: Path, **settings: object) -> Iterator[Night]:
+def link(folder: Path, slowed_to: float = 0.85, **settings: object) -> Iterator[Night]:
     from tests.support.network import Network
 
     sweep = {"min_bytes": "2K", "max_bytes": "2M", "depth": "quick", "placements": ["in_place"]}
@@ -59,7 +59,7 @@ def link(folder: Path, **settings: object) -> Iterator[Night]:
     network = Network(2, 1, folder)
 
     def night(slowed: bool) -> Path:
-        network.limit(_LINK_MBIT_PER_S * (0.85 if slowed else 1), host=1)
+        network.limit(_LINK_MBIT_PER_S * (slowed_to if slowed else 1), host=1)
         return network.run(config).out
 
     try:
@@ -122,9 +122,9 @@ def measure(night: Night, name: str, slowed: bool = False, busy: bool = False) -
         record = read_record(night(slowed) / "run.json")
     if not record.complete or not record.assessment:
         raise SystemExit(f"{name} did not finish: {alarms(record)}")
-    seen = record.assessment.detectable_loss
+    seen = f", could see {loss:.0%}" if (loss := record.assessment.detectable_loss) else ""
     print(
-        f"{name}{' (busy)' * busy}: {record.verdict}, could see {f'{seen:.0%}' if seen else 'nothing'}, "
+        f"{name}{' (busy)' * busy}: {record.verdict}{seen}, "
         f"{time.monotonic() - started:.0f} s, load {os.getloadavg()[0]:.1f}",
         *(f"\n    {code}: {message}" for code, message in alarms(record).items()),
         flush=True,
@@ -133,7 +133,7 @@ def measure(night: Night, name: str, slowed: bool = False, busy: bool = False) -
 
 
 def main() -> None:
-    replay = partial(link, profile="replay", replay={"workload": _JOB})
+    replay = partial(link, slowed_to=0.6, profile="replay", replay={"workload": _JOB})
     setups = {"link": link, "replay": replay, "local": local, "gpu": gpu}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("setup", choices=setups)

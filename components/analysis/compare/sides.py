@@ -11,7 +11,7 @@ from statistics import median
 
 from ...core.sweep.curves import bandwidths, latency_floor_us
 from ...core.sweep.series import Points, Series
-from ...core.thresholds.noise import CellBaseline, cell_baselines, cpu_slowdown, roughness
+from ...core.thresholds.noise import CellBaseline, roughness
 from ...core.types.cells import Measurement
 from ...core.types.collectives import COLLECTIVES
 from ...core.types.formatting import listed
@@ -19,16 +19,16 @@ from ...model.comparison import Comparison, Difference, Line, Panel, Point, Rati
 from ...model.errors import InputError
 from ...model.record import Record
 from ..history.summary import RunSummary, environment
-from ..jobs.replay import compare_replays, unlike_replays
 from ..labels import prominence, scale
 from ..rating.assumptions import assumption_warnings
 from ..rating.curve_metrics import describe_curve, swept_curves
 from ..rating.standards import Standards, standards_of
 from .conclusions import compared_size, conclude, unlike
+from .margins import margin_of, usual_times
+from .replays import compare_replays, unlike_replays
 
 _REPEATS = 5  # of a cluster's stored runs
 _LOOK_BACK = 50
-_ERRORS = 3.0  # standard errors on each side of a ratio: with two, one comparison in twenty would name a false winner
 _LONG = 20  # characters
 
 
@@ -137,16 +137,8 @@ def _panel(sides: Sequence[_Side], collective: str | None) -> Panel | None:
     return _make_panel(f"{collective or 'the unnamed collective'}{on}", collective, chosen)
 
 
-def _usual(runs: Sequence[Points]) -> list[CellBaseline]:
-    """The margin of a ratio then covers all that a busy CPU can explain."""
-    return [
-        usual.at_least(median(cpu_slowdown(run[usual.size_bytes]) for run in runs if usual.size_bytes in run))
-        for usual in cell_baselines(runs)
-    ]
-
-
 def _make_panel(title: str, collective: str | None, chosen: Sequence[tuple[_Side, Series]]) -> Panel:
-    by_size = [_usual(side.curves[series]) for side, series in chosen]
+    by_size = [usual_times(side.curves[series]) for side, series in chosen]
     lines = []
     for index, (side, series) in enumerate(chosen):
         points = _median_points(side.curves[series])
@@ -208,9 +200,8 @@ def _ratios(reference: Series, theirs: list[CellBaseline], series: Series, ours:
     ratios = [bus * (own.size_bytes / own.time_us) / (other.size_bytes / other.time_us) for own, other in pairs]
     jumps = roughness(list(map(math.log, ratios)), [min(own.time_us, other.time_us) for own, other in pairs])
     for pair, ratio, rough in zip(pairs, ratios, jumps, strict=True):
-        error = math.sqrt(sum(usual.noise**2 * min(1, math.pi / 2 / usual.runs) for usual in pair))  # of medians
         single = min(usual.runs for usual in pair) == 1
-        margin = math.exp(_ERRORS * max(error, rough if single else 0))
+        margin = margin_of(pair, rough if single else 0)
         yield Ratio(size_bytes=pair[0].size_bytes, ratio=ratio, low=ratio / margin, high=ratio * margin)
 
 

@@ -17,6 +17,10 @@ from .sensitivity import TOO_NOISY
 from .summary import RunSummary, as_replays
 
 _SUSPECT = -NormalDist().inv_cdf(FALSE_ALARM)  # standard deviations
+_FIX = (
+    "Undo or explain what changed; a sweep with `locate: always` searches for a slow node or link. "
+    "If the slowdown is permanent, run `nccl-sweep baseline accept`."
+)
 
 
 def judge_replay(group: Record, assessment: Assessment, earlier: EarlierRuns, min_slowdown: float) -> list[Finding]:
@@ -34,17 +38,18 @@ def judge_replay(group: Record, assessment: Assessment, earlier: EarlierRuns, mi
     slowdown = Slowdown(series=series, sizes=[step], beyond_noise=usual.score(step.time_us) >= proof)
     against = "the pinned baseline" if usual.pinned else counted(usual.runs, "earlier run")
     times = f"{duration(step.time_us)}, against {duration(usual.time_us)} in {against}"
-    seen = max(min_slowdown, 1 - math.exp(-(proof + NINE_IN_TEN) * usual.error))
-    limit = f"A step of {duration(usual.time_us / max(1 - seen, 0.01))} or more would show as a regression."
-    assessment.replay_summary = f"The replay's step took {times}. {limit}"
     if slowdown.fraction < min_slowdown or usual.score(step.time_us) < _SUSPECT:
+        seen = max(min_slowdown, 1 - math.exp(-(proof + NINE_IN_TEN) * usual.error))
+        noticed = f"A step of {duration(usual.time_us / max(1 - seen, 0.01))} or more would have been noticed."
+        assessment.replay_summary = f"The replay's step took {times}. {noticed}"
         hidden = seen > max(LARGE_SLOWDOWN, min_slowdown)
         return [new_finding(TOO_NOISY, "Too noisy to judge: the replay's step varies widely between runs.")] * hidden
     confirmed = slowdown.persists(passes, min_slowdown)
     found = Regression(series=series, sizes_bytes=slowdown.sizes_bytes, loss=slowdown.fraction, confirmed=confirmed)
     if not confirmed:
         assessment.regressions.append(found)
-        return [new_finding("transient-loss", f"The replay's step took {times}, but not in every pass.")]
+        assessment.replay_summary = f"The replay's step took {times}, but not every pass was slow."
+        return [new_finding("transient-loss", assessment.replay_summary)]
     if not slowdown.clear(passes):
         assessment.unclear += [found] * usual.established
         return [new_finding(TOO_NOISY, f"Too noisy to judge: the replay's step took {times}, which noise may explain.")]
@@ -56,7 +61,9 @@ def judge_replay(group: Record, assessment: Assessment, earlier: EarlierRuns, mi
         f"Changed since: {listed(map(str, changes), 12)}." if changes else "",
     ]
     return [
-        new_finding("regression", " ".join(filter(None, sentences)), status="fail" if usual.established else "warn")
+        new_finding(
+            "regression", " ".join(filter(None, sentences)), status="fail" if usual.established else "warn", fix=_FIX
+        )
     ]
 
 

@@ -1,8 +1,7 @@
-"""What a replay comes to: each call's ceiling, a step as the history sees it, and how replays compare."""
+"""What a replay comes to: each call's ceiling, and the time of a step."""
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean, median, stdev
 
@@ -10,13 +9,11 @@ from ...core.hardware.ceiling import BEYOND_SHARE, Wire, ceiling_gb_per_s
 from ...core.sweep.series import Series, judgeable
 from ...core.thresholds.slowdowns import CONFIRM
 from ...core.types.cells import Measurement
-from ...core.types.formatting import duration, format_size, listed
+from ...core.types.formatting import format_size
 from ...core.types.workloads import Replayed
-from ...model.comparison import ReplayRow
 from ...model.record import Record
 
 REPLAY = "replay"  # the purpose of its cells, and the collective of a whole step
-_LEAST_LEAD = 1.05  # passes of one launch differ less than launches do
 
 
 def step_us(record: Record) -> float | None:
@@ -58,30 +55,3 @@ def with_ceiling(call: Replayed, wire: Wire | None) -> Replayed:
     return replace(
         call, ceiling_gb_per_s=ceiling if ceiling and (call.busbw_gb_per_s or 0) <= BEYOND_SHARE * ceiling else None
     )
-
-
-def _calls(record: Record) -> list[tuple[str, int]]:
-    return [(call_name(call), call.calls) for call in record.workload]
-
-
-def unlike_replays(named: Mapping[str, Sequence[Record]]) -> str:
-    """Why the sides' replays cannot be compared; empty if they can."""
-    calls = _calls(next(iter(named.values()))[0])
-    other = next((name for name, own in named.items() if any(_calls(record) != calls for record in own)), None)
-    return f"{other}: replays another job, or at another scale; replay one workload.yaml on every side" if other else ""
-
-
-def compare_replays(named: Mapping[str, Sequence[Record]]) -> tuple[str, list[ReplayRow]]:
-    """The conclusion; and the time in one step on each side, for the whole step and then for each call."""
-    reference = next(iter(named.values()))[0]
-    passes = {name: [us for record in own for us in record.step_times[0].times_us] for name, own in named.items()}
-    rows = [ReplayRow(what="One step", times_us=[median(own) for own in passes.values()])]
-    for index, (name, count) in enumerate(_calls(reference)):
-        times_us = [count * median(record.workload[index].time_us or 0 for record in own) for own in named.values()]
-        rows.append(ReplayRow(what=f"{count} × {name}", times_us=times_us))
-    first, second, *_ = ranked = sorted(passes, key=lambda name: median(passes[name]))
-    figures = listed(f"{duration(median(passes[name]))} on {name}" for name in ranked)
-    lead = median(passes[second]) / median(passes[first])
-    if lead < _LEAST_LEAD or max(passes[first]) >= min(passes[second]):
-        return f"{first} and {second} cannot be told apart for this job: a step's communication takes {figures}.", rows
-    return f"This job communicates {lead:.2f} times as fast on {first} as on {second}: a step takes {figures}.", rows

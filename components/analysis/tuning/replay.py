@@ -1,6 +1,7 @@
 """What to set for one job, from its replay."""
 
-from statistics import median
+import math
+from statistics import median, variance
 
 from ...core.tuning.ranking import Forced
 from ...core.types.formatting import duration, listed
@@ -10,15 +11,18 @@ from ...model.record import Record
 from .syntax import by_collective, for_all, names_collectives
 
 _PASSES = 3
+_ERRORS = 4.6  # standard errors that chance exceeds once in 200 times, with three passes on each side
 
 
 def advise_replay(group: Record, min_gain: float) -> TuningAdvice:
     def gain(trial: StepTime) -> float:
-        """0 unless it was faster in every pass than the default was in any."""
-        steady = len(trial.alternated_us) >= _PASSES and 0 < min(trial.times_us) <= max(trial.times_us) < min(
-            trial.alternated_us
-        )
-        return 1 - median(trial.times_us) / median(trial.alternated_us) if steady else 0.0
+        """0 unless it was faster in every pass than the default was in any, and by more than the passes scatter."""
+        own, default = trial.times_us, trial.alternated_us
+        if min(len(own), len(default)) < _PASSES or not 0 < min(own) <= max(own) < min(default):
+            return 0.0
+        error = math.sqrt(sum(variance(map(math.log, times_us)) / len(times_us) for times_us in (own, default)))
+        ratio = median(own) / median(default)
+        return 1 - ratio if -math.log(ratio) >= _ERRORS * error else 0.0
 
     best = max(group.step_times, key=gain)
     if gain(best) < min_gain:

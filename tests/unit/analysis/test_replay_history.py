@@ -11,6 +11,7 @@ from nccl_sweep.components.analysis.history.coverage import last_swept
 from nccl_sweep.components.analysis.history.marking import pin
 from nccl_sweep.components.analysis.history.store import Store
 from nccl_sweep.components.analysis.history.trend import trend_of
+from nccl_sweep.components.analysis.tuning.replay import advise_replay
 from nccl_sweep.components.core.types.workloads import Replayed, StepTime
 from nccl_sweep.components.model.errors import InputError
 from nccl_sweep.components.model.figures import check_figures
@@ -57,7 +58,7 @@ def test_an_unchanged_step_says_what_it_could_have_seen_and_leaves_no_node_stale
     assert alarms(record) == []
     assert (
         "The replay's step took 100 ms, against 100 ms in 10 earlier runs. "
-        "A step of 105 ms or more would show as a regression."
+        "A step of 105 ms or more would have been noticed."
     ) in headline_text(record)
 
 
@@ -128,6 +129,22 @@ def test_clusters_are_compared_by_their_sweeps_when_their_jobs_differ():
     assert latest_alike([replay(1), *sides["a"], replay(-1, calls=8, swept=sweep())]) == sides["a"]
     with pytest.raises(InputError, match="b: replays another job"):
         compare({"a": [replay(0)], "b": [replay(0, calls=8)]})
+
+
+@pytest.mark.parametrize(
+    ("a_ms", "b_ms", "winner"),
+    [((268, 275, 271), (336, 286, 325), False), ((100,) * 3, (110,) * 3, False), ((100,) * 3, (120,) * 3, True)],
+)
+def test_a_replay_wins_only_beyond_what_launches_differ_by(a_ms, b_ms, winner):
+    conclusion = compare({"a": [replay(0, a_ms)], "b": [replay(1, b_ms)]}).conclusion
+    assert ("times as fast on a as on b" in conclusion) == winner
+
+
+@pytest.mark.parametrize(("times_us", "advised"), [([268, 275, 271], False), ([200, 202, 204], True)])
+def test_a_setting_is_advised_only_beyond_the_scatter_of_the_passes(times_us, advised):
+    record = replay(0)
+    record.step_times.append(StepTime(name="other", times_us=times_us, alternated_us=[336, 286, 325]))
+    assert advise_replay(record, 0.05).summary.startswith("The variant other cuts") == advised
 
 
 @pytest.mark.parametrize("times_us", [[], [1e3, -1.0], [1e-320]])
