@@ -93,7 +93,8 @@ def judge_slowdowns(group: Record, assessment: Assessment, earlier: EarlierRuns,
         [] if any(finding.code == "regression" for finding in findings) else [_words(v.slowdown, run) for v in unclear]
     )
     findings += (too_noisy := list(noise_findings(seen, noisy, rules.min_slowdown)))
-    assessment.baseline_summary = _summary(assessment, run, earlier, seen, bool(too_noisy), rules.min_slowdown)
+    unjudged = bool(too_noisy) or any(not verdict.slowdown.nodes for verdict in unclear)
+    assessment.baseline_summary = _summary(assessment, run, earlier, seen, unjudged, rules.min_slowdown)
     tonight = dataclasses.replace(
         run, cleared=[slowdown for slowdown in assessment.regressions if slowdown.confirmed is False]
     )

@@ -20,6 +20,10 @@ def _networks(folder):
             network = Network(count, rails, Path(tempfile.mkdtemp(prefix="network", dir=folder)))
             stack.callback(network.remove)
             network.build()
+            for prefix in network.prefixes:  # BBR, where it is the default, leaves part of a link unused at times
+                subprocess.run(
+                    [*prefix, "sh", "-c", "echo reno > /proc/sys/net/ipv4/tcp_congestion_control"], check=True
+                )
             return network
 
         yield make

@@ -1,5 +1,3 @@
-import subprocess
-
 import pytest
 
 pytestmark = pytest.mark.netns
@@ -9,8 +7,6 @@ pytestmark = pytest.mark.netns
 def test_bus_bandwidth_is_that_of_the_link(hosts, smallest):
     network = hosts(3)
     network.limit(200)
-    for prefix in network.prefixes:  # BBR, where it is the default, leaves part of the link unused at times
-        subprocess.run([*prefix, "sh", "-c", "echo reno > /proc/sys/net/ipv4/tcp_congestion_control"], check=True)
     sweep = {"min_bytes": smallest, "max_bytes": "16M", "step_factor": 8, "depth": "quick"}
     run = network.run({"locate": "never", "sweep": sweep})
 

@@ -11,7 +11,7 @@ from nccl_sweep.components.analysis.compare.sides import compare
 from nccl_sweep.components.model.config import Config
 from nccl_sweep.components.model.record import read_record
 from tests.conftest import ROOT
-from tests.support.runs import SIZES, found, run, sweep
+from tests.support.runs import SIZES, cell, found, run, sweep
 
 
 @pytest.fixture
@@ -63,6 +63,16 @@ def test_a_slowdown_must_stand_out_from_the_runs_own_samples(tonight, code):
     record = analyze(run(9, unsteady(**tonight)), earlier)
     assert [finding.code for finding in record.findings if finding.status != "pass"] == [code] * bool(code)
     assert analyze(run(10, earlier[0].measurements), [*earlier, record]).assessment.baseline_runs == 8 + (not code)
+
+
+def test_an_unclear_sweep_is_not_called_free_of_regressions_beside_a_slow_pair():
+    def night(number, busbw, scatter):
+        pair = cell(SIZES[-1], busbw, nodes=2, names=["n0", "n1"], purpose="shapes")
+        return run(number, unsteady(busbw, scatter, timing="host"), pair_measurements=[pair])
+
+    record = analyze(night(9, 300, 0.2), [night(number, 380, 0.01) for number in range(8)])
+    assert found(record, "regression")
+    assert record.assessment.baseline_summary.startswith("The sweep is too noisy to judge")
 
 
 @pytest.mark.parametrize(("cpu_wait", "code", "winner"), [(0.8, "too-noisy", False), (0.05, "regression", True)])
