@@ -2,10 +2,9 @@
 
 import dataclasses
 import math
-from statistics import NormalDist
 
-from ...core.thresholds.noise import ENOUGH_RUNS, CellBaseline, scatter
-from ...core.thresholds.slowdowns import FALSE_ALARM, LARGE_SLOWDOWN, NINE_IN_TEN, SizeResult, Slowdown
+from ...core.thresholds.noise import ENOUGH_RUNS, scatter
+from ...core.thresholds.slowdowns import LARGE_SLOWDOWN, NINE_IN_TEN, SizeResult, Slowdown, threshold
 from ...core.types.findings import Finding
 from ...core.types.formatting import counted, duration, listed
 from ...core.types.registry import new_finding
@@ -16,7 +15,7 @@ from .baselines import EarlierRuns
 from .sensitivity import TOO_NOISY
 from .summary import RunSummary, as_replays
 
-_SUSPECT = -NormalDist().inv_cdf(FALSE_ALARM)  # standard deviations
+_SUSPECT = threshold(1, runs=1)  # standard deviations, if the noise were known exactly
 _FIX = (
     "Undo or explain what changed; a sweep with `locate: always` searches for a slow node or link. "
     "If the slowdown is permanent, run `nccl-sweep baseline accept`."
@@ -34,7 +33,8 @@ def judge_replay(group: Record, assessment: Assessment, earlier: EarlierRuns, mi
         assessment.replay_summary = "The replay has no baseline: no healthy earlier run had this workload and scale."
         return []
     (usual,), (cell,), passes = baseline.by_size, points.values(), step_passes(group)
-    step, proof = SizeResult(usual, cell, scatter(cell)), _proof(usual)
+    # A step has no neighbouring sizes to show its noise, and a wild run may have been left out of that.
+    step, proof = SizeResult(usual, cell, scatter(cell)), threshold(1, usual.runs, freedom=usual.runs - 2)
     slowdown = Slowdown(series=series, sizes=[step], beyond_noise=usual.score(step.time_us) >= proof)
     against = "the pinned baseline" if usual.pinned else counted(usual.runs, "earlier run")
     times = f"{duration(step.time_us)}, against {duration(usual.time_us)} in {against}"
@@ -65,12 +65,3 @@ def judge_replay(group: Record, assessment: Assessment, earlier: EarlierRuns, mi
             "regression", " ".join(filter(None, sentences)), status="fail" if usual.established else "warn", fix=_FIX
         )
     ]
-
-
-def _proof(usual: CellBaseline) -> float:
-    """Student's quantile, approximated from the usual one. A step has no neighbouring sizes to show its noise, and a
-    wild run may have been left out of that."""
-    if usual.runs < ENOUGH_RUNS:
-        return _SUSPECT
-    freedom = usual.runs - 2
-    return math.sqrt(freedom * math.expm1(_SUSPECT**2 * (freedom - 1.5) / (freedom - 1) ** 2))

@@ -106,10 +106,10 @@ def _noticeable(usual: CellBaseline, time_us: float, min_slowdown: float) -> boo
     return enough and (usual.score(time_us) >= _NOTICEABLE or _large(usual.slowdown(time_us)))
 
 
-def _threshold(tests: int, runs: int) -> float:
-    """Student's quantile, by its expansion around the usual one. Each noise draws on five sizes or nodes."""
-    z = -NormalDist().inv_cdf(FALSE_ALARM / tests)
-    return z if runs < ENOUGH_RUNS else z + (z**3 + z) / (4 * 5 * (runs - 1))
+def threshold(tests: int, runs: int, freedom: int | None = None) -> float:
+    """Student's quantile, approximated from the normal one. By default each noise draws on five sizes or nodes."""
+    z, freedom = -NormalDist().inv_cdf(FALSE_ALARM / tests), freedom or 5 * (runs - 1)
+    return z if runs < ENOUGH_RUNS else math.sqrt(freedom * math.expm1(z**2 * (freedom - 1.5) / (freedom - 1) ** 2))
 
 
 def _least_fraction(slowdown: float, min_slowdown: float) -> float:
@@ -131,7 +131,7 @@ class CurveTest:
         width = min(_WINDOW, len(by_size))
         self._windows = [self.sizes[start : start + width] for start in range(len(by_size) - width + 1)]
         self._stdev = math.sqrt(width + width * (width - 1) * baseline.correlation)
-        self._bar = self._stdev * _threshold(tests, int(median(usual.runs for usual in by_size)))
+        self._bar = self._stdev * threshold(tests, int(median(usual.runs for usual in by_size)))
 
     def slowdowns(self, min_slowdown: float) -> Iterator[Slowdown]:
         slow_windows = [w for w in self._windows if sum(s.usual.score(s.time_us) for s in w) >= self._bar]
@@ -208,7 +208,7 @@ def fixed_test_slowdowns(
 ) -> list[Slowdown]:
     slowdowns = []
     for series, slow in _held_to(baselines, fixed_tests):
-        beyond = slow.usual.score(slow.time_us) >= _threshold(len(fixed_tests), slow.usual.runs)
+        beyond = slow.usual.score(slow.time_us) >= threshold(len(fixed_tests), slow.usual.runs)
         slowdown = Slowdown(series=series, sizes=[slow], beyond_noise=beyond, nodes=tuple(slow.cell.nodes))
         if slowdown.fraction >= (min_slowdown if beyond else max(min_slowdown, LARGE_SLOWDOWN)):
             slowdowns.append(slowdown)
@@ -220,5 +220,5 @@ def detectable_in_fixed_tests(
 ) -> list[float]:
     by_size = [slow.usual for _, slow in _held_to(baselines, fixed_tests)]
     return [
-        _least_fraction((_threshold(len(fixed_tests), n.runs) + NINE_IN_TEN) * n.error, min_slowdown) for n in by_size
+        _least_fraction((threshold(len(fixed_tests), n.runs) + NINE_IN_TEN) * n.error, min_slowdown) for n in by_size
     ]
