@@ -107,6 +107,7 @@ class Assessment(BaseModel):
     baseline_pinned: bool = False
     baseline_summary: str = ""  # for the headline too; it says so when there is no baseline
     replay_summary: str = ""  # the same for the step of a replay
+    replay: Curve | None = None  # what that step was judged against
     pinned_run_ids: list[str] = []  # the pin that was in force, so that it outlives the store's own note of it
     # The smallest slowdown that would have been seen nine times in ten, at the largest sizes. 0.1 is 10%.
     detectable_loss: float | None = None

@@ -107,7 +107,7 @@ def _describe_baselines(
 ) -> None:
     for curve in assessment.curves:
         baseline = baselines.get(curve.series) if curve.main else None
-        if not baseline or not (usual := _usual(baseline, run.curves[curve.series])):
+        if not baseline or not (usual := usual_points(baseline, run.curves[curve.series])):
             continue
         curve.usual, curve.baseline_runs = usual, max(usual.runs for usual in baseline.by_size)
         if curve.baseline_runs > assessment.baseline_runs:
@@ -116,7 +116,7 @@ def _describe_baselines(
             assessment.changes = run.changes_since(next((other for other in behind if not other.unhealthy), behind[0]))
 
 
-def _usual(baseline: Baseline, points: Points) -> list[Usual]:
+def usual_points(baseline: Baseline, points: Points) -> list[Usual]:
     return [
         Usual(
             size_bytes=usual.size_bytes,

@@ -5,13 +5,15 @@ import math
 
 from ...core.thresholds.noise import ENOUGH_RUNS, scatter
 from ...core.thresholds.slowdowns import LARGE_SLOWDOWN, NINE_IN_TEN, SizeResult, Slowdown, threshold
+from ...core.types.cells import Measurement
 from ...core.types.findings import Finding
 from ...core.types.formatting import counted, duration, listed
 from ...core.types.registry import new_finding
-from ...model.assessment import Assessment, Regression
+from ...model.assessment import Assessment, Curve, Regression
 from ...model.record import Record
-from ..jobs.replay import step_passes
+from ..jobs.replay import REPLAY, step_passes
 from .baselines import EarlierRuns
+from .regressions import lost_findings, usual_points
 from .sensitivity import TOO_NOISY
 from .summary import RunSummary, as_replays
 
@@ -27,12 +29,25 @@ def judge_replay(group: Record, assessment: Assessment, earlier: EarlierRuns, mi
     run = RunSummary.of(group)
     if not run.replay:
         return []
-    ((series, points),), alike = run.replay.items(), earlier.within(run.setting)
-    alike = dataclasses.replace(alike, runs=as_replays(alike.runs), older=as_replays(alike.older))
+    (run,), alike = as_replays([run]), earlier.within(run.setting)
+    # A lost pin is reported with the sweep.
+    alike = dataclasses.replace(
+        alike, runs=as_replays(alike.runs), older=as_replays(alike.older), lost_pins=frozenset()
+    )
+    return [*_judge_step(run, step_passes(group), assessment, alike, min_slowdown), *lost_findings(run, alike)]
+
+
+def _judge_step(
+    run: RunSummary, passes: list[Measurement], assessment: Assessment, alike: EarlierRuns, min_slowdown: float
+) -> list[Finding]:
+    ((series, points),) = run.curves.items()
     if not (baseline := alike.baseline(series, run.setting)):
         assessment.replay_summary = "The replay has no baseline: no healthy earlier run had this workload and scale."
         return []
-    (usual,), (cell,), passes = baseline.by_size, points.values(), step_passes(group)
+    (usual,), (cell,) = baseline.by_size, points.values()
+    assessment.replay = Curve(
+        series=series, label=REPLAY, baseline_runs=usual.runs, usual=usual_points(baseline, points)
+    )
     # A step has no neighbouring sizes to show its noise, and a wild run may have been left out of that.
     step, proof = SizeResult(usual, cell, scatter(cell)), threshold(1, usual.runs, freedom=usual.runs - 2)
     slowdown = Slowdown(series=series, sizes=[step], beyond_noise=usual.score(step.time_us) >= proof)

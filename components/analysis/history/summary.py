@@ -135,8 +135,8 @@ def _usual(assessment: Assessment) -> dict[Series, list[CellBaseline]]:
             for usual in curve.usual
             if usual.time_us > 0 and usual.noise > 0 and curve.baseline_runs > 0
         ]
-        for curve in assessment.curves
-        if curve.main
+        for curve in (*assessment.curves, assessment.replay)
+        if curve and curve.main
     }
 
 

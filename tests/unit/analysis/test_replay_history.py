@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from nccl_sweep.components.analysis.analyze import analyze
+from nccl_sweep.components.analysis.analyze import analyze, analyze_and_save
 from nccl_sweep.components.analysis.compare.sides import compare, latest_alike
 from nccl_sweep.components.analysis.history.archive import Archive
 from nccl_sweep.components.analysis.history.coverage import last_swept
@@ -13,6 +13,7 @@ from nccl_sweep.components.analysis.history.store import Store
 from nccl_sweep.components.analysis.history.trend import trend_of
 from nccl_sweep.components.analysis.tuning.replay import advise_replay
 from nccl_sweep.components.core.types.workloads import Replayed, StepTime
+from nccl_sweep.components.model.config import Config
 from nccl_sweep.components.model.errors import InputError
 from nccl_sweep.components.model.figures import check_figures
 from nccl_sweep.components.report.headline import headline_text
@@ -82,6 +83,17 @@ def test_a_lasting_slowdown_that_few_runs_cannot_prove_never_becomes_usual():
     for night in range(5, 15):
         history.append(analyze(replay(night, [112] * 3), history))
         assert alarms(history[-1]) == [("too-noisy", "warn")]
+
+
+def test_a_slowdown_that_outlives_the_healthy_replays_is_still_reported(tmp_path):
+    config = Config(cluster="prod", history={"url": str(tmp_path)})
+    for night in range(6):
+        analyze_and_save(replay(night, [100 if night < 5 else 125] * 3), config)
+    for night in (6, 7):
+        for expired in sorted(tmp_path.glob("prod/*.json"))[:-1]:
+            expired.unlink()
+        record = analyze_and_save(replay(night, [125] * 3), config)
+        assert alarms(record) == [("regression", "fail"), ("baseline-lost", "warn")]
 
 
 def test_the_sweep_and_the_replay_each_say_whether_they_have_a_baseline():
