@@ -30,6 +30,7 @@ DEPTHS = {
 _BATCH_US = 700.0
 NCCL_TESTS_ITERATIONS = 20
 _LOOP_US, _ROOTED_LOOP_US, _LONG_BATCH_US = 300.0, 2500.0, 2000.0
+_RUN_AHEAD_BYTES = 64 << 20  # beyond this size, NCCL's buffers hold little of twenty messages
 _LONG_SAMPLE_US = 4000.0  # samples this long seldom differ, and take most of a sweep's time
 _MAX_BATCH = 64  # enough for messages of a mebibyte to outrun a GPU's cache
 _MIN_WARM_UP_BYTES = 1 << 20  # enough to use up the burst that a rate-limited link allows after a pause
@@ -45,14 +46,14 @@ def batch_size(time_us: float) -> int:
     return max(1, min(_MAX_BATCH, math.ceil(_BATCH_US / max(time_us, 0.1))))
 
 
-def direct_pace(time_us: float, rooted: bool) -> Pace:
+def direct_pace(time_us: float, rooted: bool, size_bytes: int) -> Pace:
     """Where NCCL is called itself.
 
     A short operation's time depends on how many are launched in a row, so it gets nccl-tests' own loop. That lasts
     to longer times in a collective with a root, where a sender runs ahead of its receivers until the buffers are full.
     """
     timer, batch = "loop", NCCL_TESTS_ITERATIONS
-    if time_us > (_ROOTED_LOOP_US if rooted else _LOOP_US):
+    if time_us > (_ROOTED_LOOP_US if rooted and size_bytes <= _RUN_AHEAD_BYTES else _LOOP_US):
         timer, batch = (
             "marks",
             min(NCCL_TESTS_ITERATIONS // 4, math.ceil((3 if rooted else 1) * _LONG_BATCH_US / time_us)),

@@ -133,7 +133,7 @@ class RankBenchmark(Benchmark):
         traits = COLLECTIVES[cell.collective]
         wrong, pace, connected = [0] * len(self._group.members), Pace("", 0), 0
         # Again if the bound was far out and the batches too short, or if NCCL had to connect in the middle.
-        while (wanted := self._pace(time_us, traits.rooted)).batch > 2 * pace.batch or connected == 1:
+        while (wanted := self._pace(time_us, cell)).batch > 2 * pace.batch or connected == 1:
             pace = wanted
             # Only a warm-up of the full size fills the chain from or to a root.
             lines_up = not traits.rooted if pace.timer == "marks" else traits.waits_for_all and pace.timer != "loop"
@@ -158,10 +158,12 @@ class RankBenchmark(Benchmark):
             wrong=[(member, count) for member, count in zip(self._group.members, wrong, strict=True) if count],
         )
 
-    def _pace(self, time_us: float, rooted: bool) -> Pace:
+    def _pace(self, time_us: float, cell: Cell) -> Pace:
         if self._method.timing != "eager":
             return Pace(self._method.timing, batch_size(time_us))
-        return direct_pace(time_us, rooted) if self._method.engine == "nccl" else Pace("held", batch_size(time_us))
+        if self._method.engine != "nccl":
+            return Pace("held", batch_size(time_us))
+        return direct_pace(time_us, COLLECTIVES[cell.collective].rooted, cell.size_bytes)
 
     async def _upper_bound(self, cell: Cell, layout: dict[str, Any]) -> float:
         """NCCL connects, or refuses, in a first operation, and neither should happen in a capture or a sample."""

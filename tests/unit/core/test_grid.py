@@ -74,7 +74,12 @@ def test_a_stable_cell_ends_early_and_a_noisy_one_at_its_budget():
     ],
 )
 def test_short_operations_get_the_loop_of_nccl_tests_and_long_ones_two_samples(time_us, rooted, pace):
-    assert direct_pace(time_us, rooted) == pace
+    assert direct_pace(time_us, rooted, 64 << 20) == pace
+
+
+def test_a_large_broadcast_on_a_fast_link_needs_no_loop():
+    assert direct_pace(600, True, 128 << 20) == ("marks", 5, 3)
+    assert direct_pace(300, True, 128 << 20) == ("loop", 20, 2)
 
 
 def test_two_long_samples_stand_if_they_agree():
