@@ -120,12 +120,12 @@ def main() -> None:
             walls_s[side].append(wall_s)
             print(f"{side}: {wall_s:.1f} s", flush=True)
             versions |= {record.software.nccl for record in records}
+            if len(versions) > 1:
+                raise SystemExit(f"The two load different releases of NCCL ({versions}); name one in LD_PRELOAD.")
             for m in (m for record in records for m in record.measurements if m.usable):
                 times[side][m.collective, m.in_place, m.size_bytes].append(m.time_us)
             if given.keep:
                 given.keep.write_text(json.dumps([[s, *key, t] for s, own in times.items() for key, t in own.items()]))
-    if len(versions) > 1:
-        raise SystemExit(f"The two load different releases of NCCL ({versions}); set LD_LIBRARY_PATH.")
     print_rows(times["nccl-sweep"], times["nccl-tests"])
     for side, own in times.items():
         shortest_us = min(median(own[key]) for key in times["nccl-sweep"] if key in own)
