@@ -2,13 +2,12 @@
 
 import ctypes
 import hashlib
-import mmap
 import os
 from pathlib import Path
 from typing import Any
 
 from .device import Rank
-from .engine import Operation
+from .local_barrier import local_barrier
 
 _getenv = ctypes.CDLL(None).getenv
 _getenv.restype = ctypes.c_char_p
@@ -34,21 +33,6 @@ def join(rank: Rank, address: str, seats: dict[str, tuple[Any, int]], size: int,
         file = Path(os.environ["NCCL_DEBUG_FILE"]).with_name(hashlib.sha256(str(rendezvous).encode()).hexdigest())
         rank.local_barrier = local_barrier(file, neighbours.index(number), len(neighbours))
     rank.engine.join(rendezvous, *rank.place, address)
-
-
-def local_barrier(file: Path, place: int, count: int) -> Operation:
-    """For the ranks of one host. They leave a collective some microseconds apart, and leave this together, as they do
-    nccl-tests' MPI barrier."""
-    with file.open("a+b") as shared:
-        os.posix_fallocate(shared.fileno(), 0, 8 * count)  # on a full disk, a hole would end the rank with SIGBUS
-        arrivals = memoryview(mmap.mmap(shared.fileno(), 0)).cast("Q")
-
-    def wait() -> None:
-        arrivals[place] += 1
-        while min(arrivals) < arrivals[place]:
-            os.sched_yield()
-
-    return wait
 
 
 def leave(rank: Rank) -> None:

@@ -1,16 +1,13 @@
-"""The loop that launches collectives, and the barrier before it."""
+"""The loop that launches collectives."""
 
 import ctypes
 import struct
-import time
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import unicorn
 from unicorn import arm64_const as arm
 
 from nccl_sweep.components.node.ranks import native_loop
-from nccl_sweep.components.node.ranks.communicator import local_barrier
 
 CALLS = [tuple(range(1 << 63, (1 << 63) + 8)), (1, 2, 3, 4, 5, 6, 7, 8), (0,) * 8, (9,) * 8]
 STATUSES = pytest.mark.parametrize(("statuses", "first"), [([0, 0, 0, 0], 0), ([0, 5, 3, 0], 5)])
@@ -53,18 +50,3 @@ def test_the_code_for_arm_does_the_same_in_an_emulator(statuses, first):
     cpu.hook_add(unicorn.UC_HOOK_CODE, called, begin=function, end=function)
     cpu.emu_start(code, end, count=1000)
     assert (cpu.reg_read(x[0]), seen, {register: cpu.reg_read(register) for register in kept}) == (first, CALLS, kept)
-
-
-def test_no_rank_leaves_the_local_barrier_before_all_have_come(tmp_path):
-    turns = []
-
-    def rank(place):
-        wait = local_barrier(tmp_path / "barrier", place, 3)
-        for turn in range(6):
-            time.sleep(0.01 * (turn % 3 == place))
-            turns.append(turn)
-            wait()
-
-    with ThreadPoolExecutor(3) as pool:
-        list(pool.map(rank, range(3)))
-    assert turns == sorted([*range(6)] * 3)
