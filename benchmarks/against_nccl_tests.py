@@ -118,11 +118,14 @@ def main() -> None:
         for side in ("nccl-tests", "nccl-sweep") * given.repeats:
             records, wall_s = ours(*work) if side == "nccl-sweep" else theirs(*work, given.binaries)
             walls_s[side].append(wall_s)
-            print(f"{side}: {wall_s:.1f} s", flush=True)
+            usable = [m for record in records for m in record.measurements if m.usable]
+            # The host sets the pace of small messages, and can change it from one repeat to the next.
+            small_us = median(m.time_us for m in usable if m.size_bytes < 1 << 20)
+            print(f"{side}: {wall_s:.1f} s; the median cell below 1 MiB takes {small_us:.1f} us", flush=True)
             versions |= {record.software.nccl for record in records}
             if len(versions) > 1:
                 raise SystemExit(f"The two load different releases of NCCL ({versions}); name one in LD_PRELOAD.")
-            for m in (m for record in records for m in record.measurements if m.usable):
+            for m in usable:
                 times[side][m.collective, m.in_place, m.size_bytes].append(m.time_us)
             if given.keep:
                 given.keep.write_text(json.dumps([[s, *key, t] for s, own in times.items() for key, t in own.items()]))
