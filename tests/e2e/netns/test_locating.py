@@ -50,7 +50,8 @@ def none_slow_until_the_soak(hosts):
 def one_link_cut(hosts):
     network = hosts(3)
     network.limit(MBIT_PER_S)
-    sweep = {"min_bytes": "256K", "max_bytes": "1M", "step_factor": 4, "depth": "quick", "cell_timeout_s": 3}
+    # On a busy machine the record shows a cell over a second late, so the cell that is cut has to last several.
+    sweep = {"min_bytes": "256K", "max_bytes": "4M", "step_factor": 16, "depth": "quick", "cell_timeout_s": 3}
     run = network.start({"sweep": sweep})
     run.wait_for_cells(1)
     network.cut(host=2)
