@@ -33,7 +33,7 @@ def local_barrier(file: Path, place: int, count: int) -> Operation:
 
 def _leave_shared_cpu(cpus: list[int], place: int) -> None:
     """Ranks sleep between cells, and the kernel may wake two on one CPU, where they would take turns to launch. A loop
-    is over before it parts them. No rank is bound, because NCCL's new threads would inherit that."""
+    ends before the kernel moves one away. The affinity is restored, because NCCL's new threads would inherit it."""
     movers = [other for other, cpu in enumerate(cpus) if cpu in cpus[:other]]
     if place in movers:
         allowed = os.sched_getaffinity(0)
