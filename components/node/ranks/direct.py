@@ -36,6 +36,8 @@ class _UniqueId(ctypes.Structure):
 @functools.cache
 def library() -> ctypes.CDLL | None:
     nccl = load("nccl", 2)
+    # Network plugins such as aws-ofi-nccl link it. From a wheel they find it only because a framework has loaded it.
+    load("cudart", 13, 12, 11)
     if hasattr(nccl, "ncclResetDebugInit"):
         # A reset would empty NCCL's own file, so it logs to standard output, which is appended to that file instead.
         os.dup2(os.open(os.environ["NCCL_DEBUG_FILE"], os.O_WRONLY | os.O_APPEND | os.O_CREAT), 1)

@@ -6,7 +6,7 @@ import os
 import pytest
 
 from nccl_sweep.components.core.types.collectives import COLLECTIVES
-from tests.support.native import build
+from tests.support.native import build, empty_library
 
 SWEEP = {"min_bytes": "1K", "max_bytes": "64K", "step_factor": 8, "depth": "quick", "algorithms": ["default"]}
 
@@ -56,6 +56,29 @@ def test_later_communicators_keep_the_plugin_and_the_variables_that_it_set(sweep
         ("ring", "ok", "ring", "simple"),
         ("default", "ok", "ring", "simple"),
     }
+
+
+def test_a_communicator_that_falls_back_to_sockets_gives_no_figures(sweep):
+    record = sweep(1, {"STAND_IN_UNLOAD": "1"}, algorithms=["tree", "ring"], placements=["in_place"])
+    assert [m["status"] for m in record["measurements"]][:4] == ["ok", "ok", "ok", "error"]
+    assert "changed its network between communicators: StandIn, then Socket" in record["measurements"][3]["reason"]
+
+
+def test_a_plugin_finds_the_cuda_runtime_of_a_wheel(sweep, tmp_path):
+    runtime = empty_library(tmp_path / "nvidia/cuda_runtime/lib/libcudart.so.13")
+    plugin = empty_library(tmp_path / "libnccl-net.so", runtime)
+    (tmp_path / "torch.py").touch()
+    record = sweep(env={"STAND_IN_PLUGIN": str(plugin), "PYTHONPATH": str(tmp_path)})
+    assert {m["observed_protocol"] for m in record["measurements"]} == {"simple"}  # as the plugin sets it
+
+
+def test_ranks_run_without_graph_registration_and_blocking_waits(sweep, tmp_path):
+    copy = "import shutil; shutil.copyfile('/proc/self/environ', __file__ + '.env')"
+    (tmp_path / "sitecustomize.py").write_text(copy)
+    (tmp_path / "torch.py").touch()
+    sweep(env={"TORCH_NCCL_BLOCKING_WAIT": "1", "PYTHONPATH": str(tmp_path)}, ranks_per_node=1)
+    variables = (tmp_path / "sitecustomize.py.env").read_text().split("\0")
+    assert {"NCCL_GRAPH_REGISTER=0", "TORCH_NCCL_BLOCKING_WAIT=0"} <= set(variables)
 
 
 def test_one_wrong_element_fails_the_run(sweep):

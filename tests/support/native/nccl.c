@@ -1,6 +1,8 @@
 // A stand-in for libnccl: float32 collectives between processes, through a shared file in STAND_IN_FOLDER.
 // Like NCCL with aws-ofi-nccl, it sets NCCL_PROTO from C, and is left with sockets once it has had no communicator.
 // On local rank 1, messages of STAND_IN_CORRUPT bytes come out wrong, and those of STAND_IN_BREAK meet a network error.
+// With STAND_IN_UNLOAD, any communicator's end unloads the plugin. STAND_IN_PLUGIN names a library that the plugin needs.
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <sched.h>
 #include <stdatomic.h>
@@ -24,7 +26,7 @@ int ncclGetVersion(int *code) { *code = 22707; return 0; }
 const char *ncclGetErrorString(int status) { return status == 5 ? "invalid usage" : "remote process exited"; }
 int ncclGetUniqueId(Id *id) { snprintf(id->name, 128, "%d-%d", getpid(), made++); return 0; }
 int ncclCommGetAsyncError(Comm *comm, int *state) { *state = stuck ? 6 : 0; return 0; }
-int ncclCommDestroy(Comm *comm) { unloaded |= !--alive; return 0; }
+int ncclCommDestroy(Comm *comm) { unloaded |= !--alive || getenv("STAND_IN_UNLOAD"); return 0; }
 
 int ncclCommInitRank(Comm **out, int ranks, Id id, int rank) {
     char path[4096];
@@ -33,6 +35,7 @@ int ncclCommInitRank(Comm **out, int ranks, Id id, int rank) {
     if (ftruncate(file, sizeof(Shared))) return 2;
     Comm *comm = *out = calloc(1, sizeof(Comm));
     *comm = (Comm){mmap(0, sizeof(Shared), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0), rank, ranks};
+    unloaded |= !dlopen(getenv("STAND_IN_PLUGIN"), RTLD_NOW);
     if (!alive++ && !unloaded) setenv("NCCL_PROTO", "Simple", 0);
     snprintf(comm->algorithm, 32, "%s", getenv("NCCL_ALGO") ?: "Ring");
     snprintf(comm->protocol, 32, "%s", getenv("NCCL_PROTO") ?: "LL128");

@@ -7,25 +7,21 @@ import sys
 import pytest
 
 from nccl_sweep.components.node.ranks.active import beside
+from tests.support.native import empty_library
 
 LOAD = "from nccl_sweep.components.node.ranks.libraries import *; load('standin', 2); print(mapped('standin'))"
 
 
-def library(path, *options):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    command = ["cc", "-shared", "-xc", "-", "-xnone", f"-Wl,-soname,{path.name},--no-as-needed", *options, "-o", path]
-    subprocess.run(command, input=b"int nothing;", check=True)
-    return path
-
-
 @pytest.mark.parametrize("case", ["torch's", "wheel's", "preloaded", "linked in"])
 def test_the_library_is_the_one_that_the_images_jobs_load(tmp_path, case):
-    own, wheel, other = (library(tmp_path / name / "libstandin.so.2") for name in ("own", "nvidia/nccl/lib", "other"))
+    own, wheel, other = (
+        empty_library(tmp_path / name / "libstandin.so.2") for name in ("own", "nvidia/nccl/lib", "other")
+    )
     (tmp_path / "torch").mkdir()
     (tmp_path / "torch/__init__.py").touch()
     if case != "wheel's":
         links = [] if case == "linked in" else [own, f"-Wl,-rpath,{own.parent}"]
-        library(tmp_path / "torch/lib/libtorch_cuda.so", *links)
+        empty_library(tmp_path / "torch/lib/libtorch_cuda.so", *links)
     variables = os.environ | {"PYTHONPATH": str(tmp_path), "LD_PRELOAD": str(other) * (case == "preloaded")}
     loaded = subprocess.check_output([sys.executable, "-c", LOAD], env=variables, text=True).strip()
     assert loaded == str({"torch's": own, "wheel's": wheel, "preloaded": other, "linked in": None}[case])
