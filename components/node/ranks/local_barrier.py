@@ -12,7 +12,8 @@ current_cpu = ctypes.CDLL(None).sched_getcpu
 
 def local_barrier(file: Path, place: int, count: int) -> Operation:
     """Ranks leave a collective some microseconds apart. They leave this together, and each on a CPU of its own."""
-    with file.open("a+b") as shared:
+    file.touch()
+    with file.open("r+b") as shared:  # not to append, which libc refuses where the file system has no fallocate
         os.posix_fallocate(shared.fileno(), 0, 16 * count)  # on a full disk, a hole would end the rank with SIGBUS
         words = memoryview(mmap.mmap(shared.fileno(), 0)).cast("q")
     arrivals, cpus = words[:count], words[count:]

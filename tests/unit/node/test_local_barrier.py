@@ -2,6 +2,8 @@
 
 import os
 import struct
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -23,6 +25,14 @@ def test_no_rank_leaves_the_local_barrier_before_all_have_come(tmp_path):
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(rank, range(3)))
     assert turns == sorted([*range(6)] * 3)
+
+
+def test_it_works_on_a_file_system_without_fallocate(tmp_path):
+    mounted = ["unshare", "--mount", "sh", "-c", 'mount -t ramfs none "$0" && "$@"', tmp_path]
+    if subprocess.run([*mounted, "true"], capture_output=True).returncode:
+        pytest.skip("this user cannot mount a ramfs")
+    script = f"from {local_barrier.__module__} import *; local_barrier(Path({str(tmp_path)!r}, 'file'), 0, 1)()"
+    assert subprocess.run([*mounted, sys.executable, "-c", script]).returncode == 0
 
 
 @pytest.mark.parametrize(("place", "cpu_count", "moves"), [(1, 2, True), (0, 2, False), (1, 1, False)])
