@@ -53,7 +53,7 @@ class Measurement:
     timing: Timing | None = None
     status: CellStatus = "ok"
     reason: str | None = None  # why the status is not `ok`
-    time_us: float | None = None  # one operation, averaged over the ranks
+    time_us: float | None = None  # one operation; docs/measuring.md says how the ranks' times are combined
     algbw_gb_per_s: float | None = None
     busbw_gb_per_s: float | None = None
     wrong: int | None = None  # elements, summed over the ranks; None if not checked

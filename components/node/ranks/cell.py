@@ -90,12 +90,17 @@ def _aligned(size_bytes: int) -> int:
 
 def try_once(rank: Rank, cell: dict[str, Any], arena_bytes: int, splits: Splits | None = None) -> float:
     """One plain operation. Gives its time in microseconds."""
-    operation = Slots(rank, Cell(**cell), arena_bytes, splits).operation()
+    slots = Slots(rank, Cell(**cell), arena_bytes, splits)
+    operation = slots.operation()
     rank.engine.synchronize()
     rank.arrived, started = True, time.perf_counter()
     operation()
     rank.engine.synchronize()
-    return (time.perf_counter() - started) * 1e6
+    time_us = (time.perf_counter() - started) * 1e6
+    for barrier in slots.barrier():  # it too has to connect before a graph captures it
+        barrier()
+    rank.engine.synchronize()
+    return time_us
 
 
 def check_and_sample(
@@ -116,6 +121,8 @@ def check_and_sample(
     if timer == "loop":
         rank.round = loop_round(rank.engine, batches, slots.barrier(), rank.local_barrier)
     else:
+        if not warm_up_bytes:  # or a sender would finish the warm-up, and wait for a late rank inside a sample
+            batches[0] = [*slots.barrier(), *batches[0]]
         rank.round = stream_round(rank.engine, rank.gpu, batches, timer) if rank.gpu else host_round(batches)
     times_us = sample(rank, batch, rounds=1)
     if not slots.checkable_in_a_round:

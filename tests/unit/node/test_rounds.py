@@ -4,12 +4,13 @@ import os
 import subprocess
 import sys
 import time
+from itertools import pairwise
 
 import pytest
 import torch.distributed as dist
 
 from nccl_sweep.components.node.ranks import through_torch
-from nccl_sweep.components.node.ranks.cell import check_and_sample, cpu_wait
+from nccl_sweep.components.node.ranks.cell import check_and_sample, cpu_wait, sample, try_once
 from nccl_sweep.components.node.ranks.device import Rank, prepare
 
 SIZE, EIGHTH = 1 << 20, 1 << 17
@@ -63,6 +64,27 @@ def test_a_warm_up_cannot_stand_in_for_the_checked_operation(rank, monkeypatch):
         through_torch.CALLS, "all_gather", lambda out, source: out.nbytes == SIZE or healthy(out, source)
     )
     assert one_round(rank, "all_gather", False, 2 * SIZE, EIGHTH)["wrong"] == SIZE // 4
+
+
+@pytest.mark.parametrize("collective", ["broadcast", "reduce", "sendrecv"])
+def test_a_late_rank_is_waited_for_before_the_warm_up_of_every_round(rank, monkeypatch, collective):
+    seen = []
+    for name in (collective, "all_reduce"):
+        monkeypatch.setitem(through_torch.CALLS, name, lambda *_, name=name: seen.append(name))
+    cell = {"collective": collective, "size_bytes": SIZE, "in_place": True}
+    try_once(rank, cell, 8 * SIZE)
+    one_round(rank, collective, True, 8 * SIZE, None)
+    sample(rank, 1, rounds=1)
+    assert seen == [collective, "all_reduce", *["all_reduce", *[collective] * 4] * 2]
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_each_operation_of_a_round_has_buffers_of_its_own(rank, monkeypatch, in_place):
+    seen = []
+    monkeypatch.setitem(through_torch.CALLS, "all_gather", lambda *both: seen.extend({t.data_ptr() for t in both}))
+    one_round(rank, "all_gather", in_place, 16 * SIZE, None)
+    assert len(seen) == (4 if in_place else 8)
+    assert min(after - before for before, after in pairwise(sorted(seen))) >= SIZE
 
 
 def test_a_rank_that_shares_its_cpu_with_busy_loops_says_that_it_waited(rank, monkeypatch):
