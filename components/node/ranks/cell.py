@@ -53,14 +53,16 @@ class Slots:
             return self._rank.engine.uneven_alltoall(*self.buffers(slot), received, self._splits[rank])
         return self._rank.engine.operation(self._cell.collective, self._cell.dtype, *self.buffers(slot, size_bytes))
 
-    def batches(self, batch: int, samples: int, warm_ups: int, warm_up_bytes: int | None) -> list[Batch]:
+    def batches(self, timer: str, batch: int, samples: int, warm_up_bytes: int | None) -> list[Batch]:
         """A round: its warm-up, then its samples. The first operation of the cell's size is the one in slot 0."""
-        count = batch * samples + (0 if warm_up_bytes else warm_ups)
+        count = batch * samples + (0 if warm_up_bytes else 2 if timer == "loop" else batch)
         slots = [0] + [self._first_free + index % (self._count - self._first_free) for index in range(1, count)]
         calls = {slot: self.operation(slot) for slot in set(slots)}
         every = [calls[slot] for slot in slots]
         first = count - batch * samples
-        warm_up = [self.operation(self._count - 1, warm_up_bytes), *self.barrier()] if warm_up_bytes else every[:first]
+        smaller = [self.operation(self._count - 1, warm_up_bytes)] if warm_up_bytes else []
+        # Without a barrier, a sender would wait for a late rank inside a sample. The loop has one before each sample.
+        warm_up = [*smaller, *([] if timer == "loop" else self.barrier()), *every[:first]]
         return [warm_up, *(every[at : at + batch] for at in range(first, count, batch))]
 
     def barrier(self) -> Batch:
@@ -115,14 +117,12 @@ def check_and_sample(
 ) -> dict[str, Any]:
     """One round. The result that is checked comes from the very round that is timed, where memory allows."""
     slots = Slots(rank, Cell(**cell), arena_bytes, splits)
-    batches = slots.batches(batch, samples, 2 if timer == "loop" else batch, warm_up_bytes)
+    batches = slots.batches(timer, batch, samples, warm_up_bytes)
     slots.write_inputs()
     rank.arrived, rank.sampled_s, rank.waited_s = True, 0.0, 0.0
     if timer == "loop":
         rank.round = loop_round(rank.engine, batches, slots.barrier(), rank.local_barrier)
     else:
-        if not warm_up_bytes:  # or a sender would finish the warm-up, and wait for a late rank inside a sample
-            batches[0] = [*slots.barrier(), *batches[0]]
         rank.round = stream_round(rank.engine, rank.gpu, batches, timer) if rank.gpu else host_round(batches)
     times_us = sample(rank, batch, rounds=1)
     if not slots.checkable_in_a_round:
